@@ -1,0 +1,1 @@
+"""Compiles CUDA kernels, runs them through warplift, and compares with independent answers."""
