@@ -1,0 +1,62 @@
+"""Runs a random kernel on the host and through warplift, and says where the two differ."""
+
+import ctypes
+
+import numpy as np
+from host_build import host_library
+from toolchain import cubin
+
+import warplift
+
+from .program import source
+
+
+def device_binary(kernels, arch, nvcc_flags=()):
+    return cubin(source(kernels), arch, "-fmad=false", "-w", *nvcc_flags)
+
+
+def run_on_host(library, kernel):
+    arguments = kernel.parameters.fresh_arguments()
+    cells = [
+        np.array(value.ctypes.data, np.uintp) if isinstance(value, np.ndarray) else np.array(value)
+        for value in arguments.values()
+    ]
+    addresses = (ctypes.c_void_p * len(cells))(*(cell.ctypes.data for cell in cells))
+    shape = (ctypes.c_uint * 6)(*kernel.grid, *kernel.block)
+    getattr(library, f"launch_{kernel.name}")(shape, addresses)
+    return arguments
+
+
+def run_lifted(module, kernel):
+    arguments = kernel.parameters.fresh_arguments()
+    module[kernel.name].launch(
+        kernel.grid, kernel.block, *arguments.values(), shared_bytes=kernel.shared_bytes
+    )
+    return arguments
+
+
+def differences(expected, actual):
+    """A line for each array that differs. Inputs count too: a stray store may land in one."""
+    lines = []
+    for name, array in expected.items():
+        if isinstance(array, np.ndarray):
+            want, got = (a.view(f"u{array.itemsize}") for a in (array, actual[name]))
+            wrong = np.argwhere(want != got)
+            if len(wrong):
+                first = tuple(wrong[0])
+                lines.append(
+                    f"{name}{wrong[0].tolist()} is {got[first]:#x}, not {want[first]:#x}"
+                    f" ({len(wrong)} of {want.size} differ)"
+                )
+    return lines
+
+
+class Comparison:
+    """Some kernels, built once for both sides."""
+
+    def __init__(self, kernels, arch, nvcc_flags=()):
+        self.library = host_library(source(kernels))
+        self.module = warplift.load(device_binary(kernels, arch, nvcc_flags))
+
+    def differences(self, kernel):
+        return differences(run_on_host(self.library, kernel), run_lifted(self.module, kernel))

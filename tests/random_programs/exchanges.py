@@ -1,0 +1,75 @@
+"""Random statements in which threads trade values. Every thread of a block must reach them."""
+
+from .scalars import BOOL, I32, U32
+
+
+def exchange(statements, scope, block_size):
+    make = statements.rng.choice((_shared, _shared, _shuffle, _shuffle, _vote, _leader))
+    return make(statements, scope, block_size)
+
+
+def _shared(statements, scope, block_size):
+    rng, expressions = statements.rng, statements.expressions
+    scalar = rng.choice(scope.scalars)
+    declaration = rng.choice(
+        (f"__shared__ {scalar} tile[{block_size}];", f"{scalar} *tile = ({scalar} *)pool;")
+    )
+    indices = (
+        f"{block_size - 1} - rank",
+        f"(rank + {rng.randrange(block_size)}) % {block_size}",
+        f"rank * {rng.choice((2, 3, 33))} % {block_size}",
+        "rank / 2",
+        expressions.index(block_size, scope),
+        expressions.index(block_size, scope.uniform_part()),
+    )
+    reads = [[statements.absorb(scope, f"tile[{i}]", scalar)] for i in rng.sample(indices, 2)]
+    return [
+        f"{{ {declaration}",
+        f"tile[rank] = {expressions.of(scalar, scope)};",
+        "__syncthreads();",
+        reads,
+        "__syncthreads(); }",
+    ]
+
+
+def _shuffle(statements, scope, block_size):
+    rng, expressions = statements.rng, statements.expressions
+    scalar = rng.choice([scalar for scalar in scope.scalars if scalar.bits >= 32])
+    value, distance = expressions.of(scalar, scope, 1), rng.choice((1, 2, 3, 4, 8, 16))
+    # A lane beyond the end of a partial warp has no value to give, so its answer is dropped.
+    function, operand, present = rng.choice(
+        (
+            ("__shfl_sync", f"{expressions.variable(U32, scope)} % lanes", "true"),
+            ("__shfl_up_sync", distance, "true"),
+            ("__shfl_down_sync", distance, f"lanes == 32 || lane + {distance} < lanes"),
+            ("__shfl_xor_sync", distance, f"(lane ^ {distance}) < lanes"),
+        )
+    )
+    return [
+        f"{{ const {scalar} received = {function}(members, {value}, {operand});",
+        f"if ({present}) {statements.absorb(scope, 'received', scalar)} }}",
+    ]
+
+
+def _vote(statements, scope, block_size):
+    call, scalar = statements.rng.choice(
+        (
+            ("__ballot_sync(members, {})", U32),
+            ("bool(__any_sync(members, {}))", BOOL),
+            ("bool(__all_sync(members, {}))", BOOL),
+            ("__syncthreads_count({})", I32),
+        )
+    )
+    return [
+        f"{{ const {scalar} votes = {call.format(statements.expressions.condition(scope))};",
+        f"{statements.absorb(scope, 'votes', scalar)} }}",
+    ]
+
+
+def _leader(statements, scope, block_size):
+    condition = statements.expressions.condition(scope)
+    value = statements.expressions.of(U32, scope, 1)
+    return [
+        f"{{ const u32 first = from_first_of(members, {condition}, {value});",
+        f"{statements.absorb(scope, 'first', U32)} }}",
+    ]

@@ -1,0 +1,44 @@
+"""A fixed sample of random programs. `bench/fuzz.py` runs more, and shrinks those that fail."""
+
+import functools
+import itertools
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from random_programs.compare import Comparison
+from random_programs.program import KERNELS_PER_SEED, generate, source
+from random_programs.reduce import reduce
+from random_programs.statements import render
+from toolchain import ARCHITECTURES
+
+SAMPLE = list(zip(range(14), itertools.cycle(ARCHITECTURES)))
+
+
+@functools.cache
+def built(seed, arch):
+    kernels = generate(seed)
+    return kernels, Comparison(kernels, arch)
+
+
+@pytest.mark.parametrize("number", range(KERNELS_PER_SEED), ids="kernel{}".format)
+@pytest.mark.parametrize(("seed", "arch"), SAMPLE, ids=[f"seed{s}-sm_{a}" for s, a in SAMPLE])
+def test_lifted_kernel_agrees_with_host_build(seed, arch, number):
+    kernels, comparison = built(seed, arch)
+    assert comparison.differences(kernels[number]) == []
+
+
+def test_a_seed_names_the_same_program_in_another_process():
+    script = "from random_programs.program import *; print(source(generate(5)), end='')"
+    command = [sys.executable, "-c", script]
+    assert subprocess.check_output(command, cwd=Path(__file__).parent, text=True) == source(
+        generate(5)
+    )
+
+
+def test_reduction_keeps_only_what_the_failure_needs():
+    kernel, needed = generate(0)[0], "results[2 * threads + id]"
+    reduce(kernel, lambda candidate: needed in render(candidate.code))
+    assert render(kernel.code).count("results[") == 1
+    assert needed in render(kernel.code)
