@@ -52,6 +52,7 @@ extern "C" __global__ void dwindling_sum(const unsigned *values, unsigned *sums)
 }
 
 // The last warp fills two buffers in turn, and the first two warps drain them.
+// With `i - 64` in place of `i % 32`, ptxas 13 advances that index along with the one into `in`.
 extern "C" __global__ void pipeline(const unsigned *in, int steps, unsigned *out) {
   __shared__ unsigned buffers[2][32];
   constexpr int full = 1, empty = 3, everyone = 96;
@@ -59,7 +60,7 @@ extern "C" __global__ void pipeline(const unsigned *in, int steps, unsigned *out
   if (i >= 64) {
     for (int step = 0; step < steps; ++step) {
       if (step >= 2) sync(empty + step % 2, everyone);
-      buffers[step % 2][i - 64] = in[32 * step + i - 64];
+      buffers[step % 2][i % 32] = in[32 * step + i - 64];
       __threadfence_block();
       arrive(full + step % 2, everyone);
     }

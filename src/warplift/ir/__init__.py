@@ -1,0 +1,1 @@
+"""The intermediate representation: typed SSA that describes what one GPU thread does."""

@@ -1,0 +1,238 @@
+"""Appends values to a block, folding constants, applying rules and reusing equal values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from warplift.ir import floats, ops
+from warplift.ir.core import TRUE, Block, Location, Value, const, undef
+from warplift.ir.evaluate import evaluate
+from warplift.ir.identities import IDENTITIES, Rules
+from warplift.ir.ops import CONST, Access, Assembly, FloatMode, Op
+from warplift.ir.types import I1, I8, I32, I64, INTEGERS, VOID, Type, vector
+
+Operand = Value | int  # a number takes the type of the operand beside it
+NEAREST = FloatMode()
+PLAIN = Access()
+
+
+class Builder:
+    """With `across_blocks`, values from dominating blocks are reused; dominators must be known."""
+
+    def __init__(self, block: Block, rules: Rules = IDENTITIES, across_blocks: bool = False):
+        self.block = block
+        self.rules = rules
+        self.across_blocks = across_blocks
+        self.location: Location | None = None
+        self._placed: dict[tuple[Any, ...], Value] = {}
+
+    def place(self, value: Value) -> Value:
+        """Put `value` at the end of the block, or return an equal value in its stead."""
+        op, args, block = value.op, value.args, self.block
+        if op.pure and args:
+            if args[0].op is CONST:
+                if all(arg.op is CONST for arg in args) and (folded := evaluate(value)):
+                    return folded
+                if op.commutative:
+                    value.args = args = (args[1], args[0])
+        for rule in self.rules.get(op, ()):
+            if (better := rule(self, value)) is not None:
+                return better
+        if op.pure:
+            key = (op, value.type, value.attr, *args)
+            known = self._placed.get(key)
+            if known is not None and (home := known.block) is not None:
+                if home is block or (self.across_blocks and home.first <= block.first <= home.last):
+                    return known
+            self._placed[key] = value
+        value.block = block
+        block.body.append(value)
+        return value
+
+    def emit(self, op: Op, type: Type, *args: Value, attr: Any = None) -> Value:
+        return self.place(Value(op, type, args, attr, self.location))
+
+    def binary(self, op: Op, x: Value, y: Operand) -> Value:
+        if isinstance(y, int):
+            y = const(x.type, y)
+        return self.place(Value(op, x.type, (x, y), None, self.location))
+
+    def unary(self, op: Op, x: Value, attr: Any = None) -> Value:
+        return self.place(Value(op, x.type, (x,), attr, self.location))
+
+    # Integers
+
+    def add(self, x: Value, y: Operand) -> Value:
+        return self.binary(ops.ADD, x, y)
+
+    def sub(self, x: Value, y: Operand) -> Value:
+        return self.binary(ops.SUB, x, y)
+
+    def mul(self, x: Value, y: Operand) -> Value:
+        return self.binary(ops.MUL, x, y)
+
+    def and_(self, x: Value, y: Operand) -> Value:
+        return self.binary(ops.AND, x, y)
+
+    def or_(self, x: Value, y: Operand) -> Value:
+        return self.binary(ops.OR, x, y)
+
+    def xor(self, x: Value, y: Operand) -> Value:
+        return self.binary(ops.XOR, x, y)
+
+    def not_(self, x: Value) -> Value:
+        return self.binary(ops.XOR, x, -1)
+
+    def neg(self, x: Value) -> Value:
+        return self.binary(ops.SUB, const(x.type, 0), x)
+
+    def shift(self, op: Op, x: Value, count: Operand) -> Value:
+        return self.binary(op, x, const(I32, count) if isinstance(count, int) else count)
+
+    def shl(self, x: Value, count: Operand) -> Value:
+        return self.shift(ops.SHL, x, count)
+
+    def lshr(self, x: Value, count: Operand) -> Value:
+        return self.shift(ops.LSHR, x, count)
+
+    def ashr(self, x: Value, count: Operand) -> Value:
+        return self.shift(ops.ASHR, x, count)
+
+    def icmp(self, order: str, x: Value, y: Operand) -> Value:
+        return self.emit(ops.ICMP, I1, x, const(x.type, y) if isinstance(y, int) else y, attr=order)
+
+    def select(self, condition: Value, yes: Value, no: Operand) -> Value:
+        no = const(yes.type, no) if isinstance(no, int) else no
+        return self.place(Value(ops.SELECT, yes.type, (condition, yes, no), None, self.location))
+
+    def resize(self, x: Value, type: Type, signed: bool = False) -> Value:
+        if x.type is type:
+            return x
+        op = ops.TRUNC if type.bits < x.type.bits else ops.SEXT if signed else ops.ZEXT
+        return self.place(Value(op, type, (x,), None, self.location))
+
+    def field(self, x: Value, start: int, type: Type) -> Value:
+        """The bits of an integer from `start` up, as any narrower type."""
+        return self.cast(self.resize(self.lshr(x, start), INTEGERS[type.bits]), type)
+
+    def pack(self, low: Value, high: Value) -> Value:
+        return self.place(Value(ops.PACK, I64, (low, high), None, self.location))
+
+    def low(self, x: Value) -> Value:
+        return self.place(Value(ops.TRUNC, I32, (x,), None, self.location))
+
+    def high(self, x: Value) -> Value:
+        return self.place(Value(ops.HIGH, I32, (x,), None, self.location))
+
+    # Floats
+
+    def fadd(self, x: Value, y: Value | float, mode: FloatMode = NEAREST) -> Value:
+        return self.emit(ops.FADD, x.type, x, _float(x.type, y), attr=mode)
+
+    def fsub(self, x: Value, y: Value) -> Value:
+        return self.fadd(x, self.unary(ops.FNEG, y))
+
+    def fmul(self, x: Value, y: Value | float, mode: FloatMode = NEAREST) -> Value:
+        return self.emit(ops.FMUL, x.type, x, _float(x.type, y), attr=mode)
+
+    def fma(self, x: Value, y: Value | float, z: Value | float, mode: FloatMode = NEAREST) -> Value:
+        return self.emit(ops.FMA, x.type, x, _float(x.type, y), _float(x.type, z), attr=mode)
+
+    def fcmp(self, order: str, x: Value, y: Value | float) -> Value:
+        return self.emit(ops.FCMP, I1, x, _float(x.type, y), attr=order)
+
+    def fconvert(self, x: Value, type: Type, rounding: str = "rn") -> Value:
+        return x if x.type is type else self.emit(ops.FCONVERT, type, x, attr=rounding)
+
+    # Any type
+
+    def cast(self, x: Value, type: Type) -> Value:
+        """The same bits, or the same address, as another type of the same size."""
+        source = x.type
+        if source is type:
+            return x
+        if x.op is ops.UNDEF:
+            return undef(type)
+        if source.kind == "pointer":
+            if type.kind == "pointer":
+                return self.emit(ops.SPACECAST, type, x)
+            return self.cast(self.emit(ops.PTRTOINT, I64, x), type)
+        if type.kind == "pointer":
+            return self.emit(ops.INTTOPTR, type, self.cast(x, I64))
+        return self.place(Value(ops.BITCAST, type, (x,), None, self.location))
+
+    def bits(self, x: Value) -> Value:
+        return self.cast(x, INTEGERS[x.type.bits])
+
+    def vector(self, elements: Sequence[Value]) -> Value:
+        return self.emit(ops.VECTOR, vector(elements[0].type, len(elements)), *elements)
+
+    def extract(self, x: Value, index: int) -> Value:
+        return self.emit(ops.EXTRACT, x.type.element, x, attr=index)
+
+    def elements(self, x: Value) -> list[Value]:
+        return [self.extract(x, i) for i in range(x.type.count)] if x.type.count > 1 else [x]
+
+    def outputs(self, source: Value, types: Sequence[Type]) -> list[Value]:
+        return [self.emit(ops.OUTPUT, type, source, attr=n) for n, type in enumerate(types)]
+
+    def assembly(self, instruction: Assembly, *args: Value) -> list[Value]:
+        return self.outputs(
+            self.emit(ops.ASSEMBLY, VOID, *args, attr=instruction), instruction.outputs
+        )
+
+    # Memory
+
+    def offset(self, address: Value, index: Operand, element: Type = I8) -> Value:
+        if isinstance(index, int):
+            index = const(index_type(address.type), index)
+        return self.emit(ops.ELEMENT, address.type, address, index, attr=element)
+
+    def load(
+        self, type: Type, address: Value, guard: Value = TRUE, access: Access = PLAIN
+    ) -> Value:
+        return self.emit(ops.LOAD, type, address, guard, attr=access)
+
+    def store(self, address: Value, x: Value, guard: Value = TRUE, access: Access = PLAIN) -> None:
+        self.emit(ops.STORE, VOID, address, x, guard, attr=access)
+
+    # Control
+
+    def end(self, op: Op, *args: Value, to: Sequence[Block] = (), attr: Any = None) -> None:
+        """Terminate the block. The caller extends the phis of its successors."""
+        terminator = Value(op, VOID, args, attr, self.location)
+        terminator.block = self.block
+        self.block.body.append(terminator)
+        self.block.succs = list(to)
+        for successor in to:
+            successor.preds.append(self.block)
+
+    def jump(self, target: Block) -> None:
+        self.end(ops.JUMP, to=[target])
+
+    def branch(self, condition: Value, yes: Block, no: Block) -> None:
+        if yes is no:
+            self.jump(yes)
+        else:
+            self.end(ops.BRANCH, condition, to=[yes, no])
+
+    def switch(self, selector: Value, cases: dict[int, Block], default: Block) -> None:
+        targets = dict.fromkeys((default, *cases.values()))
+        index = {block: position for position, block in enumerate(targets)}
+        pairs = tuple((case, index[block]) for case, block in cases.items() if block is not default)
+        self.end(ops.SWITCH, selector, to=list(targets), attr=pairs)
+
+
+def index_type(address: Type) -> Type:
+    return I64 if address.space in ("global", "generic") else I32
+
+
+def float_const(type: Type, number: float) -> Value:
+    """`number` as a float, or in every element of a vector of floats."""
+    bits = floats.encode(type.element, float(number))
+    return const(type, sum(bits << i * type.element.bits for i in range(type.count)))
+
+
+def _float(type: Type, operand: Value | float) -> Value:
+    return operand if isinstance(operand, Value) else float_const(type, operand)

@@ -1,0 +1,242 @@
+"""Values, blocks, functions and modules."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple
+
+from warplift.ir import ops
+from warplift.ir.ops import Op
+from warplift.ir.types import I1, I32, I64, Space, Type, pointer
+
+
+class Location(NamedTuple):
+    """The source instruction that a value came from."""
+
+    address: int
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.address:#06x} `{self.text}`"
+
+
+class Value:
+    """An op applied to operands. Constants, arguments and symbols are values without a block.
+
+    There are no use lists. A pass replaces a value by setting its `forward`, and then has
+    `resolve_operands` or a rewrite bring the users up to date.
+    """
+
+    __slots__ = ("args", "attr", "block", "forward", "location", "op", "type")
+
+    def __init__(
+        self,
+        op: Op,
+        type: Type,
+        args: Sequence[Value] = (),
+        attr: Any = None,
+        location: Location | None = None,
+    ) -> None:
+        self.op = op
+        self.type = type
+        self.args = args
+        self.attr = attr
+        self.location = location
+        self.block: Block | None = None
+        self.forward: Value | None = None
+
+    def resolved(self) -> Value:
+        value = self
+        while value.forward is not None:
+            value = value.forward
+        return value
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.type}{'' if self.attr is None else f' {self.attr}'}>"
+
+
+_constants: dict[tuple[Type, int], Value] = {}
+
+
+def const(type: Type, bits: int) -> Value:
+    """The one constant of this type with these bits; negative numbers wrap."""
+    key = (type, bits & type.mask)
+    return _constants.get(key) or _constants.setdefault(key, Value(ops.CONST, type, (), key[1]))
+
+
+@cache
+def undef(type: Type) -> Value:
+    return Value(ops.UNDEF, type)
+
+
+def signed(bits: int, width: int) -> int:
+    return bits - (bits >> width - 1 << width)
+
+
+def signed_value(constant: Value) -> int:
+    return signed(constant.attr, constant.type.bits)
+
+
+TRUE, FALSE = const(I1, 1), const(I1, 0)
+ZERO, ONE, ALL_ONES = const(I32, 0), const(I32, 1), const(I32, -1)
+ZERO64 = const(I64, 0)
+
+
+class Block:
+    """Phis, then other values, then a terminator. No edge appears twice."""
+
+    __slots__ = ("body", "first", "idom", "last", "phis", "preds", "succs")
+
+    def __init__(self) -> None:
+        self.phis: list[Value] = []  # their operands are in the order of `preds`
+        self.body: list[Value] = []
+        self.preds: list[Block] = []
+        self.succs: list[Block] = []
+        # Set by cfg.find_dominators: the parent, and this subtree's range in a preorder walk.
+        self.idom: Block | None = None
+        self.first = self.last = 0
+
+    @property
+    def terminator(self) -> Value:
+        return self.body[-1]
+
+    def dominates(self, other: Block) -> bool:
+        return self.first <= other.first <= self.last
+
+    def add_phi(self, type: Type, args: Sequence[Value], location: Location | None = None) -> Value:
+        phi = Value(ops.PHI, type, args, None, location)
+        phi.block = self
+        self.phis.append(phi)
+        return phi
+
+
+@dataclass(eq=False)
+class Slot:
+    """Where a kernel parameter lies among the launch's bytes, and what the code says it holds.
+
+    A slot that is no scalar is an argument in parameter space, read field by field.
+    """
+
+    offset: int
+    size: int
+    known: bool = False  # the argument's type rests on evidence, not only on its size
+    pointee: Type | None = None
+    fields: dict[int, tuple[Type, Type | None]] = field(default_factory=dict)  # type and pointee
+
+    def layout(self) -> list[tuple[Type, Type | None] | int]:
+        """The fields in order, with the number of bytes in each gap that the code never reads."""
+        parts: list[tuple[Type, Type | None] | int] = []
+        end = 0
+        for offset, (type, pointee) in sorted(self.fields.items()):
+            if end <= offset <= self.size - type.size:
+                parts += [offset - end, (type, pointee)]
+                end = offset + type.size
+        return [part for part in (*parts, self.size - end) if part]
+
+
+class Conflict(NamedTuple):
+    """A value that is used as two types. It has the first, and is cast to the second."""
+
+    chosen: Type
+    other: Type
+    chosen_at: Location | None
+    other_at: Location | None
+
+
+@dataclass(eq=False)
+class Function:
+    name: str
+    arguments: list[Value] = field(default_factory=list)
+    results: list[Type] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)  # the first is the entry; nothing jumps to it
+    inline: bool = False  # a compiler's helper, of no interest to a reader
+
+    def add_block(self) -> Block:
+        self.blocks.append(Block())
+        return self.blocks[-1]
+
+    def add_argument(self, type: Type, slot: Slot | None = None) -> Value:
+        self.arguments.append(Value(ops.ARGUMENT, type, (), slot))
+        return self.arguments[-1]
+
+    def values(self) -> Iterator[Value]:
+        for block in self.blocks:
+            yield from block.phis
+            yield from block.body
+
+    def resolve_operands(self) -> None:
+        for value in self.values():
+            for arg in value.args:
+                if arg.forward is not None:
+                    value.args = [arg.resolved() for arg in value.args]
+                    break
+
+    def __repr__(self) -> str:
+        return f"@{self.name}"
+
+
+@dataclass(eq=False)
+class Global:
+    """Memory that exists before the launch. Shared memory grows by the launch's dynamic bytes."""
+
+    name: str
+    space: Space
+    size: int
+    align: int
+    data: bytes = b""  # what is missing at the end is zero
+    pointers: dict[int, tuple[Global, int]] = field(default_factory=dict)  # at offsets in `data`
+    fixed: bool = False  # the host never changes it, so reads may be folded
+
+    def __post_init__(self) -> None:
+        self.address = Value(ops.SYMBOL, pointer(self.space), (), self)
+
+    def __repr__(self) -> str:
+        return f"@{self.name}"
+
+
+@dataclass(eq=False)
+class Module:
+    """A kernel, which comes first, and the functions that it calls."""
+
+    functions: list[Function]
+    max_threads: int = 0  # the launch bound on a block's threads; 0 if there is none
+    # The code takes the low word of a generic address for the shared address plus this.
+    shared_origin: int | None = None
+    conflicts: list[Conflict] = field(default_factory=list)
+
+    @property
+    def kernel(self) -> Function:
+        return self.functions[0]
+
+    def globals(self) -> list[Global]:
+        """Every global that the code names, or reaches through an initial value."""
+        found = {
+            arg.attr: None
+            for function in self.functions
+            for value in function.values()
+            for arg in value.args
+            if arg.op is ops.SYMBOL
+        }
+        ordered: list[Global] = list(found)
+        for variable in ordered:
+            for target, _ in variable.pointers.values():
+                if target not in found:
+                    found[target] = None
+                    ordered.append(target)
+        return ordered
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """IR is a great many small objects that stay alive; scanning them would double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,0 +1,155 @@
+"""Identities that every builder applies, so that machine code's zero operands cost nothing.
+
+A rule gets a value that is not yet placed, with any constant of a commutative op on the right. It
+returns an equal value, or None.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from warplift.ir import ops
+from warplift.ir.core import FALSE, TRUE, ZERO, Value, const
+from warplift.ir.ops import CONST, Op
+from warplift.ir.types import I32
+
+if TYPE_CHECKING:
+    from warplift.ir.builder import Builder
+
+Rule = Callable[["Builder", Value], Value | None]
+
+
+class Rules(dict[Op, tuple[Rule, ...]]):
+    """Rewrites indexed by op. `@rules.on(op)` adds one after those already there."""
+
+    def on(self, *matched: Op) -> Callable[[Rule], Rule]:
+        def add(rule: Rule) -> Rule:
+            for op in matched:
+                self[op] = (*self.get(op, ()), rule)
+            return rule
+
+        return add
+
+    def then(self, more: Rules) -> Rules:
+        return Rules({op: (*self.get(op, ()), *more.get(op, ())) for op in (*self, *more)})
+
+
+IDENTITIES = Rules()
+
+
+def is_const(value: Value, bits: int) -> bool:
+    return value.op is CONST and value.attr == bits & value.type.mask
+
+
+def complement_of(value: Value) -> Value | None:
+    """x, if `value` is ~x."""
+    return value.args[0] if value.op is ops.XOR and is_const(value.args[1], -1) else None
+
+
+@IDENTITIES.on(ops.ADD, ops.SUB, ops.OR, ops.XOR, ops.SHL, ops.LSHR, ops.ASHR, ops.ELEMENT)
+def _zero_changes_nothing(_: Builder, value: Value) -> Value | None:
+    x, y = value.args
+    return x if y.op is CONST and not y.attr else None
+
+
+@IDENTITIES.on(ops.SHL, ops.LSHR, ops.ASHR)
+def _shift_of_zero(_: Builder, value: Value) -> Value | None:
+    return value.args[0] if is_const(value.args[0], 0) else None
+
+
+@IDENTITIES.on(ops.MUL)
+def _multiply(_: Builder, value: Value) -> Value | None:
+    x, y = value.args
+    return None if y.op is not CONST or y.attr > 1 else x if y.attr else y
+
+
+@IDENTITIES.on(ops.AND, ops.OR)
+def _absorb(_: Builder, value: Value) -> Value | None:
+    x, y = value.args
+    absorbing = 0 if value.op is ops.AND else value.type.mask
+    if y.op is CONST:
+        return y if y.attr == absorbing else x if y.attr == absorbing ^ value.type.mask else None
+    if x is y:
+        return x
+    return const(value.type, absorbing) if complement_of(x) is y or complement_of(y) is x else None
+
+
+@IDENTITIES.on(ops.XOR)
+def _exclusive_or(b: Builder, value: Value) -> Value | None:
+    x, y = value.args
+    if y.op is CONST and x.op is ops.XOR and x.args[1].op is CONST:
+        return b.xor(x.args[0], y.attr ^ x.args[1].attr)
+    return const(value.type, 0) if x is y else None
+
+
+@IDENTITIES.on(ops.SELECT)
+def _select(_: Builder, value: Value) -> Value | None:
+    condition, yes, no = value.args
+    if condition is TRUE or yes is no or no.op is ops.UNDEF:
+        return yes
+    return no if condition is FALSE or yes.op is ops.UNDEF else None
+
+
+@IDENTITIES.on(ops.BITCAST)
+def _bitcast(b: Builder, value: Value) -> Value | None:
+    (x,) = value.args
+    return b.cast(x.args[0], value.type) if x.op is ops.BITCAST else None
+
+
+@IDENTITIES.on(ops.TRUNC)
+def _truncate(b: Builder, value: Value) -> Value | None:
+    (x,) = value.args
+    if x.op is ops.PACK or x.op is ops.TRUNC or x.op is ops.ZEXT:
+        return b.resize(x.args[0], value.type)
+    return b.resize(x.args[0], value.type, signed=True) if x.op is ops.SEXT else None
+
+
+@IDENTITIES.on(ops.HIGH)
+def _high(b: Builder, value: Value) -> Value | None:
+    (x,) = value.args
+    if x.op is ops.SEXT:
+        return b.ashr(b.resize(x.args[0], I32, signed=True), 31)
+    return x.args[1] if x.op is ops.PACK else ZERO if x.op is ops.ZEXT else None
+
+
+@IDENTITIES.on(ops.PACK)
+def _pack(_: Builder, value: Value) -> Value | None:
+    low, high = value.args
+    if low.op is ops.TRUNC and high.op is ops.HIGH and low.args[0] is high.args[0]:
+        return low.args[0]
+    return None
+
+
+@IDENTITIES.on(ops.EXTRACT)
+def _extract(_: Builder, value: Value) -> Value | None:
+    (x,) = value.args
+    index: int = value.attr
+    return x.args[index] if x.op is ops.VECTOR else None
+
+
+@IDENTITIES.on(ops.OUTPUT)
+def _output(_: Builder, value: Value) -> Value | None:
+    (x,) = value.args
+    index: int = value.attr
+    return x.args[index] if x.op is ops.OUTPUTS else None
+
+
+@IDENTITIES.on(ops.INTTOPTR)
+def _pointer_again(b: Builder, value: Value) -> Value | None:
+    (x,) = value.args
+    return b.cast(x.args[0], value.type) if x.op is ops.PTRTOINT else None
+
+
+@IDENTITIES.on(ops.PTRTOINT)
+def _number_again(b: Builder, value: Value) -> Value | None:
+    (x,) = value.args
+    if x.op is ops.SPACECAST and "global" in (x.type.space, x.args[0].type.space):
+        return b.cast(x.args[0], value.type)  # a global address is its own generic address
+    return x.args[0] if x.op is ops.INTTOPTR else None
+
+
+@IDENTITIES.on(ops.SPACECAST)
+def _space_again(b: Builder, value: Value) -> Value | None:
+    (x,) = value.args
+    return x.args[0] if x.op is ops.SPACECAST and x.args[0].type is value.type else None

@@ -1,0 +1,20 @@
+"""The lane arithmetic of a shuffle, which front ends and targets both need."""
+
+from __future__ import annotations
+
+from warplift.ir.builder import Builder
+from warplift.ir.core import Value
+
+
+def shuffle_source(
+    b: Builder, mode: str, lane: Value, distance: Value, bounds: Value
+) -> tuple[Value, Value]:
+    """The lane to read, and whether it is in range; if it is not, a lane reads itself."""
+    distance, segment = b.and_(distance, 31), b.and_(b.lshr(bounds, 8), 31)
+    first = b.and_(lane, segment)
+    limit = b.or_(first, b.and_(b.and_(bounds, 31), b.not_(segment)))
+    if mode == "idx":
+        source = b.or_(first, b.and_(distance, b.not_(segment)))
+    else:
+        source = {"up": b.sub, "down": b.add, "bfly": b.xor}[mode](lane, distance)
+    return source, b.icmp("sge" if mode == "up" else "sle", source, limit)

@@ -1,0 +1,302 @@
+"""The text form. `parse(show(module))` shows the same again.
+
+    global @"table" constant size 8 align 4 data 0100000002000000
+    kernel @"scale"(%0: ptr.global at 0 size 8 to f32) {
+    b0:
+      %1 = load f32 [thread] %0, i1 1  ; 0x00d0 LDG.E R2, [R2]
+      %2 = fmul f32 [rn ftz] %1, f32 0x40000000
+      store [thread] %0, %2, i1 1
+      exit
+    }
+
+A line is `%name = op type [attribute] operands -> successors ; source`. A block's label lists its
+predecessors, in the order of its phis' operands. Names of globals and functions are JSON strings.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, get_args, get_origin, get_type_hints
+
+from warplift.errors import InputError
+from warplift.ir import ops, types
+from warplift.ir.core import Block, Function, Global, Location, Module, Slot, Value, const, undef
+from warplift.ir.types import VOID, Type
+
+
+def show(module: Module, sources: bool = True) -> str:
+    lines = [_show_global(variable) for variable in module.globals()]
+    if module.max_threads:
+        lines.append(f"max_threads {module.max_threads}")
+    if module.shared_origin is not None:
+        lines.append(f"shared_origin {module.shared_origin}")
+    for function in module.functions:
+        lines += _show_function(function, function is module.kernel, sources)
+    return "\n".join(lines) + "\n"
+
+
+def _symbol(name: str) -> str:
+    return "@" + json.dumps(name)
+
+
+def _show_global(variable: Global) -> str:
+    words = ["global", _symbol(variable.name), variable.space]
+    words.append(f"size {variable.size} align {variable.align}")
+    words += ["fixed"] * variable.fixed + [f"data {variable.data.hex()}"] * bool(variable.data)
+    for offset, (target, addend) in variable.pointers.items():
+        words.append(f"pointer {offset} {_symbol(target.name)} {addend}")
+    return " ".join(words)
+
+
+def _show_slot(slot: Slot | None) -> str:
+    if slot is None:
+        return ""
+    words = [f" at {slot.offset} size {slot.size}", *["known"] * slot.known]
+    words += [f"to {slot.pointee}"] if slot.pointee else []
+    for offset, (type, pointee) in slot.fields.items():
+        words.append(f"field {offset} {type} {pointee or VOID}")
+    return " ".join(words)
+
+
+def _show_function(function: Function, is_kernel: bool, sources: bool) -> list[str]:
+    used = {arg for value in function.values() for arg in value.args}
+    named = [value for value in function.values() if value.type is not VOID or value in used]
+    names = {value: f"%{number}" for number, value in enumerate(function.arguments + named)}
+    labels = {block: f"b{number}" for number, block in enumerate(function.blocks)}
+
+    def operand(value: Value) -> str:
+        if value.op is ops.CONST:
+            small = value.attr < 4096 and value.type.kind == "int"
+            return f"{value.type} {value.attr if small else hex(value.attr)}"
+        if value.op is ops.SYMBOL:
+            return _symbol(value.attr.name)
+        return f"{value.type} undef" if value.op is ops.UNDEF else names[value]
+
+    kind = "kernel" if is_kernel else "inline" if function.inline else "function"
+    arguments = ", ".join(f"{names[a]}: {a.type}{_show_slot(a.attr)}" for a in function.arguments)
+    results = "".join(f"{type} " for type in function.results)
+    lines = [f"{kind} {_symbol(function.name)}({arguments}) {results}{{"]
+    for block in function.blocks:
+        lines.append(" ".join([labels[block] + ":", *(labels[p] for p in block.preds)]))
+        for value in block.phis + block.body:
+            words = [f"{names[value]} ="] if value in names else []
+            words += [value.op.name] + [value.type.name] * (value.type is not VOID)
+            words += [f"[{_show_attribute(value)}]"] if value.op.attribute else []
+            words += [", ".join(map(operand, value.args))] if value.args else []
+            if value.op.effect == "terminator" and block.succs:
+                words += ["->", *(labels[successor] for successor in block.succs)]
+            if sources and value.location:
+                words.append(f" ; {value.location.address:#06x} {value.location.text}")
+            lines.append("  " + " ".join(words))
+    return [*lines, "}"]
+
+
+def _show_attribute(value: Value) -> str:
+    attr = value.attr
+    if value.op.attribute == "function":
+        return _symbol(attr.name)
+    if value.op.attribute == "cases":
+        return " ".join(f"{case} {successor}" for case, successor in attr)
+    if isinstance(attr, tuple):
+        return " ".join(_show_fields(attr))
+    return str(attr)
+
+
+def _show_fields(attr: Any) -> Iterator[str]:
+    """In order, and a flag by its name if it is set."""
+    for name, item in zip(attr._fields, attr):
+        if isinstance(item, bool):
+            yield from [name] * item
+        elif isinstance(item, tuple):
+            yield f"({' '.join(map(str, item))})"
+        elif isinstance(item, str) and not re.fullmatch(r"[a-z]\w*", item):
+            yield _symbol(item)
+        else:
+            yield str(item)
+
+
+_TOKEN = re.compile(r'@"(?:[^"\\]|\\.)*"|;.*|->|[-%\w.]+|\S')
+
+
+def parse(text: str) -> Module:
+    return _Parser().parse(text)
+
+
+class _Parser:
+    def __init__(self) -> None:
+        self.module = Module([])
+        self.globals: dict[str, Global] = {}
+        self.functions: dict[str, Function] = {}
+        self.values: dict[str, Value] = {}
+        self.blocks: dict[str, Block] = {}
+        self.tokens: list[str] = []  # the rest of the line, reversed
+
+    def parse(self, text: str) -> Module:
+        lines = [_TOKEN.findall(line) for line in text.splitlines()]
+        # Globals are declared first, because their initial values may name later ones.
+        for step in (self.declare, self.line):
+            for number, tokens in enumerate(lines, 1):
+                self.tokens = tokens[::-1]
+                try:
+                    if tokens and tokens[0][0] != ";":
+                        step()
+                except (KeyError, IndexError, ValueError, TypeError) as error:
+                    raise InputError(f"line {number}: cannot read this IR: {error}") from None
+        return self.module
+
+    def take(self, word: str | None = None) -> str:
+        token = self.tokens.pop()
+        if word and token != word:
+            raise ValueError(f"expected {word}, found {token}")
+        return token
+
+    def accept(self, word: str) -> bool:
+        return self.tokens[-1:] == [word] and bool(self.tokens.pop())
+
+    def number(self, after: str | None = None) -> int:
+        if after:
+            self.take(after)
+        return int(self.take(), 0)
+
+    def name(self) -> str:
+        return str(json.loads(self.take()[1:]))
+
+    def function(self) -> Function:
+        name = self.name()
+        return self.functions.setdefault(name, Function(name))
+
+    def block(self) -> Block:
+        return self.blocks.setdefault(self.take(), Block())
+
+    def declare(self) -> None:
+        if self.accept("global"):
+            name, space = self.name(), types.named(f"ptr.{self.take()}").space
+            self.globals[name] = Global(name, space, self.number("size"), self.number("align"))
+
+    def line(self) -> None:
+        if self.accept("global"):
+            self.initial_value()
+        elif self.accept("max_threads"):
+            self.module.max_threads = self.number()
+        elif self.accept("shared_origin"):
+            self.module.shared_origin = self.number()
+        elif self.tokens[-1] in ("kernel", "function", "inline"):
+            self.signature()
+        elif self.accept("}"):
+            for name, value in self.values.items():
+                if value.op is ops.UNDEF:
+                    raise ValueError(f"{name} is never defined")
+            self.module.functions[-1].resolve_operands()
+        elif self.tokens[-2:-1] == [":"]:
+            block = self.block()
+            self.take(":")
+            self.module.functions[-1].blocks.append(block)
+            while self.tokens:
+                block.preds.append(self.block())
+        else:
+            self.instruction()
+
+    def initial_value(self) -> None:
+        variable = self.globals[self.name()]
+        del self.tokens[-5:]
+        variable.fixed = self.accept("fixed")
+        if self.accept("data"):
+            variable.data = bytes.fromhex(self.take())
+        while self.tokens:
+            offset = self.number("pointer")
+            variable.pointers[offset] = self.globals[self.name()], self.number()
+
+    def signature(self) -> None:
+        inline = self.take() == "inline"
+        function = self.function()
+        function.inline = inline
+        self.module.functions.append(function)
+        self.values, self.blocks = {}, {}
+        self.take("(")
+        while not self.accept(")"):
+            name, _, type = self.take(), self.take(":"), types.named(self.take())
+            self.values[name] = function.add_argument(type, self.slot())
+            self.accept(",")
+        while not self.accept("{"):
+            function.results.append(types.named(self.take()))
+
+    def slot(self) -> Slot | None:
+        if not self.accept("at"):
+            return None
+        slot = Slot(self.number(), self.number("size"), self.accept("known"))
+        if self.accept("to"):
+            slot.pointee = types.named(self.take())
+        while self.accept("field"):
+            offset, type, pointee = self.number(), types.named(self.take()), self.take()
+            slot.fields[offset] = type, None if pointee == "void" else types.named(pointee)
+        return slot
+
+    def instruction(self) -> None:
+        block = self.module.functions[-1].blocks[-1]
+        location = None
+        if self.tokens[0][0] == ";":
+            source = re.fullmatch(r"; (0x[0-9a-f]+) (.*)", self.tokens.pop(0))
+            location = Location(int(source[1], 16), source[2]) if source else None
+        name = self.take() if self.tokens[-1][0] == "%" else None
+        if name:
+            self.take("=")
+        op = ops.OPS[self.take()]
+        type = VOID if op.result == "void" else types.named(self.take())
+        value = Value(op, type, (), self.attribute(op) if op.attribute else None, location)
+        args = []
+        while self.tokens and not self.accept("->"):
+            args.append(self.operand())
+            self.accept(",")
+        while self.tokens:
+            block.succs.append(self.block())
+        value.args, value.block = args, block
+        (block.phis if op is ops.PHI else block.body).append(value)
+        if name:
+            if name in self.values:
+                self.values[name].forward = value
+            self.values[name] = value
+
+    def attribute(self, op: ops.Op) -> Any:
+        self.take("[")
+        if op.attribute == "function":
+            callee = self.function()
+            self.take("]")
+            return callee
+        kind: Any = op.attribute
+        if isinstance(kind, type) and issubclass(kind, tuple):
+            record = kind(*(self.field(*entry) for entry in get_type_hints(kind).items()))
+            self.take("]")
+            return record
+        words = list(iter(self.take, "]"))
+        if kind == "cases":
+            return tuple(zip(map(int, words[::2]), map(int, words[1::2])))
+        return types.named(words[0]) if kind == "type" else kind(" ".join(words))
+
+    def field(self, name: str, kind: Any) -> Any:
+        if kind is bool:
+            return self.accept(name)
+        if get_origin(kind) is tuple:
+            self.take("(")
+            items = []
+            while not self.accept(")"):
+                items.append(self.field(name, get_args(kind)[0]))
+            return tuple(items)
+        if kind is Type:
+            return types.named(self.take())
+        return (
+            self.number()
+            if kind is int
+            else self.name()
+            if self.tokens[-1][0] == "@"
+            else self.take()
+        )
+
+    def operand(self) -> Value:
+        if self.tokens[-1][0] == "@":
+            return self.globals[self.name()].address
+        if self.tokens[-1][0] == "%":
+            return self.values.setdefault(self.take(), Value(ops.UNDEF, VOID))
+        type = types.named(self.take())
+        return undef(type) if self.accept("undef") else const(type, self.number())
