@@ -1,0 +1,1 @@
+"""The SASS front end: machine code to exact, untyped IR."""

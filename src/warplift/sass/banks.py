@@ -1,0 +1,198 @@
+"""Reads of the constant banks: launch facts, parameters, literals and addresses of variables."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from warplift.binary.cubin import Symbol
+from warplift.ir import ops
+from warplift.ir.core import ZERO, Value, const
+from warplift.ir.types import GENERIC, I32, I64, INTEGERS, PARAM, Type
+from warplift.sass.data import code_address
+from warplift.sass.syntax import Refusal
+
+if TYPE_CHECKING:
+    from warplift.sass.thread import Thread
+
+Fact = Callable[["Thread"], Value]
+
+
+class NeedsParametersInMemory(Exception):
+    """The code takes the address of parameters that all looked like scalars."""
+
+
+def _sizes(start: int, name: str) -> dict[int, Fact]:
+    def size(axis: str) -> Fact:
+        return lambda thread: thread.special(f"{name}.{axis}")
+
+    return {start + 4 * index: size(axis) for index, axis in enumerate("xyz")}
+
+
+def _pair(start: int, fact: Fact) -> dict[int, Fact]:
+    return {start: lambda t: t.b.low(fact(t)), start + 4: lambda t: t.b.high(fact(t))}
+
+
+def _stack_top(thread: Thread) -> Value:
+    return const(I32, thread.kernel.stack_bytes)
+
+
+def _local_window(thread: Thread) -> Value:
+    return thread.b.cast(thread.b.cast(thread.frame(), GENERIC), I64)
+
+
+def shared_window(thread: Thread) -> Value:
+    """The generic address of the kernel's first byte of shared memory."""
+    return thread.b.cast(thread.b.cast(thread.kernel.shared.address, GENERIC), I64)
+
+
+def _variables_window(thread: Thread) -> Value:
+    """The generic address of the `__constant__` variables."""
+    data = thread.kernel.data
+    bank = data.bank_global(data.bank(3, thread.kernel.info.name))
+    return thread.b.cast(thread.b.cast(bank.address, GENERIC), I64)
+
+
+def _parameters_window(thread: Thread) -> Value:
+    """The generic address of the parameters, through which `__grid_constant__` ones are reached."""
+    number = _struct_at(thread, 0)
+    address = thread.b.cast(thread.b.cast(thread.parameter(number), GENERIC), I64)
+    return thread.b.add(address, -thread.kernel.info.parameters[number].offset)
+
+
+def _descriptor(_: Thread) -> Value:
+    """A cache policy. Accesses name it, but it changes no result."""
+    return const(I64, 0)
+
+
+_SINCE_75 = {
+    **_sizes(0x0, "ntid"),
+    **_sizes(0xC, "nctaid"),
+    **_pair(0x20, _local_window),
+    0x28: _stack_top,
+    0x2C: lambda thread: thread.special("dynamic_smem_size"),
+}
+_FACTS: dict[int, dict[int, Fact]] = {
+    75: {
+        **_SINCE_75,
+        **_pair(0x18, shared_window),
+        **_pair(0x40, _parameters_window),
+        **_pair(0x50, _variables_window),
+        **_pair(0x118, _descriptor),
+    },
+    90: {
+        **_SINCE_75,
+        **_pair(0xD0, _variables_window),
+        **_pair(0x198, _parameters_window),
+        **_pair(0x208, _descriptor),
+    },
+    100: {
+        **_sizes(0x360, "ntid"),
+        **_sizes(0x370, "nctaid"),
+        **_pair(0x120, _variables_window),
+        0x2AC: _SINCE_75[0x2C],
+        **_pair(0x2F8, _local_window),
+        **_pair(0x348, _parameters_window),
+        **_pair(0x358, _descriptor),
+        0x37C: _stack_top,
+    },
+}
+
+
+def read_bank(thread: Thread, bank: int, offset: int, index: Value, type: Type) -> Value:
+    """An integer of up to 64 bits, at `offset + index` in a bank."""
+    if index.op is ops.CONST:
+        offset, index = offset + index.attr, ZERO
+    offset &= 0xFFFF  # large offsets are printed as negative ones
+    b = thread.b
+    if bank == 0:
+        if index is ZERO:
+            return _read_launch(thread, offset, type)
+        return _read_indexed_parameter(thread, offset, index, type)
+    section = thread.kernel.data.bank(bank, thread.kernel.info.name)
+    if index is ZERO and (relocation := section.relocations.get(offset & ~7)) and bank != 3:
+        address = symbol_address(thread, relocation.symbol, relocation.addend)
+        return address if type is I64 else (b.high if offset & 4 else b.low)(address)
+    base = thread.kernel.data.bank_global(section).address
+    if index is ZERO and bank != 3:
+        return const(type, int.from_bytes(section.data[offset : offset + type.size], "little"))
+    return b.emit(ops.READ, type, b.offset(b.offset(base, index), _signed_offset(offset, index)))
+
+
+def _signed_offset(offset: int, index: Value) -> int:
+    return offset if index is ZERO or offset < 0x8000 else offset - 0x10000
+
+
+def symbol_address(thread: Thread, symbol: Symbol, addend: int) -> Value:
+    if symbol.is_function and symbol.section:
+        return const(I64, code_address(symbol.section, symbol.offset + addend))
+    variable, offset = thread.kernel.data.place(symbol)
+    b = thread.b
+    address = b.offset(variable.address, offset + addend)
+    return b.cast(address if variable.space == "global" else b.cast(address, GENERIC), I64)
+
+
+def _read_launch(thread: Thread, offset: int, type: Type) -> Value:
+    info, b = thread.kernel.info, thread.b
+    if info.parameters and offset >= info.parameter_base:
+        return _read_parameters(thread, offset - info.parameter_base, type)
+    if type is I64:
+        return b.pack(_read_launch(thread, offset, I32), _read_launch(thread, offset + 4, I32))
+    version = thread.kernel.data.cubin.version
+    fact = _FACTS[100 if version >= 100 else 90 if version >= 90 else 75].get(offset & ~3)
+    if fact is None:
+        raise Refusal(f"the meaning of c[0x0][{offset:#x}] is not known")
+    return b.field(fact(thread), 8 * (offset & 3), type)
+
+
+def _read_parameters(thread: Thread, start: int, type: Type) -> Value:
+    """One read may take part of a parameter, or span several and the padding between them."""
+    b, parameters = thread.b, thread.kernel.info.parameters
+    end = start + type.size
+    first = max(bisect_right(parameters, start, key=lambda parameter: parameter.offset) - 1, 0)
+    offset, size = parameters[first]
+    if offset <= start and end <= offset + size:
+        return _read_within(thread, first, start - offset, type)
+    if type.size == 1:
+        if start >= sum(parameters[-1]) + 16:
+            raise Refusal("it reads beyond the kernel's parameters")
+        return const(type, 0)
+    half = INTEGERS[type.bits // 2]
+    low = _read_parameters(thread, start, half)
+    high = _read_parameters(thread, start + half.size, half)
+    if type is I64:
+        return b.pack(low, high)
+    return b.or_(b.resize(low, type), b.shl(b.resize(high, type), half.bits))
+
+
+def _read_within(thread: Thread, number: int, start: int, type: Type) -> Value:
+    b, argument = thread.b, thread.parameter(number)
+    offset, size = thread.kernel.info.parameters[number]
+    cell = start - (offset + start) % 8
+    if argument.type is PARAM:
+        # Words are read in aligned pairs, so that the two halves of a 64-bit field find each other.
+        if type is not I32 or not 0 <= cell <= size - 8:
+            return b.emit(ops.READ, type, b.offset(argument, start))
+        argument = b.emit(ops.READ, I64, b.offset(argument, cell))
+        start -= cell
+    if argument.type is I64 and type is not I64:
+        argument, start = (b.high if start & 4 else b.low)(argument), start & 3
+    return b.field(argument, 8 * start, type)
+
+
+def _struct_at(thread: Thread, start: int) -> int:
+    """The number of the last struct parameter that starts by this offset, or else of the first."""
+    parameters = thread.kernel.info.parameters
+    structs = [n for n, a in enumerate(thread.kernel.arguments) if a.type is PARAM]
+    if not structs:
+        raise NeedsParametersInMemory if parameters else Refusal("the kernel has no parameters")
+    return max((n for n in structs if parameters[n].offset <= start), default=structs[0])
+
+
+def _read_indexed_parameter(thread: Thread, offset: int, index: Value, type: Type) -> Value:
+    info, b = thread.kernel.info, thread.b
+    start = offset - info.parameter_base
+    number = _struct_at(thread, start)
+    address = b.offset(thread.parameter(number), index)
+    return b.emit(ops.READ, type, b.offset(address, start - info.parameters[number].offset))

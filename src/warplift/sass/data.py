@@ -1,0 +1,94 @@
+"""A cubin's variables and constant banks, as IR globals."""
+
+from __future__ import annotations
+
+from warplift.binary.cubin import Cubin, Section, Symbol
+from warplift.ir.core import Global
+from warplift.sass.syntax import Refusal
+
+USER_BANK = ".nv.constant3"  # __constant__ variables, which the host may change
+_ADDRESS_RELOCATIONS = (2, 4)  # R_CUDA_64 and R_CUDA_G64
+
+
+def code_address(section: Section, offset: int) -> int:
+    """Code is not in memory here, so a function pointer is just a number that identifies it."""
+    return section.index << 32 | offset
+
+
+class Data:
+    """Makes each global on first use. Kernels of one cubin share them."""
+
+    def __init__(self, cubin: Cubin) -> None:
+        self.cubin = cubin
+        self.symbols = {symbol.name: symbol for symbol in cubin.symbols}
+        self._globals: dict[Symbol | Section, Global] = {}
+
+    def bank(self, number: int, kernel: str) -> Section:
+        name = f".nv.constant{number}"
+        section = self.cubin.sections.get(f"{name}.{kernel}") or self.cubin.sections.get(name)
+        if section is None:
+            raise Refusal(f"the cubin has no constant bank {number}")
+        return section
+
+    def bank_global(self, section: Section) -> Global:
+        if section not in self._globals:
+            name = section.name.removeprefix(".nv.").replace(".", "_")
+            variable = Global(name, "constant", section.size, 16, fixed=section.name != USER_BANK)
+            self._initialise(section, variable, section, 0)
+        return self._globals[section]
+
+    def place(self, symbol: Symbol) -> tuple[Global, int]:
+        """The global that holds a variable, and the variable's offset in it."""
+        section = symbol.section
+        if section is None:
+            raise Refusal(f"{symbol.name} is defined in another module")
+        if section.name.startswith(".nv.constant"):
+            return self.bank_global(section), symbol.offset
+        if not section.name.startswith(".nv.global") or symbol.is_section:
+            raise Refusal(f"the address of {symbol.name} in {section.name} is not known")
+        if symbol not in self._globals:
+            align = min(symbol.offset & -symbol.offset or section.align, section.align)
+            variable = Global(symbol.name, "global", symbol.size, align)
+            self._initialise(symbol, variable, section, symbol.offset)
+        return self._globals[symbol], 0
+
+    def _initialise(
+        self, key: Symbol | Section, variable: Global, section: Section, start: int
+    ) -> None:
+        self._globals[key] = variable  # first, as its initial value may lead back to it
+        data = bytearray(section.data[start : start + variable.size])
+        try:
+            for place, (kind, target, addend) in section.relocations.items():
+                if not 0 <= (offset := place - start) < variable.size:
+                    continue
+                if target.is_function and target.section:
+                    address = code_address(target.section, target.offset + addend)
+                elif kind in _ADDRESS_RELOCATIONS:
+                    pointee, within = self.place(target)
+                    variable.pointers[offset], address = (pointee, within + addend), 0
+                else:
+                    raise Refusal(f"{variable.name} has a relocation of the unknown kind {kind}")
+                data[offset : offset + 8] = address.to_bytes(8, "little")
+        except Refusal:
+            del self._globals[key]
+            raise
+        variable.data = bytes(data)
+
+    def variables(self) -> list[Symbol]:
+        """Those that the source declared `__device__` or `__constant__`."""
+        return [
+            symbol
+            for symbol in self.cubin.symbols
+            if symbol.size and symbol.section and not symbol.is_section
+            if symbol.section.name in (".nv.global", ".nv.global.init", USER_BANK)
+        ]
+
+    def address_taken(self) -> list[Symbol]:
+        """The functions whose addresses are stored in data."""
+        targets = (
+            relocation.symbol
+            for section in self.cubin.sections.values()
+            if not section.name.startswith(".text.")
+            for relocation in section.relocations.values()
+        )
+        return [symbol for symbol in dict.fromkeys(targets) if symbol.is_function]

@@ -1,0 +1,184 @@
+"""Lifts a kernel and the functions that it calls.
+
+ptxas's subroutines follow no calling convention, so each function's signature is whatever it
+touches: the registers live at its entry are its arguments, and those it writes are its results.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from warplift.binary.cubin import INSTRUCTION_BYTES, KernelInfo, Section, Symbol
+from warplift.errors import UnsupportedError
+from warplift.ir import ops
+from warplift.ir.core import ALL_ONES, Function, Global, Module, Slot, Value
+from warplift.ir.types import INTEGERS, LOCAL, PARAM, Type
+from warplift.sass.banks import NeedsParametersInMemory
+from warplift.sass.data import Data
+from warplift.sass.listing import Code, Listing
+from warplift.sass.operands import Operands
+from warplift.sass.semantics import SEMANTICS
+from warplift.sass.syntax import Refusal, parse_instruction
+from warplift.sass.thread import FIRST_PARAMETER, FRAME, MEMBERS, Thread
+
+# What a recursive kernel gets beyond its own frame. CUDA's default limit is 1024 bytes.
+RECURSION_STACK_BYTES = 4096
+_JUMP_TARGET = re.compile(r"(?:@\S+ +)?(?:BRA|CALL)\b.*`\((.*)\)")
+_WARP_HELPER = re.compile(r"__cuda_(sm\d+_(\w+sync|barrier)|reduxsync)")
+
+
+@dataclass(eq=False)
+class Callee:
+    function: Function
+    reads: tuple[int, ...] = ()
+    writes: tuple[int, ...] = ()
+
+
+def lift_kernel(data: Data, listing: Listing, info: KernelInfo) -> Module:
+    # A recursive call is lifted before its callee's signature is known, so go round until the
+    # signatures that were assumed are those that were found.
+    assumed: dict[Symbol, Callee] = {}
+    scalar_sizes: tuple[int, ...] = (1, 2, 4, 8)
+    while True:
+        lifter = KernelLifter(data, listing, info, assumed)
+        try:
+            lifter.lift(scalar_sizes)
+        except NeedsParametersInMemory:
+            scalar_sizes = ()
+            continue
+        if not lifter.stale:
+            return lifter.module
+        assumed = lifter.callees
+
+
+class KernelLifter:
+    def __init__(
+        self, data: Data, listing: Listing, info: KernelInfo, assumed: dict[Symbol, Callee]
+    ) -> None:
+        self.data = data
+        self.info = info
+        self.module = Module([Function(info.name)], info.max_threads)
+        self.arguments = self.module.kernel.arguments
+        self.shared = Global(f"{info.name}_shared", "shared", info.shared_bytes, 16)
+        stack = info.stack_bytes
+        if stack is None:
+            stack = info.frame_bytes + RECURSION_STACK_BYTES
+        self.stack_bytes = max(stack, info.frame_bytes) + 15 & ~15
+        self.callees: dict[Symbol, Callee] = {}
+        self.stale = False
+        self._listing = listing
+        self._assumed = assumed
+        self._unfinished: dict[Callee, bool] = {}  # and whether a call has used its signature
+        self._code: dict[Section, tuple[Code, set[int]]] = {}
+
+    def lift(self, scalar_sizes: tuple[int, ...]) -> None:
+        if self.info.in_cluster:
+            raise UnsupportedError(f"{self.info.name}: thread-block clusters are not supported")
+        function = self.module.kernel
+        thread = self._thread(function, self.info.code)
+        end = 0
+        for number, (offset, size) in enumerate(self.info.parameters):
+            # What has a scalar's size but not its alignment is a struct.
+            scalar = size in scalar_sizes and offset == end + -end % size
+            type, end = INTEGERS[8 * size] if scalar else PARAM, offset + size
+            thread.write(FIRST_PARAMETER + number, function.add_argument(type, Slot(offset, size)))
+        thread.write(FRAME, thread.b.emit(ops.FRAME, LOCAL, attr=self.stack_bytes))
+        thread.write(MEMBERS, ALL_ONES)
+        self._lift_from(thread, 0)
+        for block in thread.returning:
+            thread.enter(block)
+            thread.b.end(ops.EXIT)
+        thread.variables.finish()
+
+    def callee(self, symbol: Symbol) -> Callee:
+        if callee := self.callees.get(symbol):
+            if callee in self._unfinished:
+                self._unfinished[callee] = True
+            return callee
+        if symbol.section is None:
+            raise Refusal(f"it calls {symbol.name}, which is defined in another module")
+        name = f"{self.info.name}${symbol.name.rpartition('$')[2]}"
+        if any(function.name == name for function in self.module.functions):
+            name += f"_{len(self.module.functions)}"
+        function = Function(name, inline=bool(_WARP_HELPER.search(symbol.name)))
+        self.module.functions.append(function)
+        callee = self.callees[symbol] = Callee(function)
+        if earlier := self._assumed.get(symbol):
+            callee.reads, callee.writes = earlier.reads, earlier.writes
+        self._unfinished[callee] = False
+        signature = self._lift_callee(callee, symbol.section, symbol.offset)
+        self.stale |= self._unfinished.pop(callee) and signature != (callee.reads, callee.writes)
+        callee.reads, callee.writes = signature
+        return callee
+
+    def _lift_callee(
+        self, callee: Callee, section: Section, start: int
+    ) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        function = callee.function
+        thread = self._thread(function, section)
+        self._lift_from(thread, start)
+        writes = sorted(set(callee.writes).union(*thread.variables.written.values()))
+        function.results = [thread.variable_type(variable) for variable in writes]
+        for block in thread.returning:
+            thread.enter(block)
+            thread.b.end(ops.RETURN, *map(thread.read, writes))
+        reads = []
+
+        def argument(variable: int, type: Type) -> Value:
+            reads.append(variable)
+            return function.add_argument(type)
+
+        thread.variables.finish(argument)
+        return tuple(reads), tuple(writes)
+
+    def _thread(self, function: Function, section: Section) -> Thread:
+        if section not in self._code:
+            code = self._listing.code(section.name)
+            jumps = (_JUMP_TARGET.match(text) for _, text in code.instructions if "`" in text)
+            joins = {code.labels.get(jump[1], 0) for jump in jumps if jump}
+            self._code[section] = code, joins.union(*section.branch_targets.values())
+        return Thread(self, function, section, self._code[section][0])
+
+    def _lift_from(self, thread: Thread, start: int) -> None:
+        b, (code, joins) = thread.b, self._code[thread.section]
+        try:
+            b.jump(thread.block_at(start))
+            while thread.pending:
+                thread.address = thread.pending.pop()
+                thread.enter(thread.block_at(thread.address))
+                while True:
+                    b.location = code.instructions[thread.address // INSTRUCTION_BYTES]
+                    if not _lift_instruction(thread, b.location.text):
+                        break
+                    thread.address += INSTRUCTION_BYTES
+                    if thread.address in joins or thread.address >= thread.section.size:
+                        b.jump(thread.block_at(thread.address))
+                        break
+        except Refusal as reason:
+            where = f"at {b.location}" if b.location else "its code"
+            raise UnsupportedError(f"{self.info.name}: cannot lift {where}: {reason}") from None
+
+
+def _lift_instruction(thread: Thread, text: str) -> bool:
+    """Returns whether execution can go on to the next instruction."""
+    form = parse_instruction(text)
+    if form.opcode not in SEMANTICS:
+        raise Refusal(f"the opcode {form.opcode} is not known")
+    meaning, needs_branch = SEMANTICS[form.opcode]
+    operands = Operands(thread, form)
+    skipped = None
+    if needs_branch and form.guard:
+        skipped = thread.function.add_block()
+        thread.leave_if(thread.b.not_(operands.take_guard()), skipped)
+    meaning(operands)
+    operands.commit()
+    block = thread.b.block
+    goes_on = block not in thread.returning[-1:] and not (
+        block.body and block.terminator.op.effect == "terminator"
+    )
+    if skipped:
+        if goes_on:
+            thread.b.jump(skipped)
+        thread.enter(skipped)
+    return goes_on or skipped is not None

@@ -1,0 +1,155 @@
+"""Branches, calls and the ends of threads."""
+
+from __future__ import annotations
+
+import struct
+
+from warplift.binary.cubin import Symbol
+from warplift.ir import ops
+from warplift.ir.core import Block, Value, const
+from warplift.ir.types import I64, VOID
+from warplift.sass.data import code_address
+from warplift.sass.operands import Operands
+from warplift.sass.semantics.registry import semantics
+from warplift.sass.semantics.sync import end_meeting
+from warplift.sass.syntax import Refusal
+from warplift.sass.thread import Thread
+
+
+def _label(i: Operands, index: int) -> int:
+    name = i.operand(index, "label").text
+    if name not in i.thread.code.labels:
+        raise Refusal(f"the label {name} is not in this function")
+    return i.thread.code.labels[name]
+
+
+def _condition(i: Operands) -> Value:
+    """The guard, and the second predicate that a branch may have."""
+    condition = i.take_guard()
+    if i.kind(0) == "predicate":
+        condition = i.b.and_(condition, i.predicate(0))
+        i.remove(0)
+    return condition
+
+
+def _trap(thread: Thread, reason: str) -> Block:
+    here, thread.b.block = thread.b.block, thread.function.add_block()
+    thread.b.end(ops.TRAP, attr=reason)
+    trap, thread.b.block = thread.b.block, here
+    return trap
+
+
+@semantics("BRA")
+def branch(i: Operands) -> None:
+    condition, thread = _condition(i), i.thread
+    test = i.choice({"DIV": "diverged", "CONV": "converged"}, "none")
+    if test == "none":
+        i.has("U")  # all lanes agree
+        thread.leave_if(condition, thread.block_at(_label(i, 0)))
+        return
+    # ptxas gives a collective a fast path for converged lanes, and a slow one that names the
+    # members and is right in every case. Only the slow one is lifted.
+    if i.kind(0) == "register":
+        i.remove(0)
+    slow = _label(i, 0)
+    if test == "diverged":
+        i.b.jump(thread.block_at(slow))
+
+
+@semantics("BRX", "BRXU", needs_branch=True)
+def branch_by_table(i: Operands) -> None:
+    thread = i.thread
+    if thread.address not in thread.section.branch_targets:
+        raise Refusal("the cubin does not list its targets")
+    base = thread.next_address + (i.immediate(1) if i.kind(1) else 0)
+    targets = thread.section.branch_targets[thread.address]
+    cases = {(target - base) & 0xFFFF_FFFF: thread.block_at(target) for target in targets}
+    i.b.switch(i.integer(0), cases, _trap(thread, "a jump to an address that is no target"))
+
+
+@semantics("EXIT")
+def exit_thread(i: Operands) -> None:
+    thread = i.thread
+    i.has("KEEPREFCOUNT")
+    thread.leave_if(_condition(i), done := thread.function.add_block())
+    onward, i.b.block = i.b.block, done
+    i.b.end(ops.EXIT)
+    i.b.block = onward
+
+
+@semantics("BPT", needs_branch=True)
+def trap(i: Operands) -> None:
+    i.require("TRAP")
+    i.immediate(0)
+    i.b.end(ops.TRAP, attr="a trap")
+
+
+@semantics("RET", needs_branch=True)
+def return_to_caller(i: Operands) -> None:
+    """The register holds the address after the call, as `call` has checked."""
+    i.require("NODEC")
+    i.choice({"REL": True, "ABS": True})
+    i.operand(0, "register")
+    i.operand(1, "label", "integer")
+    end_meeting(i)
+    i.thread.returning.append(i.b.block)
+
+
+@semantics("LEPC")
+def return_address(i: Operands) -> None:
+    address = _label(i, 1) if i.kind(1) else i.thread.address
+    i.write(0, const(I64, code_address(i.thread.section, address)))
+
+
+@semantics("CALL", needs_branch=True)
+def call(i: Operands) -> None:
+    i.require("NOINC")
+    thread, relative = i.thread, i.choice({"REL": True, "ABS": False})
+    if i.kind(0) == "register":
+        _call_through_pointer(i, relative)
+    elif symbol := thread.kernel.data.symbols.get(i.operand(0, "label").text):
+        _check_return_address(thread)
+        _call(thread, symbol)
+    else:  # ptxas also leaves loops with a call that never returns
+        i.b.jump(thread.block_at(_label(i, 0)))
+
+
+def _check_return_address(thread: Thread) -> None:
+    wanted = thread.next_address
+    written = thread.variables.written[thread.b.block].values()
+    if any(value.op is ops.CONST and value.attr == wanted for value in written):
+        return
+    if not any(text.endswith(f", {wanted:#x}") for _, text in thread.code.instructions):
+        raise Refusal("it does not return to the next instruction")
+
+
+def _call(thread: Thread, symbol: Symbol) -> None:
+    callee, b = thread.kernel.callee(symbol), thread.b
+    done = b.emit(ops.CALL, VOID, *map(thread.read, callee.reads), attr=callee.function)
+    for index, variable in enumerate(callee.writes):
+        thread.write(variable, b.emit(ops.RESULT, thread.variable_type(variable), done, attr=index))
+    thread.active_mask = None
+
+
+def _call_through_pointer(i: Operands, relative: bool) -> None:
+    """A switch among the functions whose addresses the cubin takes."""
+    thread, data = i.thread, i.thread.kernel.data
+    pointer = i.integer(0, I64)
+    if relative:
+        base = _label(i, 1)
+        table = data.bank(2, thread.kernel.info.name).data
+        offsets = {offset + base for (offset,) in struct.iter_unpack("<I", table)}
+        local = [s for s in data.cubin.symbols if s.is_function and s.section is thread.section]
+        targets = {s.offset - base: s for s in local if s.offset and s.offset in offsets}
+    else:
+        taken = data.address_taken()
+        targets = {code_address(s.section, s.offset): s for s in taken if s.section}
+    _check_return_address(thread)
+    cases = {address: thread.function.add_block() for address in targets}
+    i.b.switch(pointer, cases, _trap(thread, "a call through a pointer to no function"))
+    after = thread.function.add_block()
+    for address, block in cases.items():
+        thread.enter(block)
+        _call(thread, targets[address])
+        i.b.jump(after)
+    thread.enter(after)

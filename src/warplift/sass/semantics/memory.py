@@ -1,0 +1,77 @@
+"""Loads and stores in every memory space."""
+
+from __future__ import annotations
+
+from warplift.ir import ops
+from warplift.ir.core import Value
+from warplift.ir.ops import Access
+from warplift.ir.types import I1, I8, I16, I32, I64, Space, Type, vector
+from warplift.sass.operands import Operands
+from warplift.sass.semantics.registry import semantics
+from warplift.sass.syntax import Refusal
+
+SPACES: dict[str, Space] = {"": "generic", "G": "global", "S": "shared", "L": "local"}
+SCOPES = {"CTA": "block", "SM": "block", "GPU": "device", "SYS": "system"}
+_QUAD = vector(I64, 2)
+_SIZES = {
+    "U8": (I8, False), "S8": (I8, True), "U16": (I16, False), "S16": (I16, True),
+    "32": (I32, False), "64": (I64, False), "128": (_QUAD, False),
+}  # fmt: skip
+CACHE_HINTS = ("U", "EF", "EN", "EL", "EU", "LU", "NA", "LTC64B", "LTC128B", "LTC256B", "PRIVATE")
+
+
+def _access(i: Operands) -> Access:
+    if not i.modifiers or i.modifiers == ["E"]:
+        return Access()
+    i.has(*CACHE_HINTS)
+    scope = i.choice(SCOPES, "system")  # sm_75 names a scope for weak accesses too
+    return Access(scope if i.has("STRONG", "MMIO") else "thread", i.has("CONSTANT"))  # type: ignore[arg-type]
+
+
+def _write_loaded(i: Operands, value: Value, signed: bool) -> None:
+    i.write(0, i.b.resize(value, I32, signed) if value.type.bits < 32 else value)
+
+
+@semantics("LD", "LDG", "LDS", "LDL")
+def load(i: Operands) -> None:
+    b, (type, signed), access = i.b, i.choice(_SIZES, (I32, False)), _access(i)
+    address = i.address(1, SPACES[i.opcode[2:]])
+    if i.kind(2) != "predicate":
+        _write_loaded(i, b.load(type, address, i.guard, access), signed)
+        return
+    wanted = i.predicate(2)  # if false, nothing is read and the result is zero
+    loaded = b.load(type, address, b.and_(i.guard, wanted), access)
+    parts = [b.select(wanted, part, 0) for part in b.elements(loaded)]
+    _write_loaded(i, b.vector(parts) if type is _QUAD else parts[0], signed)
+
+
+def stored_value(i: Operands, index: int, type: Type) -> Value:
+    b, words = i.b, i.words(index, max(type.bits // 32, 1))
+    if type.bits <= 32:
+        return b.resize(words[0], type)
+    pairs = [b.pack(*words[n : n + 2]) for n in range(0, len(words), 2)]
+    return pairs[0] if type is I64 else b.vector(pairs)
+
+
+@semantics("ST", "STG", "STS", "STL")
+def store(i: Operands) -> None:
+    (type, _), access = i.choice(_SIZES, (I32, False)), _access(i)
+    i.b.store(i.address(0, SPACES[i.opcode[2:]]), stored_value(i, 1, type), i.guard, access)
+
+
+@semantics("LDC", "ULDC", "LDCU")
+def load_constant(i: Operands) -> None:
+    (type, signed), source = i.choice(_SIZES, (I32, False)), i.operand(1, "constant")
+    i.expect_plain(source)
+    if type is _QUAD:
+        i.write(0, i.b.vector([i.constant(source, I64, skip) for skip in (0, 8)]))
+    else:
+        _write_loaded(i, i.constant(source, type), signed)
+
+
+@semantics("QSPC")
+def query_space(i: Operands) -> None:
+    space = i.choice({letter: space for letter, space in SPACES.items() if letter})
+    if not i.discards(1):
+        raise Refusal("its register result is not known")
+    i.write(0, i.b.emit(ops.IN_SPACE, I1, i.address(2, "generic"), attr=space))

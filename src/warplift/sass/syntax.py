@@ -1,0 +1,109 @@
+"""Parses one instruction as nvdisasm prints it."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+# Each register file's first variable number. The last register of a file is its constant one.
+R, UR, P, UP, B = 0, 256, 512, 520, 528
+FIRST_FREE_VARIABLE = 544
+_FILES = {"R": R, "UR": UR, "P": P, "UP": UP, "B": B}
+ZERO_REGISTERS = (R + 255, UR + 255)
+TRUE_PREDICATES = (P + 7, UP + 7)
+
+Kind = Literal[
+    "register", "predicate", "barrier", "integer", "float", "constant", "memory", "label", "symbol",
+    "name",
+]  # fmt: skip
+
+
+class Refusal(Exception):
+    """An instruction cannot be lifted exactly. The lifter adds which one."""
+
+
+@dataclass(slots=True)
+class Operand:
+    kind: Kind
+    number: int = 0  # a variable, an integer, or an address's offset
+    text: str = ""  # a float, label, symbol or name
+    prefix: str = ""  # "-", "~" or "!"
+    absolute: bool = False
+    suffix: str = ""
+    bank: int = 0
+    terms: tuple[Operand, ...] = ()  # the registers that an address adds up
+
+
+@dataclass(slots=True)
+class Form:
+    guard: Operand | None
+    opcode: str
+    modifiers: tuple[str, ...]
+    operands: tuple[Operand, ...]
+
+
+_INSTRUCTION = re.compile(r"(?:@(\S+) +)?(\w+)((?:\.\w+)*) *(.*)")
+_TOKEN = re.compile(r"`\([^,]*\)|(?:[^ ,]|(?<=\]) (?=\[))*\([^,]*\)\S*?(?=,|$)|(?:[^ ,]|(?<=\]) )+")
+_DECORATED = re.compile(r"([-~!]?)(\|?)(.*?)\|?((?:\.[A-Z0-9_]+)*)\|?")
+_REGISTER = re.compile(r"(U?R|U?P|B)(\d+|Z|T)")
+_FLOAT = re.compile(r"[-+]?(\d[\d.]*(e[-+]?\d+)?|INF|QNAN|SNAN)")
+_CONSTANT = re.compile(r"c\[(0x\w+)\] ?\[(.*)\]")
+_MEMORY = re.compile(r"(?:desc\[UR\w+\])?\[([^\]]*)\]")
+_SYMBOL = re.compile(r"32@(lo|hi)\(\(?([^ ()]+)(?: \+ (\S+?))?\)?\)")
+
+
+@lru_cache(maxsize=1 << 16)
+def parse_instruction(text: str) -> Form:
+    found = _INSTRUCTION.fullmatch(text)
+    if found is None:
+        raise Refusal("it is not an instruction")
+    guard, opcode, modifiers, rest = found.groups()
+    operands = tuple(map(_parse_operand, _TOKEN.findall(rest)))
+    return Form(
+        _parse_operand(guard) if guard else None, opcode, tuple(modifiers.split(".")[1:]), operands
+    )
+
+
+@lru_cache(maxsize=1 << 14)
+def _parse_operand(text: str) -> Operand:
+    if text.startswith(("0x", "-0x")):
+        return Operand("integer", int(text, 16))
+    if _FLOAT.fullmatch(text):
+        return Operand("float", text=text)
+    if text.startswith("`("):
+        return Operand("label", text=text[2:-1])
+    if symbol := _SYMBOL.fullmatch(text):
+        half, name, addend = symbol.groups("0x0")
+        terms = (_parse_operand(addend if "0x" in addend else f"`({addend.split('@')[0]})"),)
+        return Operand("symbol", text=name, suffix=half, terms=terms)
+    decorated = _DECORATED.fullmatch(text)
+    assert decorated
+    prefix, bar, core, suffix = decorated.groups()
+    operand = _parse_core(core) or Operand("name", text=core)
+    operand.prefix, operand.absolute, operand.suffix = prefix, bool(bar), suffix[1:]
+    return operand
+
+
+def _parse_core(text: str) -> Operand | None:
+    if register := _REGISTER.fullmatch(text):
+        file, index = register.groups()
+        kind: Kind = "barrier" if file == "B" else "predicate" if "P" in file else "register"
+        return Operand(kind, _FILES[file] + {"Z": 255, "T": 7}.get(index, 0) + _digits(index))
+    if constant := _CONSTANT.fullmatch(text):
+        return _parse_address("constant", constant[2], int(constant[1], 16))
+    if memory := _MEMORY.fullmatch(text):
+        return _parse_address("memory", memory[1])
+    return None
+
+
+def _digits(text: str) -> int:
+    return int(text) if text.isdigit() else 0
+
+
+def _parse_address(kind: Kind, text: str, bank: int = 0) -> Operand:
+    parts = [_parse_operand(part) for part in text.split("+")]
+    offset = sum(part.number for part in parts if part.kind == "integer")
+    terms = tuple(part for part in parts if part.kind != "integer")
+    return Operand(kind, offset, bank=bank, terms=terms)
