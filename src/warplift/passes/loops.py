@@ -1,0 +1,84 @@
+"""The nest of loops, and rewrites that give each loop one entry and one back edge."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from warplift.ir import cfg, ops
+from warplift.ir.builder import Builder
+from warplift.ir.core import Block, Function, const, undef
+from warplift.ir.types import I32
+
+
+@dataclass(eq=False)
+class Loop:
+    blocks: set[Block]
+    entries: list[Block]
+    parent: Loop | None
+
+    @property
+    def header(self) -> Block:
+        return self.entries[0]
+
+
+def find_loops(function: Function) -> list[Loop]:
+    """Outer loops come first. What still cycles without a loop's entries is a loop inside it."""
+    loops = _loops_among(function.blocks, None)
+    for loop in loops:
+        inner = [b for b in function.blocks if b in loop.blocks and b not in loop.entries]
+        loops += _loops_among(inner, loop)
+    return loops
+
+
+def _loops_among(blocks: list[Block], parent: Loop | None) -> list[Loop]:
+    loops = []
+    for cycle in cfg.cycles(blocks, lambda block: block.succs):
+        inside = set(cycle)
+        loops.append(Loop(inside, [b for b in cycle if not inside.issuperset(b.preds)], parent))
+    return loops
+
+
+def normalise_loops(function: Function) -> list[Loop]:
+    """Afterwards each loop has one header, and one latch that does nothing but jump to it."""
+    cfg.sort_blocks(function)
+    while tangled := next((loop for loop in find_loops(function) if len(loop.entries) > 1), None):
+        funnel(function, [(source, entry) for entry in tangled.entries for source in entry.preds])
+    for loop in find_loops(function):
+        funnel(function, [(b, loop.header) for b in loop.header.preds if b in loop.blocks])
+    cfg.sort_blocks(function)
+    return find_loops(function)
+
+
+def funnel(function: Function, edges: list[tuple[Block, Block]]) -> None:
+    """Lead the edges through one new block, which sends each on to where it went before."""
+    targets = list(dict.fromkeys(target for _, target in edges))
+    if len(targets) > 1:  # one block may be the source of several
+        edges = [(cfg.split_edge(function, *edge), edge[1]) for edge in edges]
+    hub = function.add_block()
+    b = Builder(hub)
+    b.location = edges[0][0].terminator.location
+    merged = [
+        (
+            phi,
+            [
+                phi.args[end.preds.index(start)] if end is target else undef(phi.type)
+                for start, end in edges
+            ],
+        )
+        for target in targets
+        for phi in target.phis
+    ]
+    for source, target in edges:
+        cfg.remove_predecessor(target, source)
+        source.succs[source.succs.index(target)] = hub
+        hub.preds.append(source)
+    for phi, args in merged:
+        phi.args = [
+            *phi.args,
+            hub.add_phi(phi.type, args, phi.location) if len(args) > 1 else args[0],
+        ]
+    if len(targets) == 1:
+        b.jump(targets[0])
+    else:
+        choice = hub.add_phi(I32, [const(I32, targets.index(target)) for _, target in edges])
+        b.end(ops.SWITCH, choice, to=targets, attr=tuple((n, n) for n in range(1, len(targets))))

@@ -1,0 +1,5 @@
+"""Expansions of the asynchronous copies and mbarriers."""
+
+from warplift.ir.identities import Rules
+
+ASYNCHRONOUS = Rules()

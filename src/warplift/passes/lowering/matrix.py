@@ -1,0 +1,5 @@
+"""Expansions of the tensor-core ops."""
+
+from warplift.ir.identities import Rules
+
+MATRIX = Rules()

@@ -1,0 +1,59 @@
+"""Decides which operand of each 64-bit sum would be the pointer, if the sum is an address."""
+
+from __future__ import annotations
+
+from warplift.ir import ops
+from warplift.ir.core import Function, Value
+from warplift.ir.types import I64
+
+# How much a value looks like a pointer.
+OFFSET, COUNTED_WITH, UNKNOWN, POINTER = range(4)
+_OPAQUE = (ops.ARGUMENT, ops.LOAD, ops.READ, ops.EXTRACT, ops.RESULT, ops.PACK, ops.ATOMIC)
+
+
+def find_bases(function: Function) -> dict[Value, int]:
+    """For each sum or difference that can be a pointer plus an offset, the pointer's position."""
+    wide = [*function.arguments, *(value for value in function.values() if value.type is I64)]
+    rank: dict[Value, int] = {}
+    addresses = []
+    for value in function.values():
+        if value.op is ops.INTTOPTR:
+            addresses.append(value.args[0])
+        elif value.op in (ops.MUL, ops.SHL, ops.SITOF, ops.UITOF) and value.args[0].type is I64:
+            rank.update(dict.fromkeys(value.args, COUNTED_WITH))
+    _rank(wide, rank, set())
+
+    # Whatever reaches an address with only plain offsets added to it is a pointer.
+    certain = set(addresses)
+    for value in addresses:
+        sources: list[Value] = []
+        if value.op is ops.PHI or value.op is ops.SELECT:
+            sources = [arg for arg in value.args if rank.get(arg, OFFSET) > OFFSET]
+        elif value.op is ops.ADD or value.op is ops.SUB:
+            x, y = (rank.get(arg, OFFSET) for arg in value.args)
+            sources = [value.args[y > x]] if min(x, y) == OFFSET < max(x, y) else []
+        addresses += [source for source in sources if source not in certain]
+        certain.update(sources)
+    _rank(wide, rank, certain)
+
+    bases = {}
+    for value in wide:
+        if value.op is ops.ADD or value.op is ops.SUB:
+            x, y = (rank.get(arg, OFFSET) for arg in value.args)
+            if max(x, y) > OFFSET if value.op is ops.ADD else x > y:
+                bases[value] = int(y > x)
+    return bases
+
+
+def _rank(values: list[Value], rank: dict[Value, int], certain: set[Value]) -> None:
+    for value in values:
+        op = value.op
+        ranks = [rank.get(arg, OFFSET) for arg in value.args if arg.type is I64]
+        if op is ops.PTRTOINT or (value in certain and rank.get(value, OFFSET) > OFFSET):
+            rank[value] = POINTER
+        elif op in _OPAQUE:
+            rank.setdefault(value, UNKNOWN)
+        elif op in (ops.ADD, ops.PHI, ops.SELECT, ops.AND):
+            rank[value] = max(ranks)
+        else:
+            rank[value] = ranks[0] if op is ops.SUB and ranks[0] > ranks[1] else OFFSET

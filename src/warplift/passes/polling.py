@@ -1,0 +1,72 @@
+"""Finds the loops that may be waiting for another thread."""
+
+from __future__ import annotations
+
+from warplift.ir import cfg, ops
+from warplift.ir.core import Block, Function, Value
+from warplift.ir.ops import Access
+from warplift.ir.types import SHARED
+from warplift.passes.loops import Loop, find_loops
+
+
+def mark_polled_loads(function: Function) -> None:
+    """Machine code does not say that a shared load is volatile, but a loop that polls needs it.
+
+    A load is taken to poll if its address is fixed in a loop, and a branch there depends on it.
+    """
+    if not any(
+        value.op is ops.LOAD and value.args[0].type is SHARED for value in function.values()
+    ):
+        return
+    for loop in _avoiding_barriers(find_loops(function)):
+        for value in _deciding_values(loop.blocks):
+            plain = value.op is ops.LOAD and value.attr.scope == "thread"
+            if plain and value.args[0].type is SHARED and _is_fixed(value.args[0], loop.blocks):
+                value.attr = Access("block")
+
+
+def polling_loops(loops: list[Loop]) -> list[Loop]:
+    """Those with a branch that depends on what an atomic or a volatile load saw in them."""
+
+    def sees_others(value: Value) -> bool:
+        volatile = value.op is ops.LOAD and value.attr.scope != "thread"
+        return volatile or value.op is ops.ATOMIC or value.op is ops.CMPXCHG
+
+    candidates = _avoiding_barriers(loops)
+    return [loop for loop in candidates if any(map(sees_others, _deciding_values(loop.blocks)))]
+
+
+def _avoiding_barriers(loops: list[Loop]) -> list[Loop]:
+    """The loops that can go round without a barrier, which would let the other threads run."""
+
+    def is_free(block: Block) -> bool:
+        return not any(v.op is ops.BARRIER or v.op is ops.BARRIER_COUNT for v in block.body)
+
+    outermost = [block for loop in loops if loop.parent is None for block in loop.blocks]
+    cycles = cfg.cycles(filter(is_free, outermost), lambda block: block.succs)
+    circling = {block for cycle in cycles for block in cycle}
+    return [loop for loop in loops if not circling.isdisjoint(loop.entries)]
+
+
+def _deciding_values(loop: set[Block]) -> list[Value]:
+    found = [block.terminator for block in loop]
+    seen, through_memory = set(found), False
+    for value in found:
+        fresh = [arg for arg in value.args if arg.block in loop and arg not in seen]
+        if value.op is ops.LOAD and value.args[0].type.space in ("local", "generic"):
+            if not through_memory:  # unoptimised code keeps its flags on the stack
+                fresh += [v for block in loop for v in block.body if v.op is ops.STORE]
+            through_memory = True
+        seen.update(fresh)
+        found += fresh
+    return found
+
+
+def _is_fixed(address: Value, loop: set[Block]) -> bool:
+    parts = [address]
+    for part in parts:
+        if part.block in loop:
+            if not part.op.pure or len(parts) > 64:
+                return False
+            parts += part.args
+    return True

@@ -1,0 +1,354 @@
+"""Finds the 64-bit values that machine code keeps as two words.
+
+Wherever two words are used as one value, `join` looks for a 64-bit expression that equals them. It
+follows dataflow, since ptxas schedules the halves far apart. Every rule is an identity, so a poor
+choice of partners costs only readability.
+"""
+
+from __future__ import annotations
+
+from itertools import permutations
+
+from warplift.ir import ops
+from warplift.ir.builder import Builder
+from warplift.ir.core import ZERO, Function, Module, Value, const
+from warplift.ir.identities import IDENTITIES, Rules, complement_of, is_const
+from warplift.ir.ops import CONST
+from warplift.ir.types import I32, I64
+from warplift.passes.rewrite import rewrite
+
+_MAX_DEPTH = 48
+_BITWISE = (ops.AND, ops.OR, ops.XOR)
+_CARRIES = Rules()
+
+
+def join_words(module: Module) -> None:
+    for function in module.functions:
+        _Joiner(function).run()
+
+
+def _carry_above(value: Value, threshold: int) -> Value | None:
+    """The count of carries that `value`, a widened predicate, compares with the threshold."""
+    if value.op is not ops.ZEXT or (test := value.args[0]).op is not ops.ICMP:
+        return None
+    count, limit = test.args
+    is_carry = count.op is ops.HIGH and count.args[0].op is ops.ADD_WIDE
+    return count if is_carry and test.attr == "ugt" and is_const(limit, threshold) else None
+
+
+def _most_carries(count: Value) -> int:
+    def most(term: Value) -> int:
+        if term.op is ops.HIGH and term.args[0].op is ops.ADD_WIDE:
+            return len(term.args[0].args) - 1
+        if term.op is ops.ZEXT:
+            return term.args[0].type.mask
+        return int(term.attr) if term.op is CONST else I32.mask
+
+    return sum(map(most, count.args[0].args)) >> 32
+
+
+@_CARRIES.on(ops.ZEXT)
+def _one_carry(_: Builder, value: Value) -> Value | None:
+    for threshold in (0, 1) if value.type is I32 else ():
+        if (count := _carry_above(value, threshold)) and _most_carries(count) <= 1:
+            return ZERO if threshold else count
+    return None
+
+
+@_CARRIES.on(ops.ADD)
+def _two_carries(_: Builder, value: Value) -> Value | None:
+    for first, second in (value.args, value.args[::-1]):
+        count = _carry_above(first, 0)
+        if count and count is _carry_above(second, 1) and _most_carries(count) <= 2:
+            return count
+    return None
+
+
+def _operands(value: Value) -> list[Value]:
+    return [arg.resolved() for arg in value.args]
+
+
+def _scaled(value: Value) -> tuple[Value, int] | None:
+    """x and k, if `value` is x << k for a constant k."""
+    if (value.op is ops.SHL or value.op is ops.MUL) and value.args[1].op is CONST:
+        x, factor = _operands(value)
+        if value.op is ops.SHL:
+            return x, factor.attr
+        if factor.attr.bit_count() == 1:
+            return x, factor.attr.bit_length() - 1
+    return None
+
+
+def _funnel(value: Value) -> tuple[Value, Value, int] | None:
+    """low, high and k, if `value` is the high word of (high, low) << k for a constant k."""
+    if (value.op is ops.FSHL or value.op is ops.FSHR) and value.args[2].op is CONST:
+        high, low, count = _operands(value)
+        if 0 < count.attr < 32:
+            return low, high, count.attr if value.op is ops.FSHL else 32 - count.attr
+    return None
+
+
+def _is_sign_of(high: Value, low: Value) -> bool:
+    if high.op is not ops.ASHR or not is_const(high.args[1], 31):
+        return False
+    source = high.args[0].resolved()
+    return source is low or (low.op is ops.ASHR and low.args[0].resolved() is source)
+
+
+def _terms_beside(total: Value, whole: Value, depth: int = 4) -> list[Value] | None:
+    """What a sum adds to the high word of `whole`, or None if that word is not in it."""
+    if total.op is ops.HIGH and total.args[0] is whole:
+        return []
+    if total.op is ops.ADD and depth:
+        for inner, other in (_operands(total), _operands(total)[::-1]):
+            if (terms := _terms_beside(inner, whole, depth - 1)) is not None:
+                return [*terms, other]
+    return None
+
+
+def _leaves(terms: list[Value]) -> list[Value]:
+    for _ in range(2):
+        terms = [leaf for t in terms for leaf in (_operands(t) if t.op is ops.ADD else [t])]
+    return terms
+
+
+class _Joiner:
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.b = Builder(function.blocks[0])
+        self.joined: dict[tuple[Value, Value], Value] = {}
+        self.words: dict[Value, tuple[Value, Value]] = {}
+        self.unfilled: list[tuple[Value, Value, Value]] = []
+        self.depth = 0
+        # A pair that is only stored may as well be two neighbouring words.
+        self.computed_with = {
+            arg
+            for value in function.values()
+            if value.op is not ops.STORE and value.op is not ops.VECTOR
+            for arg in value.args
+            if arg.op is ops.PACK
+        }
+
+    def run(self) -> None:
+        rules = Rules({ops.PACK: (self.on_pack,), ops.ICMP_CHAIN: (self.on_comparison,)})
+        b = self.b = rewrite(self.function, IDENTITIES.then(_CARRIES).then(rules))
+        while self.unfilled:
+            phi, low, high = self.unfilled.pop()
+            assert phi.block is not None
+            args = []
+            for b.block, pair in zip(phi.block.preds, zip(low.args, high.args)):
+                end = b.block.body.pop()
+                b.location = pair[1].resolved().location or end.location
+                args.append(self.join(*pair))
+                b.block.body.append(end)
+            phi.args = args
+        self.function.resolve_operands()
+
+    def on_pack(self, b: Builder, value: Value) -> Value | None:
+        self.b = b
+        if self.depth or not (value in self.computed_with or self.belong(*value.args)):
+            return None
+        return self.join(*value.args)
+
+    def on_comparison(self, b: Builder, value: Value) -> Value | None:
+        self.b, order = b, value.attr
+        x_high, y_high, tie = value.args
+        if (
+            tie.op is not ops.ICMP
+            or tie.attr != order.replace("s", "u")
+            or tie.args[0].type is not I32
+        ):
+            return None
+        x, y = _operands(tie)
+        straight = self.affinity(x, x_high) + self.affinity(y, y_high)
+        if order in ("eq", "ne") and self.affinity(y, x_high) + self.affinity(x, y_high) > straight:
+            x, y = y, x
+        return b.icmp(order, self.join(x, x_high), self.join(y, y_high))
+
+    # Which words go together
+
+    def affinity(self, low: Value, high: Value, depth: int = 3) -> int:
+        """From 0 (nothing relates them) to 4 (they are plainly the words of one value)."""
+        if low.op is ops.TRUNC and _terms_beside(high, low.args[0]) is not None:
+            return 4
+        if (low, high) in self.joined or _is_sign_of(high, low) or self.shift_of(low, high):
+            return 4
+        if high.op is CONST:
+            return 3 if low.op is CONST else int(high is ZERO or complement_of(low) is not None)
+        if pairs := self.alternatives(low, high):
+            return max(2, *(self.affinity(*pair, depth - 1) for pair in pairs[:3])) if depth else 2
+        if low.op is high.op and low.op in _BITWISE and depth:
+            return self.affinity(low.args[0].resolved(), high.args[0].resolved(), depth - 1)
+        return 0
+
+    def alternatives(self, low: Value, high: Value) -> list[tuple[Value, Value]]:
+        """The pairs that twin phis or twin selects choose among."""
+        if low.op is ops.PHI and high.op is ops.PHI and low.block is high.block and low is not high:
+            return list(zip(_operands(low), _operands(high)))
+        if low.op is ops.SELECT and high.op is ops.SELECT and low.args[0] is high.args[0]:
+            return list(zip(_operands(low)[1:], _operands(high)[1:]))
+        return []
+
+    def belong(self, low: Value, high: Value) -> bool:
+        """Whether, on some path, the words are those of one value that is more than a copy."""
+        pairs = [(low.resolved(), high.resolved())]
+        for low, high in pairs:
+            if more := self.alternatives(low, high):
+                pairs += [pair for pair in more if pair not in pairs and len(pairs) < 64]
+            elif self.affinity(low, high, 1) == 4:
+                whole = low.args[0] if low.op is ops.TRUNC and high.op is ops.HIGH else low
+                if whole.op not in (ops.LOAD, ops.EXTRACT, ops.READ):
+                    return True
+        return high is ZERO and len(pairs) == 1 and low.op is not ops.BITCAST
+
+    def shift_of(self, low: Value, high: Value) -> tuple[ops.Op, Value, Value | None, int] | None:
+        """The op, words and count of the constant shift that gives this pair; None is a sign."""
+        if scaled := _scaled(low):
+            x, count = scaled
+            funnel = _funnel(high)
+            if funnel and funnel[0] is x and funnel[2] == count:
+                return ops.SHL, x, funnel[1], count
+            spills = high.op in (ops.LSHR, ops.ASHR) and is_const(high.args[1], 32 - count)
+            if spills and high.args[0].resolved() is x and 0 < count < 32:
+                return ops.SHL, x, ZERO if high.op is ops.LSHR else None, count
+        if (funnel := _funnel(low)) and high.op in (ops.LSHR, ops.ASHR):
+            x, top, count = funnel
+            if high.args[0].resolved() is top and is_const(high.args[1], 32 - count):
+                return high.op, x, top, 32 - count
+        return None
+
+    # Building the 64-bit value
+
+    def join(self, low: Value, high: Value) -> Value:
+        low, high, b = low.resolved(), high.resolved(), self.b
+        whole = self.joined.get((low, high))
+        if whole is not None and (whole.block is None or whole.block.dominates(b.block)):
+            return whole
+        self.depth += 1
+        whole = self.search(low, high) if self.depth < _MAX_DEPTH else None
+        whole = whole or b.pack(low, high)
+        self.depth -= 1
+        if whole.op is not ops.PACK:
+            self.joined[low, high] = whole
+        self.words.setdefault(whole, (low, high))
+        return whole
+
+    def search(self, low: Value, high: Value) -> Value | None:
+        b = self.b
+        if low.op is ops.TRUNC and (terms := _terms_beside(high, low.args[0])) is not None:
+            whole = low.args[0]
+            return self.add(whole, terms) if whole.op is ops.ADD_WIDE else self.adjust(whole, terms)
+        if high is ZERO or _is_sign_of(high, low):
+            return b.resize(low, I64, signed=high is not ZERO)
+        if shift := self.shift_of(low, high):
+            op, x, top, count = shift
+            return b.shift(op, self.join(x, top) if top else b.resize(x, I64, True), count)
+        if pairs := self.alternatives(low, high):
+            if low.op is ops.PHI:
+                return self.join_phis(low, high)
+            return b.select(low.args[0].resolved(), *(self.join(*pair) for pair in pairs))
+        return self.completed(low, high) or self.bitwise(low, high)
+
+    def join_phis(self, low: Value, high: Value) -> Value:
+        block = low.block
+        assert block is not None
+        phi = block.add_phi(I64, (), low.location)
+        self.unfilled.append((phi, low, high))
+        for word, op in ((low, ops.TRUNC), (high, ops.HIGH)):
+            block.phis.remove(word)
+            word.forward = Value(op, I32, (phi,), None, word.location)
+            word.forward.block = block
+            block.body.insert(0, word.forward)
+        return phi
+
+    def add(self, wide: Value, highs: list[Value]) -> Value:
+        """A carry chain: match each low term with its high one."""
+        lows, b = _operands(wide), self.b
+        size = max(len(lows), len(highs))
+        lows, highs = (words + [ZERO] * (size - len(words)) for words in (lows, highs))
+        if size < 5:
+            orders = list(dict.fromkeys(permutations(highs)))
+            highs = list(max(orders, key=lambda order: sum(map(self.affinity, lows, order))))
+        added, negated, number = [], [], 0
+        for low, high in zip(lows, highs):
+            inverse = complement_of(low)
+            if low.op is CONST and high.op is CONST:
+                number += high.attr << 32 | low.attr
+            elif inverse and (complement_of(high) or is_const(high, -1)):
+                negated.append(self.join(inverse, b.not_(high)))
+                number -= 1  # ~x is -x - 1
+            else:
+                added.append(self.join(low, high))
+        total = const(I64, 0 if added else number)
+        for term in added:
+            total = b.add(total, term)
+        for term in negated:
+            total = b.sub(total, term)
+        return b.add(total, number) if added else total
+
+    def adjust(self, whole: Value, terms: list[Value]) -> Value | None:
+        """A 64-bit product is the product of the low words, with cross terms in its high word."""
+        if not terms:
+            return whole
+        b, terms = self.b, _leaves(terms)
+        parts = _operands(whole) if whole.op is ops.ADD else [whole]
+        product = parts.pop()
+        factors = [self.unsigned_word(x) for x in product.args] if product.op is ops.MUL else []
+        if not (factors and (x := factors[0]) and (y := factors[1])):
+            return None
+        x_high, y_high = self.take_factor(terms, y), self.take_factor(terms, x)
+        if terms:
+            return None
+        product = b.mul(self.join(x, x_high), self.join(y, y_high))
+        return b.add(parts[0], product) if parts else product
+
+    def unsigned_word(self, value: Value) -> Value | None:
+        if value.op is CONST:
+            return const(I32, value.attr) if value.attr <= I32.mask else None
+        is_word = value.op is ops.ZEXT and value.args[0].type is I32
+        return value.args[0].resolved() if is_word else None
+
+    def take_factor(self, terms: list[Value], known: Value) -> Value:
+        """Remove a term that is a multiple of `known`, and give its other factor."""
+        for term in terms:
+            factors = _operands(term) if term.op is ops.MUL else []
+            if term.op is ops.SHL and (scaled := _scaled(term)):
+                factors = [scaled[0], const(I32, 1 << min(scaled[1], 32))]
+            if known in factors:
+                terms.remove(term)
+                return factors[1 - factors.index(known)]
+        return ZERO
+
+    def completed(self, low: Value, high: Value) -> Value | None:
+        """One word comes from a 64-bit op, and the other from the same op on one word."""
+        whole, word, side = (high, low, 0) if high.op is ops.HIGH else (low, high, 1)
+        if whole.op is not ops.HIGH and whole.op is not ops.TRUNC:
+            return None
+        whole = whole.args[0]
+        if (
+            word.op is not whole.op
+            or word.op not in ((ops.SHL, ops.MUL), (ops.LSHR, ops.ASHR))[side]
+        ):
+            return None
+        for narrow, wide in zip(_operands(word), _operands(whole)):
+            if wide.type is I64 and narrow is not self.words.get(wide, (None, None))[side]:
+                wide = self.b.high(wide) if side else self.b.low(wide)
+            if wide.type is I32 and wide is not narrow:
+                return None
+        return whole
+
+    def bitwise(self, low: Value, high: Value) -> Value | None:
+        op = low.op if low.op in _BITWISE else high.op
+        if op not in _BITWISE:
+            return None
+        neutral = const(I32, -(op is ops.AND))
+        (x, y), (x_high, y_high) = (
+            _operands(w) if w.op is op else (w, neutral) for w in (low, high)
+        )
+        straight = self.affinity(x, x_high), self.affinity(y, y_high)
+        crossed = self.affinity(x, y_high), self.affinity(y, x_high)
+        if sum(crossed) > sum(straight):
+            x_high, y_high, straight = y_high, x_high, crossed
+        if min(straight) < 1 or sum(straight) < 5:
+            return None
+        return self.b.binary(op, self.join(x, x_high), self.join(y, y_high))
