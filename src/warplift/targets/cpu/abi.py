@@ -1,0 +1,79 @@
+"""The memory that compiled code, its scheduler and the Python launcher share."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+
+import numpy as np
+
+LANES = 32
+BARRIERS = 16
+
+# Generic addresses in these windows are translated. No host pointer is this high.
+SHARED_WINDOW = 0x7FF1 << 48
+LOCAL_WINDOW = 0x7FF2 << 48
+
+
+class Memory(IntEnum):
+    """What an access's address means."""
+
+    GLOBAL = 0  # a host address, within one of the launch's regions
+    GENERIC = 1  # the same, or an address in a window
+    SHARED = 2  # an offset in the block's shared memory
+    LOCAL = 3  # an offset in the warp's stacks, which are interleaved word by word
+    TRUSTED = 4  # a host address that the code has already checked
+
+
+class Fault(IntEnum):
+    NONE = 0
+    OUT_OF_BOUNDS = 1
+    MISALIGNED = 2
+    READ_ONLY = 3
+    TRAP = 4
+    DEADLOCK = 5
+
+
+def _struct(*fields: tuple[str, str] | tuple[str, str, int]) -> np.dtype[np.void]:
+    return np.dtype(list(fields), align=True)
+
+
+REGION = _struct(("start", "u8"), ("size", "u8"), ("writable", "u8"))
+
+# One per launch. `next_block` has a cache line to itself, as every worker writes it.
+LAUNCH = _struct(
+    ("next_block", "u8"), ("padding", "u8", 15),
+    ("stop", "u4"), ("grid", "u4", 3), ("blocks", "u8"), ("blocks_per_turn", "u8"),
+    ("regions", "u8"), ("region_count", "u8"), ("inputs", "u8"),
+)  # fmt: skip
+
+# One per CPU thread. Each access's last region follows it, as a start and a size.
+WORKER = _struct(
+    # What the routines that go lane by lane work on.
+    ("addresses", "u8", LANES), ("data", "u8", 2 * LANES), ("operands", "u8", LANES),
+    ("block", "u4", 3), ("warp", "u4"),
+    ("fault", "u4"), ("fault_site", "u4"), ("fault_lane", "u4"), ("fault_address", "u8"),
+    ("barriers_in_use", "u4"), ("expected", "u4", BARRIERS), ("arrived", "u4", BARRIERS),
+    ("tally", "u4", BARRIERS), ("tallied", "u4", BARRIERS),
+)  # fmt: skip
+
+# One per warp. The values that it keeps while suspended follow it, and then its stacks.
+WARP = _struct(
+    # For each lane: where it resumes, which barrier or members it waits for, and what it offers.
+    ("positions", "u4", LANES), ("awaited", "u4", LANES),
+    ("offered", "u8", LANES), ("exchanged", "u8", LANES),
+    # Sets of lanes. A warp in lockstep uses only `at_barrier` and the first position.
+    ("alive", "u4"), ("ready", "u4"), ("at_barrier", "u4"), ("at_meeting", "u4"), ("met", "u4"),
+    ("site", "u4"),
+)  # fmt: skip
+
+STRUCTS = {"region": REGION, "launch": LAUNCH, "worker": WORKER, "warp": WARP}
+
+
+def offset_of(struct: str, name: str) -> int:
+    fields = STRUCTS[struct].fields
+    assert fields is not None
+    return int(fields[name][1])
+
+
+def aligned(size: int, boundary: int = 128) -> int:
+    return size + -size % boundary

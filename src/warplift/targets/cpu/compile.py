@@ -1,0 +1,170 @@
+"""The steps from a lifted kernel to machine code for this CPU."""
+
+from __future__ import annotations
+
+import ctypes
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+from warplift.errors import UnsupportedError
+from warplift.ir import ops
+from warplift.ir.copy import copy_module
+from warplift.ir.core import Block, Function, Module, Value, const
+from warplift.ir.identities import Rules
+from warplift.ir.types import I32
+from warplift.passes.cleanup import clean_up
+from warplift.passes.inline import inline_calls
+from warplift.passes.liveness import uses
+from warplift.passes.loops import Loop, normalise_loops
+from warplift.passes.lowering import lower
+from warplift.passes.polling import mark_polled_loads, polling_loops
+from warplift.passes.recursion import remove_calls
+from warplift.passes.rewrite import rewrite
+from warplift.passes.simplify import SIMPLIFICATIONS
+from warplift.targets.cpu import ops as cpu
+from warplift.targets.cpu.flatten import Inputs, flatten
+from warplift.targets.cpu.flow import WarpWriter
+from warplift.targets.cpu.lanewise import is_native
+from warplift.targets.cpu.layout import Layout
+from warplift.targets.cpu.parks import Parker, may_part, stays_in_step
+from warplift.targets.cpu.shapes import Shapes
+from warplift.targets.llvm import LLVM_LOCK, binding
+
+
+class Variant(NamedTuple):
+    """What a kernel is specialised for."""
+
+    block: tuple[int, int, int]
+    dynamic_shared: int
+    checked: bool
+
+
+@dataclass
+class Program:
+    text: str
+    inputs: Inputs
+    layout: Layout
+    sites: list[Value]  # the values that can fault, by the number that a fault reports
+
+
+def translate(original: Module, variant: Variant) -> Program:
+    module = copy_module(original)
+    inline_calls(module, lambda _: True)
+    remove_calls(module)
+    kernel = module.kernel
+    for value in kernel.values():
+        if value.op is ops.ASSEMBLY:
+            raise UnsupportedError(f"the CPU cannot run {value.attr.feature}, at {value.location}")
+    _specialise(kernel, variant)
+    lower(kernel, is_native)
+    clean_up(module)
+
+    mark_polled_loads(kernel)
+    loops = normalise_loops(kernel)
+    polling = [loop.header for loop in polling_loops(loops)]
+    inputs = Inputs.of(module)
+    static_shared = sum(g.size for g in module.globals() if g.space == "shared")
+    stack_bytes = max((v.attr for v in kernel.blocks[0].body if v.op is ops.FRAME), default=0)
+    flatten(kernel, inputs, stack_bytes, module.shared_origin or 0)
+    lockstep = not polling
+    if lockstep and may_part(kernel):
+        lockstep = stays_in_step(kernel, Shapes(kernel, loops, variant.block, True).schedule)
+
+    _remove_unused(kernel)
+    parks = Parker(kernel, lockstep).run(polling)
+    loops = normalise_loops(kernel)
+    _mark_uses_after_loops(kernel, loops)
+    shapes = Shapes(kernel, loops, variant.block, lockstep)
+    layout = Layout(variant.block, static_shared + variant.dynamic_shared, stack_bytes, bool(parks))
+    writer = WarpWriter(kernel, shapes, layout, variant.checked, module.shared_origin or 0)
+    return Program(writer.write(), inputs, layout, writer.sites)
+
+
+def _specialise(kernel: Function, variant: Variant) -> None:
+    known = {f"ntid.{axis}": size for axis, size in zip("xyz", variant.block)}
+    known |= {"dynamic_smem_size": variant.dynamic_shared, "smid": 0}
+
+    def constant(_: object, value: Value) -> Value | None:
+        return const(I32, known[value.attr]) if value.attr in known else None
+
+    rewrite(kernel, SIMPLIFICATIONS.then(Rules({ops.SPECIAL: (constant,)})))
+
+
+def _remove_unused(kernel: Function) -> None:
+    """Unlike `clean_up`, this leaves the blocks as they are."""
+    live = {value for value in kernel.values() if not value.op.removable}
+    work = list(live)
+    for value in work:
+        fresh = [arg for arg in value.args if arg not in live]
+        live.update(fresh)
+        work += fresh
+    for block in kernel.blocks:
+        block.phis = [phi for phi in block.phis if phi in live]
+        block.body = [value for value in block.body if value in live]
+
+
+def _mark_uses_after_loops(kernel: Function, loops: list[Loop]) -> None:
+    """Lanes that have left a loop need a copy of their own, which later rounds leave alone."""
+    innermost = {block: loop for loop in loops for block in loop.blocks}
+    copies: dict[Value, dict[Loop | None, Value]] = {}
+
+    def seen_from(block: Block, arg: Value) -> Value:
+        loop = innermost.get(arg.block)  # type: ignore[arg-type]
+        if loop is None or block in loop.blocks:
+            return arg
+        while loop is not None and block not in loop.blocks:
+            loop = loop.parent
+        copy = Value(cpu.AFTER_LOOP, arg.type, (arg,), loop, arg.location)
+        copy.block = arg.block
+        return copies.setdefault(arg, {}).setdefault(loop, copy)
+
+    for user in {user: None for block, user, arg in uses(kernel) if arg.block in innermost}:
+        assert user.block is not None
+        places = user.block.preds if user.op is ops.PHI else [user.block] * len(user.args)
+        user.args = list(map(seen_from, places, user.args))
+    for block in innermost:
+        *body, end = block.body
+        made = [copy for value in block.phis + body for copy in copies.get(value, {}).values()]
+        block.body = [*body, *made, end]
+
+
+class MachineCode:
+    """`run(launch, worker)` takes blocks from the launch until none is left."""
+
+    def __init__(self, text: str) -> None:
+        with LLVM_LOCK:
+            llvm = binding()
+            machine = target_machine()
+            module = llvm.parse_assembly(text)
+            module.triple, module.data_layout = machine.triple, str(machine.target_data)
+            module.verify()
+            optimise(module, machine)
+            self._engine = llvm.create_mcjit_compiler(module, machine)
+            self._engine.finalize_object()
+            address = self._engine.get_function_address("run_blocks")
+        self.run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(address)
+
+
+def optimise(module: Any, machine: Any) -> None:
+    llvm = binding()
+    options = llvm.create_pipeline_tuning_options(speed_level=1)
+    options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
+
+
+@cache
+def _host() -> tuple[str, str, str]:
+    llvm = binding()
+    triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
+    # Without these LLVM would call library routines that a JIT does not have.
+    if triple.startswith("x86") and not all(features.get(f) for f in ("avx2", "fma", "f16c")):
+        raise UnsupportedError("running kernels on an x86 CPU needs AVX2, FMA and F16C")
+    return triple, llvm.get_host_cpu_name(), features.flatten()
+
+
+def target_machine() -> Any:
+    triple, name, features = _host()
+    target = binding().Target.from_triple(triple)
+    return target.create_target_machine(cpu=name, features=features, opt=2, jit=True)

@@ -1,0 +1,217 @@
+"""Makes every value a plain number: pointers become integers, and vectors their elements."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from warplift.ir import ops
+from warplift.ir.builder import Builder
+from warplift.ir.core import TRUE, ZERO, Function, Global, Module, Value, const, undef
+from warplift.ir.identities import IDENTITIES, Rules
+from warplift.ir.types import I32, I64, VOID, Type
+from warplift.passes.rewrite import rewrite
+from warplift.targets.cpu import ops as cpu
+from warplift.targets.cpu.abi import LANES, LOCAL_WINDOW, SHARED_WINDOW, Memory, aligned
+from warplift.targets.cpu.ops import Place
+
+_MEMORIES = {
+    "global": Memory.GLOBAL, "generic": Memory.GENERIC, "shared": Memory.SHARED,
+    "local": Memory.LOCAL, "constant": Memory.GLOBAL, "param": Memory.GLOBAL,
+}  # fmt: skip
+
+
+@dataclass
+class Inputs:
+    """The launch's bytes: the parameters, then the address of these bytes and of each global."""
+
+    parameter_bytes: int
+    globals: list[Global]
+
+    @classmethod
+    def of(cls, module: Module) -> Inputs:
+        end = max((a.attr.offset + a.attr.size for a in module.kernel.arguments), default=0)
+        return cls(aligned(end, 16), [g for g in module.globals() if g.space != "shared"])
+
+
+def flatten(function: Function, inputs: Inputs, stack_bytes: int, shared_origin: int) -> None:
+    _Flattener(function, inputs, stack_bytes, shared_origin).run()
+
+
+def _plain(type: Type) -> Type:
+    return I32 if type.space in ("shared", "local") else I64
+
+
+class _Flattener:
+    def __init__(self, function: Function, inputs: Inputs, stack_bytes: int, shared_origin: int):
+        self.function = function
+        self.inputs = inputs
+        self.stack_bytes = stack_bytes
+        self.windows = {"shared": SHARED_WINDOW + shared_origin, "local": LOCAL_WINDOW}
+        self.spaces: dict[Value, tuple[str, str]] = {}  # of a value's first operand, and its own
+        self.extents: dict[Value, tuple[Value, int]] = {}  # of what a read may touch
+
+    def run(self) -> None:
+        self.replace_leaves()
+        rules = Rules()
+        rules.on(ops.ELEMENT)(self.element)
+        rules.on(ops.SPACECAST)(self.change_space)
+        rules.on(ops.PTRTOINT, ops.INTTOPTR)(lambda b, v: b.resize(v.args[0], v.type))
+        rules.on(ops.FRAME)(lambda b, v: ZERO)
+        rules.on(ops.IN_SPACE)(self.in_space)
+        rules.on(ops.READ)(self.read)
+        rules.on(ops.LOAD)(self.load)
+        rules.on(ops.STORE)(self.store)
+        rules.on(ops.ATOMIC, ops.CMPXCHG)(self.update)
+        rules.on(ops.VECTOR)(_join_halves)
+        rewrite(self.function, rules.then(IDENTITIES).then(Rules({ops.EXTRACT: (_take_half,)})))
+
+    def replace_leaves(self) -> None:
+        """Arguments and symbols become inputs. Pointer types go, once their spaces are noted."""
+        function, inputs = self.function, self.inputs
+        b = Builder(function.blocks[0])
+        body, b.block.body = b.block.body, []
+        leaves: dict[Value, Value] = {}
+        own_address = b.emit(cpu.INPUT, I64, attr=inputs.parameter_bytes)
+        for argument in function.arguments:
+            if argument.type.space == "param":
+                leaves[argument] = b.add(own_address, argument.attr.offset)
+            else:
+                type = I64 if argument.type.kind == "pointer" else argument.type
+                leaves[argument] = self.input(b, type, argument.attr.offset)
+        for number, variable in enumerate(inputs.globals, 1):
+            leaves[variable.address] = b.emit(
+                cpu.INPUT, I64, attr=inputs.parameter_bytes + 8 * number
+            )
+        b.block.body += body
+
+        def leaf(arg: Value) -> Value:
+            if arg in leaves or arg.block is not None or arg.type.kind != "pointer":
+                return leaves.get(arg, arg)
+            type = _plain(arg.type)
+            return (
+                undef(type)
+                if arg.op is ops.UNDEF
+                else const(type, arg.attr if arg.op is ops.CONST else 0)
+            )
+
+        values = list(function.values())
+        for value in values:
+            if value.args and value.args[0].type.kind == "pointer":
+                self.spaces[value] = value.args[0].type.space, value.type.space
+            if value.op is ops.READ:
+                self.note_extent(value, leaves, own_address)
+        for value in values:
+            value.args = [leaf(arg) for arg in value.args]
+        for value in values:
+            if value.type.kind == "pointer":
+                value.type = _plain(value.type)
+        function.arguments = []
+
+    @staticmethod
+    def input(b: Builder, type: Type, offset: int) -> Value:
+        if type.count == 1 or type.bits <= 32:
+            return b.emit(cpu.INPUT, type, attr=offset)
+        step = type.element.size
+        return b.vector(
+            [b.emit(cpu.INPUT, type.element, attr=offset + n * step) for n in range(type.count)]
+        )
+
+    def note_extent(self, read: Value, leaves: dict[Value, Value], parameters: Value) -> None:
+        root, offset, fixed = read.args[0], 0, True
+        while root.op is ops.ELEMENT:
+            index = root.args[1]
+            fixed &= index.op is ops.CONST
+            root, offset = (
+                root.args[0],
+                (offset + index.attr * root.attr.size if fixed else 0) & I32.mask,
+            )
+        if root not in leaves:
+            return
+        if fixed and root.op is ops.ARGUMENT and offset + read.type.size <= root.attr.size:
+            read.op, read.args, read.attr = cpu.INPUT, (), root.attr.offset + offset
+        elif root.op is ops.ARGUMENT:  # a biased index may reach the other parameters
+            self.extents[read] = parameters, self.inputs.parameter_bytes
+        else:
+            self.extents[read] = leaves[root], root.attr.size
+
+    @staticmethod
+    def element(b: Builder, value: Value) -> Value:
+        address, index = value.args
+        shift = value.attr.size.bit_length() - 1
+        return b.add(address, b.shl(b.resize(index, address.type, signed=True), shift))
+
+    def change_space(self, b: Builder, value: Value) -> Value:
+        (address,), (source, target) = value.args, self.spaces[value]
+        if target in self.windows:
+            return b.low(b.sub(address, self.windows[target]))
+        return b.add(b.resize(address, I64), self.windows.get(source, 0))
+
+    def in_space(self, b: Builder, value: Value) -> Value:
+        window = b.high(value.args[0])
+        if value.attr == "global":
+            return b.icmp("ult", window, SHARED_WINDOW >> 32)
+        return b.icmp("eq", window, self.windows[value.attr] >> 32)
+
+    def read(self, b: Builder, value: Value) -> Value:
+        (address,), type = value.args, value.type
+        if value not in self.extents:
+            return b.emit(cpu.LOAD, type, address, TRUE, attr=Place(Memory.GLOBAL))
+        start, size = self.extents[value]
+        offset = b.low(b.sub(address, start.resolved()))
+        inside = b.icmp("ult", offset, max(size - type.size + 1, 0))
+        address = b.add(start.resolved(), b.resize(offset, I64))
+        return b.emit(cpu.LOAD, type, address, inside, attr=Place(Memory.TRUSTED))
+
+    def place(self, value: Value) -> Place:
+        return Place(_MEMORIES[self.spaces[value][0]], value.attr.scope != "thread")
+
+    def stack_words(self, b: Builder, offset: Value, type: Type) -> list[Value]:
+        """The lanes' stacks are interleaved, so that one offset in all of them is contiguous."""
+        offset = b.binary(ops.UMIN, offset, self.stack_bytes)  # out of bounds it stays
+        lane = b.shl(b.emit(ops.SPECIAL, I32, attr="laneid"), 2)
+        first = b.add(b.or_(b.shl(b.and_(offset, ~3), 5), b.and_(offset, 3)), lane)
+        return [b.add(first, 4 * LANES * n) for n in range(max(type.size // 4, 1))]
+
+    def load(self, b: Builder, value: Value) -> Value:
+        (address, guard), type, place = value.args, value.type, self.place(value)
+        if place.memory is not Memory.LOCAL:
+            loaded = b.emit(cpu.LOAD, type, address, guard, attr=place)
+            return b.vector(b.elements(loaded)) if type.bits > 32 and type.count > 1 else loaded
+        addresses = self.stack_words(b, address, type)
+        if type.bits <= 32:
+            return b.emit(cpu.LOAD, type, addresses[0], guard, attr=place)
+        words = [b.emit(cpu.LOAD, I32, word, guard, attr=place) for word in addresses]
+        if type.element.bits == 64:
+            words = [b.pack(*words[n : n + 2]) for n in range(0, len(words), 2)]
+        elements = [b.cast(word, type.element) for word in words]
+        return b.vector(elements) if type.count > 1 else elements[0]
+
+    def store(self, b: Builder, value: Value) -> Value:
+        (address, data, guard), place = value.args, self.place(value)
+        elements = b.elements(data) if data.type.bits > 32 else [data]
+        if place.memory is not Memory.LOCAL:
+            return b.emit(cpu.STORE, VOID, address, guard, *elements, attr=place)
+        if elements[0].type.bits == 64:
+            elements = [half(b.bits(x)) for x in elements for half in (b.low, b.high)]
+        for word, element in zip(self.stack_words(b, address, data.type), elements):
+            done = b.emit(cpu.STORE, VOID, word, guard, element, attr=place)
+        return done
+
+    def update(self, b: Builder, value: Value) -> Value:
+        address, *operands, guard = value.args
+        place = self.place(value)._replace(atomic=value.attr)
+        return b.emit(cpu.UPDATE, value.type, address, guard, *operands, attr=place)
+
+
+def _join_halves(b: Builder, value: Value) -> Value | None:
+    if value.type.bits > 32:
+        return None
+    low, high = (b.resize(b.bits(half), I32) for half in value.args)
+    return b.cast(b.or_(low, b.shl(high, 16)), value.type)
+
+
+def _take_half(b: Builder, value: Value) -> Value | None:
+    (pair,) = value.args
+    if pair.op is ops.UNDEF:
+        return undef(value.type)
+    return b.field(b.bits(pair), 16 * value.attr, value.type) if pair.type.bits == 32 else None

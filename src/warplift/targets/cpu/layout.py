@@ -1,0 +1,56 @@
+"""Where everything lies in the memory of one worker."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from warplift.targets.cpu.abi import LANES, WARP, WORKER, aligned
+
+REGION_CACHE = aligned(WORKER.itemsize)  # in a worker: a start and a size for each site
+SAVED_VALUES = aligned(WARP.itemsize)  # in a warp
+
+
+@dataclass
+class Layout:
+    """The worker's fields, each site's last region, shared memory, and then the warps."""
+
+    block: tuple[int, int, int]
+    shared_bytes: int
+    stack_bytes: int  # for one thread
+    parks: bool
+    sites: int = 0
+    saved_bytes: int = 0
+
+    @property
+    def threads(self) -> int:
+        return self.block[0] * self.block[1] * self.block[2]
+
+    @property
+    def warps(self) -> int:
+        return -(-self.threads // LANES)
+
+    @property
+    def shared_at(self) -> int:
+        return aligned(REGION_CACHE + 16 * self.sites)
+
+    @property
+    def warps_at(self) -> int:
+        return aligned(self.shared_at + self.shared_bytes)
+
+    @property
+    def stacks_at(self) -> int:
+        """Within a warp."""
+        return aligned(SAVED_VALUES + self.saved_bytes)
+
+    @property
+    def warp_bytes(self) -> int:
+        return self.stacks_at + LANES * self.stack_bytes + 128
+
+    @property
+    def warp_stride(self) -> int:
+        """Warps that never wait run one after another, in the same memory."""
+        return self.warp_bytes if self.parks else 0
+
+    @property
+    def worker_bytes(self) -> int:
+        return self.warps_at + self.warp_bytes + self.warp_stride * (self.warps - 1)

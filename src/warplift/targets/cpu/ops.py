@@ -1,0 +1,41 @@
+"""Ops that exist only on the way to CPU code. Pointers have become integers by then."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from warplift.ir.ops import Atomic, Op
+from warplift.targets.cpu.abi import Memory
+
+
+class Place(NamedTuple):
+    memory: Memory
+    volatile: bool = False
+    atomic: Atomic | None = None
+
+
+class Park(NamedTuple):
+    reason: Literal["barrier", "meeting", "turn"]
+    position: int  # where the lanes resume
+
+
+INPUT = Op("cpu.input", "-> T", "From the launch's bytes, at this offset.", attribute=int)
+LOAD = Op("cpu.load", "I i1 -> T", "From an address, under a guard.", "reads", Place)
+STORE = Op("cpu.store", "I i1 T ... -> void", "Neighbouring elements.", "writes", Place)
+UPDATE = Op("cpu.update", "I i1 T ... -> T", "An atomic; two operands swap.", "writes", Place)
+
+LANE_BITS = Op("cpu.lane_bits", "i1 -> i32", "A bit from each lane, active or not.", "reads")
+FROM_LANE = Op("cpu.from_lane", "T i32 i32 -> T", "Another lane's, if it is in the set.", "reads")
+ALIKE = Op("cpu.alike", "I -> i32", "The lanes with an equal operand, active or not.", "reads")
+COMBINE = Op("cpu.combine", "i32 i32 -> i32", "An integer op over a set of lanes.", "reads", str)
+
+PARK = Op("cpu.park", "i32 ... -> void", "Suspends the active lanes.", "terminator", Park)
+SAVE = Op("cpu.save", "T -> void", "Keeps a value while its lanes are parked.", "writes")
+RESTORE = Op("cpu.restore", "-> T", "What the save in the attribute kept.", "reads")
+OFFER = Op("cpu.offer", "T -> void", "Shows a value to the lanes that it will meet.", "writes")
+EXCHANGED = Op("cpu.exchanged", "-> T", "What each lane offered at the last meeting.", "reads")
+LANE_SET = Op("cpu.lane_set", "-> i32", "The lanes that are alive, or that met.", "reads", str)
+TALLY = Op("cpu.tally", "i32 i1 -> void", "Counts true operands at a barrier.", "writes")
+TALLIED = Op("cpu.tallied", "i32 -> i32", "That count, once the barrier has opened.", "reads")
+TURN_IS_OVER = Op("cpu.turn_is_over", "-> i1", "Now and then true, so others can run.", "reads")
+AFTER_LOOP = Op("cpu.after_loop", "T -> T", "Each lane's value from its last time round.", "reads")

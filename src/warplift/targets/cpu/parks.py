@@ -1,0 +1,210 @@
+"""Cuts a kernel at the places where lanes wait, so that it can return and be resumed there.
+
+In *lockstep*, the usual case, a warp waits only at barriers, and all of it at once. Otherwise lanes
+also wait for the members of a collective, and give way in loops that poll; then groups of lanes
+come and go separately, and all that they keep is kept by lane.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from warplift.ir import cfg, ops
+from warplift.ir.builder import Builder
+from warplift.ir.core import ZERO, Block, Function, Value
+from warplift.ir.lanes import shuffle_source
+from warplift.ir.types import I1, I32, VOID
+from warplift.passes.liveness import live_at, uses
+from warplift.targets.cpu import ops as cpu
+from warplift.targets.cpu.ops import Park
+from warplift.targets.cpu.schedule import Schedule
+
+_MAX_RECOMPUTED = 12  # values in an expression that is cheaper to redo than to keep
+
+
+def _meets(value: Value) -> bool:
+    return value.op in ops.COLLECTIVES and value.attr.meets
+
+
+def may_part(function: Function) -> bool:
+    """Whether anything waits, so that `stays_in_step` has a question to answer."""
+    return any(value.op in ops.BARRIERS or _meets(value) for value in function.values())
+
+
+def stays_in_step(function: Function, schedule: Schedule) -> bool:
+    """True unless lanes that are elsewhere, when some must wait, could come to be waited for."""
+
+    def reaching(matches: Callable[[Value], bool]) -> int:
+        found = [block for block in function.blocks if any(map(matches, block.body))]
+        return schedule.set_of(filter(None, cfg.postorder(None, lambda b: b.preds if b else found)))
+
+    to_meeting = reaching(_meets)
+    to_any = reaching(lambda value: value.op in ops.BARRIERS or value.op in ops.COLLECTIVES)
+    for block in schedule.order:
+        for value in block.body:
+            if value.op in ops.BARRIERS:
+                if value.args[1] is not ZERO or schedule.waiting[block] & to_any:
+                    return False
+            elif _meets(value) and schedule.waiting[block] & to_meeting:
+                return False
+    return True
+
+
+class Parker:
+    def __init__(self, function: Function, lockstep: bool) -> None:
+        self.function = function
+        self.lockstep = lockstep
+        self.b = Builder(function.blocks[0])
+        self.parks: list[tuple[Block, Block, Value]] = []  # from, to, and the park between them
+
+    def run(self, polling_headers: list[Block]) -> int:
+        """Gives the number of places to resume at."""
+        for block in list(self.function.blocks):
+            if block in polling_headers or any(
+                v.op in ops.BARRIERS or v.op in ops.COLLECTIVES for v in block.body
+            ):
+                self.rebuild(block, block in polling_headers)
+        self.function.resolve_operands()
+        if self.parks:
+            live = live_at(self.function, [resumed for _, resumed, _ in self.parks])
+            _keep(self.function, {value for values in live.values() for value in values})
+            self.cut()
+        return len(self.parks)
+
+    def rebuild(self, block: Block, polls: bool) -> None:
+        b, tail = self.b, Block()
+        cfg.move_successors(block, tail)
+        b.block, body, block.body = block, block.body, []
+        if polls:
+            b.location = body[0].location
+            pause, onward = self.function.add_block(), self.function.add_block()
+            b.branch(b.emit(cpu.TURN_IS_OVER, I1), pause, onward)
+            b.block = pause
+            self.park("turn")
+            b.jump(onward)
+            b.block = onward
+        for value in body:
+            b.location, value.args = value.location, [arg.resolved() for arg in value.args]
+            if value.op in ops.COLLECTIVES:
+                value.forward = self.collective(value)
+            elif value.op is ops.BARRIER or value.op is ops.BARRIER_COUNT:
+                value.forward = self.barrier(value)
+            else:
+                value.block = b.block
+                b.block.body.append(value)
+        cfg.move_successors(tail, b.block)
+
+    def park(self, reason: str, *args: Value) -> None:
+        """For now a jump, so that liveness sees across it."""
+        b, resumed = self.b, self.function.add_block()
+        park = Value(cpu.PARK, VOID, (), Park(reason, len(self.parks) + 1), b.location)  # type: ignore[arg-type]
+        self.parks.append((b.block, resumed, park))
+        b.end(ops.JUMP, *args, to=[resumed])
+        b.block = resumed
+
+    def barrier(self, value: Value) -> Value | None:
+        number, threads, *test = value.args
+        number = ZERO if self.lockstep else number
+        if test:
+            self.b.emit(cpu.TALLY, VOID, number, *test)
+        self.park("barrier", number, threads)
+        return self.b.emit(cpu.TALLIED, I32, number) if test else None
+
+    def collective(self, value: Value) -> Value | None:
+        b, members = self.b, value.args[-1]
+        active, own = b.emit(ops.ACTIVE_MASK, I32), value.args[0]
+        if self.lockstep or members.op is ops.ACTIVE_MASK:
+            return _among(b, value, own, active)
+        absent = b.and_(members, b.and_(b.emit(cpu.LANE_SET, I32, attr="alive"), b.not_(active)))
+        incomplete = b.and_(b.emit(cpu.LANE_BITS, I32, b.icmp("ne", absent, 0)), active)
+        together, apart, onward = (self.function.add_block() for _ in range(3))
+        b.branch(b.icmp("eq", incomplete, 0), together, apart)
+        b.block = together
+        results = [_among(b, value, own, active)]
+        b.jump(onward)
+        b.block = apart
+        if value.op is not ops.SYNC_WARP:
+            b.emit(cpu.OFFER, VOID, own)
+        self.park("meeting", members)
+        offered = b.emit(cpu.EXCHANGED, own.type)
+        results.append(_among(b, value, offered, b.emit(cpu.LANE_SET, I32, attr="met")))
+        b.jump(onward)
+        b.block = onward
+        return onward.add_phi(value.type, list(filter(None, results))) if all(results) else None
+
+    def cut(self) -> None:
+        function = self.function
+        cases = {}
+        for parking, resumed, park in self.parks:
+            park.args, park.block = parking.body.pop().args, parking
+            parking.body.append(park)
+            parking.succs, resumed.preds = [], []
+            cases[park.attr.position] = resumed
+        start, self.b.block = function.blocks[0], Block()
+        function.blocks.insert(0, self.b.block)
+        self.b.switch(self.b.emit(ops.SPECIAL, I32, attr="position"), cases, start)
+
+
+def _among(b: Builder, value: Value, operand: Value, present: Value) -> Value | None:
+    """A collective over the lanes that are `present`, each with its `operand`."""
+    op, operation = value.op, value.attr.operation
+    if op is ops.SYNC_WARP:
+        return None
+    if op is ops.SHUFFLE:
+        lane = b.emit(ops.SPECIAL, I32, attr="laneid")
+        source, in_range = shuffle_source(b, operation, lane, *value.args[1:3])
+        return b.emit(cpu.FROM_LANE, value.type, operand, b.select(in_range, source, lane), present)
+    present = b.and_(present, value.args[-1])
+    if op is ops.REDUCE:
+        return b.emit(cpu.COMBINE, I32, operand, present, attr=operation)
+    return b.and_(b.emit(cpu.LANE_BITS if op is ops.BALLOT else cpu.ALIKE, I32, operand), present)
+
+
+def _expression(value: Value) -> list[Value] | None:
+    """The values that compute it from the launch and the thread's index, if they are few."""
+    found = [value]
+    for part in found:
+        if not part.op.pure or part.op is ops.EXTRACT or len(found) > _MAX_RECOMPUTED:
+            return None
+        found += [arg for arg in part.args if arg.block is not None and arg not in found]
+    return found
+
+
+def _keep(function: Function, live: set[Value]) -> None:
+    """Save each value where it is made, and restore or recompute it in each block that uses it."""
+    saves = {value: Value(cpu.SAVE, VOID, (value,)) for value in live if not _expression(value)}
+    fetched: dict[Block, dict[Value, Value]] = {block: {} for block in function.blocks}
+
+    def fetch(block: Block, value: Value) -> Value:
+        if value.block is None:
+            return value
+        if value not in fetched[block]:
+            if value in saves:
+                copy = Value(cpu.RESTORE, value.type, (), saves[value], value.location)
+            else:
+                args = [fetch(block, arg) for arg in value.args]
+                copy = Value(value.op, value.type, args, value.attr, value.location)
+            fetched[block][value], copy.block = copy, block
+        return fetched[block][value]
+
+    users = {
+        user: None for block, user, arg in uses(function) if arg in live and arg.block is not block
+    }
+    replaced = {}
+    for user in users:
+        assert user.block is not None
+        places = user.block.preds if user.op is ops.PHI else [user.block] * len(user.args)
+        replaced[user] = [
+            fetch(block, arg) if arg in live and arg.block is not block else arg
+            for block, arg in zip(places, user.args)
+        ]
+    for user, args in replaced.items():
+        user.args = args
+    for block in function.blocks:
+        body = list(fetched[block].values())
+        for value in block.phis + block.body:
+            body += [value] * (value.op is not ops.PHI)
+            if value in saves:
+                saves[value].block = block
+                body.append(saves[value])
+        block.body = body

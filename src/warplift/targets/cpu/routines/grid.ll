@@ -1,0 +1,123 @@
+; The entry point: takes blocks from the launch, a few at a time, until none is left.
+define void @run_blocks(ptr %launch, ptr %worker) #0 {
+entry:
+  %next_block = field(launch.next_block)
+  %stop_flag = field(launch.stop)
+  %blocks_at = field(launch.blocks)
+  %blocks = load i64, ptr %blocks_at
+  %turn_at = field(launch.blocks_per_turn)
+  %turn = load i64, ptr %turn_at
+  %grid_at = field(launch.grid)
+  %grid = load <2 x i32>, ptr %grid_at, align 4
+  %extents = zext <2 x i32> %grid to <2 x i64>
+  %width = extractelement <2 x i64> %extents, i32 0
+  %height = extractelement <2 x i64> %extents, i32 1
+  %x_at = field(worker.block)
+  %y_at = getelementptr i32, ptr %x_at, i32 1
+  %z_at = getelementptr i32, ptr %x_at, i32 2
+  br label %claim
+claim:
+  %first = atomicrmw add ptr %next_block, i64 %turn monotonic
+  %beyond = add i64 %first, %turn
+  %end = call i64 @llvm.umin.i64(i64 %beyond, i64 %blocks)
+  %some = icmp ult i64 %first, %end
+  br i1 %some, label %block, label %done
+block:
+  %number = phi i64 [ %first, %claim ], [ %following, %next ]
+  %stop = load volatile i32, ptr %stop_flag
+  %going = icmp eq i32 %stop, 0
+  br i1 %going, label %run, label %done
+run:
+  %x = urem i64 %number, %width
+  %row = udiv i64 %number, %width
+  %y = urem i64 %row, %height
+  %z = udiv i64 %row, %height
+  %x32 = trunc i64 %x to i32
+  %y32 = trunc i64 %y to i32
+  %z32 = trunc i64 %z to i32
+  store i32 %x32, ptr %x_at
+  store i32 %y32, ptr %y_at
+  store i32 %z32, ptr %z_at
+  %finished = call i1 @run_block(ptr %launch, ptr %worker)
+  br i1 %finished, label %next, label %done
+next:
+  %following = add i64 %number, 1
+  %more = icmp ult i64 %following, %end
+  br i1 %more, label %block, label %claim
+done:
+  ret void
+}
+
+define internal ptr @warp_at(ptr %worker, i32 %index) alwaysinline #0 {
+  %offset = mul i32 %index, ${warp_stride}
+  %warps = getelementptr i8, ptr %worker, i64 ${warps_at}
+  %warp = getelementptr i8, ptr %warps, i32 %offset
+  ret ptr %warp
+}
+
+; The lanes that a warp starts with.
+define internal i32 @lanes_of(i32 %index) alwaysinline #0 {
+  %following = add i32 %index, 1
+  %is_last = icmp eq i32 %following, ${warps}
+  %lanes = select i1 %is_last, i32 ${last_lanes}, i32 -1
+  ret i32 %lanes
+}
+
+; False if the launch must stop.
+define internal i1 @resume(ptr %launch, ptr %worker, i32 %index, i32 %position, i32 %lanes) alwaysinline #0 {
+  %warp = call ptr @warp_at(ptr %worker, i32 %index)
+  %shared = getelementptr i8, ptr %worker, i64 ${shared_at}
+  %stacks = getelementptr i8, ptr %warp, i64 ${stacks_at}
+  %current = field(worker.warp)
+  store i32 %index, ptr %current
+  %going = call i1 @run_warp(ptr %launch, ptr %worker, ptr %shared, ptr %warp, ptr %stacks, i32 %index, i32 %position, i32 %lanes)
+  ret i1 %going
+}
+
+; When a barrier opens, its count of true operands becomes the result, and starts again.
+define internal void @close_tally(ptr %worker, i32 %barrier) alwaysinline #0 {
+  %tallies = field(worker.tally)
+  %results = field(worker.tallied)
+  %tally = getelementptr i32, ptr %tallies, i32 %barrier
+  %result = getelementptr i32, ptr %results, i32 %barrier
+  %count = load i32, ptr %tally
+  store i32 %count, ptr %result
+  store i32 0, ptr %tally
+  ret void
+}
+
+define internal void @fault(ptr %launch, ptr %worker, i32 %kind, i32 %site, i32 %lane, i64 %address) cold noinline #0 {
+  %kind_at = field(worker.fault)
+  %site_at = field(worker.fault_site)
+  %lane_at = field(worker.fault_lane)
+  %address_at = field(worker.fault_address)
+  %stop_flag = field(launch.stop)
+  store i32 %kind, ptr %kind_at
+  store i32 %site, ptr %site_at
+  store i32 %lane, ptr %lane_at
+  store i64 %address, ptr %address_at
+  store volatile i32 1, ptr %stop_flag
+  ret void
+}
+
+; For each lane, the lanes that hold the same value.
+define internal <32 x i32> @alike(<32 x i64> %values) noinline #0 {
+entry:
+  br label %compare
+compare:
+  %lane = phi i32 [ 0, %entry ], [ %following, %compare ]
+  %so_far = phi <32 x i32> [ zeroinitializer, %entry ], [ %found, %compare ]
+  %value = extractelement <32 x i64> %values, i32 %lane
+  %first = insertelement <1 x i64> poison, i64 %value, i32 0
+  %everywhere = shufflevector <1 x i64> %first, <1 x i64> poison, <32 x i32> zeroinitializer
+  %equal = icmp eq <32 x i64> %values, %everywhere
+  %bits = bitcast <32 x i1> %equal to i32
+  %found = insertelement <32 x i32> %so_far, i32 %bits, i32 %lane
+  %following = add i32 %lane, 1
+  %more = icmp ult i32 %following, 32
+  br i1 %more, label %compare, label %done
+done:
+  ret <32 x i32> %found
+}
+
+attributes #0 = { nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512" }

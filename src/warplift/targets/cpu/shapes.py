@@ -1,0 +1,275 @@
+"""How each value varies across the lanes of a warp.
+
+A value is *exact* if each lane's differs from lane 0's by an offset known here; it is *uniform* if
+those are all zero. Exact values are computed once per warp, as scalars. The rest are vectors, with
+perhaps a guess at their stride, which accesses test at run time.
+
+The block's shape is known, so whatever depends on nothing but the thread's index is simply worked
+out for every thread. That covers any arithmetic on it without a rule for each.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from warplift.ir import ops
+from warplift.ir.core import Function, Value, signed, signed_value
+from warplift.ir.ops import CONST
+from warplift.ir.types import I1
+from warplift.passes.loops import Loop
+from warplift.targets.cpu import ops as cpu
+from warplift.targets.cpu.abi import LANES, Memory
+from warplift.targets.cpu.schedule import Schedule
+
+Table = NDArray[np.uint64]  # a row for each warp, and a column for each lane
+ZEROS = (0,) * LANES
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Shape:
+    offsets: tuple[int, ...] | None = None
+    stride: int | None = None  # from lane to lane within a row of the block
+    zero_bits: int = 0  # how many low bits of lane 0's value are known to be zero
+    table: Table | None = None
+
+    @property
+    def exact(self) -> bool:
+        return self.offsets is not None
+
+    @property
+    def uniform(self) -> bool:
+        return self.offsets == ZEROS
+
+    def same(self, other: Shape) -> bool:
+        mine = self.offsets, self.stride, self.zero_bits, self.table is None
+        return mine == (other.offsets, other.stride, other.zero_bits, other.table is None)
+
+
+VARYING = Shape()
+UNIFORM = Shape(ZEROS, 0)
+_CONSTANTS = [Shape(ZEROS, 0, zero_bits) for zero_bits in range(65)]
+_ALWAYS_UNIFORM = frozenset({
+    ops.ACTIVE_MASK, ops.CLOCK, cpu.INPUT, cpu.LANE_BITS, cpu.LANE_SET, cpu.TURN_IS_OVER,
+})  # fmt: skip
+_ARITHMETIC: dict[ops.Op, Callable[[Any, Any], Any]] = {
+    ops.ADD: operator.add, ops.SUB: operator.sub, ops.MUL: operator.mul, ops.AND: operator.and_,
+    ops.OR: operator.or_, ops.XOR: operator.xor, ops.SHL: operator.lshift,
+    ops.LSHR: operator.rshift, ops.UMIN: np.minimum, ops.UMAX: np.maximum,
+}  # fmt: skip
+
+
+def _signed(table: Any, bits: int) -> Any:
+    return np.asarray(table << np.uint64(64 - bits)).view(np.int64) >> 64 - bits
+
+
+def _tabulate(value: Value, tables: list[Any]) -> Any:
+    op, x, bits = value.op, tables[0], value.args[0].type.bits
+    if op in _ARITHMETIC:
+        return _ARITHMETIC[op](*tables)
+    if op is ops.ICMP:
+        operands = [_signed(table, bits) for table in tables] if value.attr[0] == "s" else tables
+        return getattr(operator, value.attr[-2:])(*operands)
+    if op is ops.SELECT:
+        return np.where(*tables)
+    if op is ops.ASHR:
+        return _signed(x, bits) >> np.minimum(tables[1], 63).astype(np.int64)
+    if op is ops.SEXT:
+        return _signed(x, bits)
+    return x >> np.uint64(32) if op is ops.HIGH else x if op in (ops.ZEXT, ops.TRUNC) else None
+
+
+def _trailing_zeros(number: int) -> int:
+    return (number & -number).bit_length() - 1 if number else 64
+
+
+class Shapes:
+    def __init__(
+        self, function: Function, loops: list[Loop], block: tuple[int, int, int], lockstep: bool
+    ) -> None:
+        self.schedule = Schedule(function, loops)
+        self.lockstep = lockstep
+        self.known: dict[Value, Shape] = {}
+        self._worked_out: dict[tuple[object, ...], Shape] = {}
+        self.row = block[0] if block[0] in (8, 16) and block[1] * block[2] > 1 else LANES
+        self.indices = _thread_indices(block)
+        self._solve()
+
+    def __getitem__(self, value: Value) -> Shape:
+        shape = self.known.get(value)
+        if shape is None:  # a constant, or a value that no lane computes
+            is_integer = value.op is CONST and value.type.kind == "int"
+            shape = _CONSTANTS[_trailing_zeros(value.attr)] if is_integer else UNIFORM
+        return shape
+
+    def _solve(self) -> None:
+        """Start from everything being uniform, and give that up only where it must go."""
+        schedule, known = self.schedule, self.known
+        changed = True
+        while changed:
+            schedule.update()
+            changed = False
+            for block in schedule.order:
+                for value in block.phis + block.body[:-1]:
+                    old = known.get(value)
+                    shape = None if old is VARYING else self._shape(value)
+                    if shape is not None and (old is None or not shape.same(old)):
+                        known[value], changed = shape, True
+                end = block.terminator
+                if len(block.succs) > 1 and not self[end.args[0]].uniform:
+                    changed |= block not in schedule.divergent
+                    schedule.divergent.add(block)
+
+    def _table(self, value: Value) -> Any:
+        return np.uint64(value.attr) if value.op is CONST else self[value].table
+
+    def _shape(self, value: Value) -> Shape | None:
+        """None if it depends on a value that has no shape yet."""
+        op, known = value.op, self.known
+        if op is ops.PHI:
+            return self._merge(value)
+        if op is cpu.RESTORE:
+            return known.get(value.attr)
+        if any(arg.block is not None and arg not in known for arg in value.args):
+            return None
+        args = [self[arg] for arg in value.args]
+        if op is cpu.SAVE or op is cpu.AFTER_LOOP:
+            assert value.block is not None
+            apart = self.schedule.in_divergent_loop(value.block, value.attr)
+            if apart or (op is cpu.SAVE and not self.lockstep):
+                return Shape(stride=args[0].stride)
+            return args[0]
+        if op is ops.SPECIAL:
+            table = self.indices.get(value.attr)
+            return UNIFORM if table is None else self._from_table(table, 32)
+        if op in _ALWAYS_UNIFORM:
+            return UNIFORM
+        if op.pure:
+            key = (value, *args)
+            return self._worked_out.get(key) or self._worked_out.setdefault(
+                key, self._pure(value, args)
+            )
+        if op is cpu.LOAD and value.attr.memory is not Memory.LOCAL:
+            # A generic address may be one on the stack, which differs by lane.
+            uniform = args[0].uniform and value.attr.memory is not Memory.GENERIC
+            return UNIFORM if uniform else Shape(stride=0) if args[0].stride == 0 else VARYING
+        if op is cpu.FROM_LANE or op is cpu.COMBINE or op is cpu.TALLIED:
+            return UNIFORM if args[op is not cpu.TALLIED].uniform else VARYING
+        return VARYING
+
+    def _merge(self, phi: Value) -> Shape | None:
+        args = [
+            a for a in phi.args if a.op is not ops.UNDEF and (a.block is None or a in self.known)
+        ]
+        if not args:
+            return None if any(arg.block for arg in phi.args) else UNIFORM
+        shapes = [self[arg] for arg in args] + ([self.known[phi]] if phi in self.known else [])
+        offsets = {shape.offsets for shape in shapes}
+        merging = phi.block in self.schedule.merging
+        if len(offsets) == 1 and shapes[0].exact and not merging:
+            return replace(shapes[0], zero_bits=min(s.zero_bits for s in shapes), table=None)
+        strides = {shape.stride for shape in shapes}
+        if strides != {0} or merging:
+            strides.discard(0)
+        return Shape(stride=strides.pop()) if len(strides) == 1 and None not in strides else VARYING
+
+    def _from_table(self, table: Table, bits: int) -> Shape:
+        differences = _signed(table - table[:, :1], bits)
+        if (differences != differences[0]).any() or (bits == 1 and differences.any()):
+            steps = np.diff(differences.reshape(-1, self.row)).ravel()
+            return Shape(None, int(np.median(steps)) or None, 0, table)
+        zero_bits = _trailing_zeros(int(np.bitwise_or.reduce(table[:, 0])))
+        return replace(self._exact(differences[0].tolist(), bits, zero_bits), table=table)
+
+    def _exact(self, offsets: list[int], bits: int, zero_bits: int) -> Shape:
+        mask = (1 << bits) - 1
+        offsets = [signed(offset & mask, bits) for offset in offsets]
+        steps = {offsets[n] - offsets[n - 1] for n in range(LANES) if n % self.row}
+        return Shape(tuple(offsets), steps.pop() if len(steps) == 1 else None, min(zero_bits, 64))
+
+    def _pure(self, value: Value, args: list[Shape]) -> Shape:
+        type = value.type
+        if type.kind == "int":
+            tables = [self._table(arg) for arg in value.args]
+            if all(table is not None for table in tables) and any(
+                a.table is not None for a in args
+            ):
+                if (table := _tabulate(value, tables)) is not None:
+                    return self._from_table(
+                        table.astype(np.uint64) & np.uint64(type.mask), type.bits
+                    )
+            if type is not I1 and all(arg.exact for arg in args):
+                if (shape := self._affine(value, args)) is not None:
+                    return shape
+        if all(arg.uniform for arg in args):
+            return UNIFORM
+        stride = _guess_stride(value, [arg.stride for arg in args])
+        return VARYING if stride is None else Shape(stride=stride)
+
+    def _affine(self, value: Value, args: list[Shape]) -> Shape | None:
+        op, bits, x, y = value.op, value.type.bits, args[0], args[-1]
+        assert x.offsets is not None and y.offsets is not None
+        number = value.args[-1].attr if value.args[-1].op is CONST else None
+        if op is ops.ADD or op is ops.SUB:
+            offsets, zero_bits = (
+                list(map(_ARITHMETIC[op], x.offsets, y.offsets)),
+                min(x.zero_bits, y.zero_bits),
+            )
+        elif op is ops.MUL and (number is not None or (x.uniform and y.uniform)):
+            offsets, zero_bits = [n * (number or 0) for n in x.offsets], x.zero_bits + y.zero_bits
+        elif op is ops.SHL and number is not None and number < bits:
+            offsets, zero_bits = [n << number for n in x.offsets], x.zero_bits + number
+        elif op is ops.TRUNC:
+            offsets, zero_bits = list(x.offsets), x.zero_bits
+        elif op is ops.SELECT and x.uniform and args[1].offsets == y.offsets:
+            offsets, zero_bits = list(y.offsets), min(args[1].zero_bits, y.zero_bits)
+        elif min(x.offsets) < 0 or max(x.offsets) >> min(x.zero_bits, value.args[0].type.bits - 1):
+            return None
+        # From here the offsets only fill low bits that are zero in lane 0, so nothing carries.
+        elif op is ops.ZEXT or op is ops.SEXT:
+            offsets, zero_bits = list(x.offsets), x.zero_bits
+        elif op is ops.AND and number is not None:
+            offsets, zero_bits = [n & number for n in x.offsets], max(x.zero_bits, y.zero_bits)
+        elif op in (ops.LSHR, ops.ASHR) and number is not None and number < bits:
+            offsets, zero_bits = [n >> number for n in x.offsets], max(x.zero_bits - number, 0)
+        else:
+            return None
+        if not any(offsets):
+            return _CONSTANTS[min(zero_bits, 64)]
+        return self._exact(offsets, bits, zero_bits)
+
+
+def _guess_stride(value: Value, strides: list[int | None]) -> int | None:
+    op, last = value.op, value.args[-1]
+    if all(stride == 0 for stride in strides):
+        return 0
+    if op in (ops.SELECT, ops.SMIN, ops.SMAX, ops.UMIN, ops.UMAX):  # clamped at an edge, perhaps
+        moving = set(strides[-2:]) - {0}
+        return moving.pop() if len(moving) == 1 else None
+    x, y = strides[0], strides[-1]
+    if x is None or y is None:
+        return None
+    if op is ops.ADD or op is ops.SUB:
+        return x + y if op is ops.ADD else x - y
+    if last.op is CONST and (op is ops.MUL or (op is ops.SHL and last.attr < 32)):
+        return x * (signed_value(last) if op is ops.MUL else 1 << last.attr)
+    return x if op in (ops.ZEXT, ops.SEXT, ops.TRUNC, ops.PACK) else None
+
+
+def _thread_indices(block: tuple[int, int, int]) -> dict[str, Table]:
+    """The lanes beyond a block's last thread carry on its pattern."""
+    x, y, z = block
+    linear = np.arange(-(-x * y * z // LANES) * LANES, dtype=np.uint64).reshape(-1, LANES)
+    rows = linear // x if y * z > 1 else linear * 0
+    planes = rows // y if z > 1 else linear * 0
+    return {
+        "tid.x": linear - rows * x,
+        "tid.y": rows - planes * y,
+        "tid.z": planes,
+        "laneid": linear % LANES,
+    }

@@ -1,0 +1,376 @@
+"""Writes one function as LLVM IR for NVPTX."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+
+from warplift.ir import ops
+from warplift.ir.core import Block, Function, Module, Slot, Value, const
+from warplift.ir.types import BF16, F16, F32, F64, I1, I32, I64, PARAM, VOID, Type
+from warplift.targets.llvm import (
+    ATOMIC_NAMES,
+    FLOAT_NAMES,
+    PureEmitter,
+    emits,
+    global_name,
+    literal,
+    quoted,
+)
+
+_SPACES = {"global": 1, "shared": 3, "constant": 4, "local": 5}
+_ROUNDINGS = {"rn": "rn", "rz": "rz", "ru": "rp", "rd": "rm"}
+_LETTERS = {F32: "f", F64: "d", I32: "i", I64: "ll"}
+_APPROXIMATIONS = {"exp2": "ex2", "log2": "lg2"}
+_FENCES = {"block": "cta", "device": "gl", "system": "sys"}
+_ALWAYS_NATIVE = frozenset({
+    ops.PERMUTE, ops.FNEG, ops.FABS, ops.FMIN, ops.FMAX, ops.FROUND, ops.FCMP, ops.APPROX,
+})  # fmt: skip
+_SCOPES = {"block": 'syncscope("block") ', "device": 'syncscope("device") ', "system": ""}
+
+
+def is_native(value: Value) -> bool:
+    op, type = value.op, value.type
+    if op in (ops.FADD, ops.FMUL, ops.FMA):
+        return value.attr.rounding != "odd" and (type.element.bits > 16 or not value.attr.ftz)
+    if op is ops.FCONVERT:
+        source = value.args[0].type
+        if value.attr != "rn":
+            return source is F64 and type is F32 and value.attr != "odd"
+        return F32 in (source, type) or BF16 not in (source, type)
+    if op is ops.SITOF or op is ops.UITOF:
+        return type.bits > 16 or (type is F16 and value.attr == "rn")
+    if op is ops.FTOSI or op is ops.FTOUI:
+        return value.args[0].type.bits > 16
+    if op is ops.FLUSH or op is ops.SATURATE:
+        return type is F32
+    return op in _ALWAYS_NATIVE
+
+
+@cache
+def llvm_type(type: Type) -> str:
+    if type.kind == "vector":
+        return f"<{type.count} x {llvm_type(type.element)}>"
+    if type.kind == "pointer":
+        return f"ptr addrspace({_SPACES[type.space]})" if type.space in _SPACES else "ptr"
+    return FLOAT_NAMES.get(type, type.name)
+
+
+def _constant(type: Type, bits: int) -> str:
+    if type.kind == "pointer":
+        return f"inttoptr (i64 {bits} to {llvm_type(type)})" if bits else "null"
+    if type.kind != "vector":
+        return literal(type, bits)
+    element = type.element
+    items = [bits >> n * element.bits & element.mask for n in range(type.count)]
+    return f"<{', '.join(f'{llvm_type(element)} {_constant(element, item)}' for item in items)}>"
+
+
+def _joined(results: Sequence[Type]) -> str:
+    types = [llvm_type(type) for type in results]
+    return f"{{ {', '.join(types)} }}" if len(types) > 1 else types[0] if types else "void"
+
+
+def _results(value: Value) -> Sequence[Type]:
+    if value.op is ops.CALL:
+        return list(value.attr.results)
+    return tuple(value.attr.outputs) if value.op is ops.ASSEMBLY else ()
+
+
+def _is_only_result(value: Value) -> bool:
+    """Then it goes by the name of its call."""
+    return (value.op is ops.RESULT or value.op is ops.OUTPUT) and len(_results(value.args[0])) == 1
+
+
+def _has_name(value: Value) -> bool:
+    return bool(_results(value)) if value.type is VOID else not _is_only_result(value)
+
+
+def _register_class(type: Type) -> str:
+    return {F32: "f", F64: "d"}.get(type) or {1: "b", 16: "h", 32: "r", 64: "l"}[type.bits]
+
+
+def _by_value(slot: Slot, previous_end: int) -> str:
+    """A struct parameter, aligned so that it lands at its original offset."""
+    parts = [f"[{p} x i8]" if isinstance(p, int) else llvm_type(p[0]) for p in slot.layout()]
+    align = min(slot.offset & -slot.offset or 16, 16)
+    while align <= slot.offset - previous_end:
+        align *= 2
+    return f'ptr byval(<{{ {", ".join(parts)} }}>) align {align} "nvvm.grid_constant"'
+
+
+class FunctionWriter(PureEmitter):
+    def __init__(self, sources: bool) -> None:
+        super().__init__()
+        self.sources = sources
+        self.names: dict[Value, str] = {}
+        self.labels: dict[Block, str] = {}
+        self.function = Function("")
+        self.is_kernel = False
+
+    def type(self, type: Type) -> str:
+        return llvm_type(type)
+
+    def operand(self, value: Value) -> str:
+        name = self.names.get(value)
+        if name is None:
+            if value.op is ops.SYMBOL:
+                return global_name(value.attr.name)
+            name = "undef" if value.op is ops.UNDEF else _constant(value.type, value.attr)
+            self.names[value] = name
+        return name
+
+    def write(self, function: Function, module: Module) -> None:
+        self.function, self.is_kernel, self._temporaries = function, function is module.kernel, 0
+        self.labels = {block: f"b{number}" for number, block in enumerate(function.blocks)}
+        names = self.names = {arg: f"%p{number}" for number, arg in enumerate(function.arguments)}
+        numbered = [value for value in function.values() if _has_name(value)]
+        names.update({value: f"%{number}" for number, value in enumerate(numbered)})
+        lines, emitters = self.lines, self.emitters
+        lines.append(self.signature(module))
+        for block in function.blocks:
+            lines.append(self.labels[block] + ":")
+            location = None
+            for value in block.phis + block.body:
+                if _is_only_result(value):
+                    continue
+                text = emitters[value.op](self, value)
+                if self.sources and value.location and value.location is not location:
+                    location = value.location
+                    text += f"  ; {location.address:#06x} {location.text}"
+                lines.append(f"  {names[value]} = {text}" if value in names else "  " + text)
+        lines += ["}", ""]
+
+    def signature(self, module: Module) -> str:
+        function, parameters, end = self.function, [], 0
+        for value in function.values():
+            if _is_only_result(value):
+                self.names[value] = self.names[value.args[0]]
+        for argument in function.arguments:
+            type, slot = self.type(argument.type), argument.attr
+            if self.is_kernel:
+                type = _by_value(slot, end) if argument.type is PARAM else type
+                end = slot.offset + slot.size
+            parameters.append(f"{type} {self.names[argument]}")
+        head = f"{global_name(function.name)}({', '.join(parameters)})"
+        if not self.is_kernel:
+            return f"define internal {_joined(function.results)} {head} convergent {{"
+        bound = f' "nvvm.maxntid"="{module.max_threads}"' if module.max_threads else ""
+        return f"define ptx_kernel void {head}{bound} {{"
+
+    def nvvm(self, name: str, result: Type, *values: Value) -> str:
+        return self.call_with("llvm.nvvm." + name, result, *values)
+
+    # Floats
+
+    @emits(ops.FADD, ops.FMUL, ops.FMA)
+    def arithmetic(self, value: Value) -> str:
+        (rounding, ftz), op = value.attr, value.op
+        if rounding != "rn" or ftz:
+            name = f"{op.name[op is not ops.FMA :]}.{_ROUNDINGS[rounding]}{'.ftz' * ftz}"
+            return self.nvvm(f"{name}.{_LETTERS[value.type]}", value.type, *value.args)
+        return self.intrinsic(value) if op is ops.FMA else self.binary(value)
+
+    @emits(ops.FLUSH)
+    def flush(self, value: Value) -> str:
+        return self.nvvm("add.rn.ftz.f", F32, *value.args, const(F32, F32.sign_bit))
+
+    @emits(ops.SATURATE)
+    def saturate(self, value: Value) -> str:
+        return self.nvvm("saturate.f", F32, *value.args)
+
+    @emits(ops.APPROX)
+    def approximate(self, value: Value) -> str:
+        if value.attr == "tanh":
+            return f'call float asm "tanh.approx.f32 $0, $1;", "=f,f"({self.typed(value.args[0])})'
+        name = _APPROXIMATIONS.get(value.attr, value.attr)
+        suffix = "f32" if name == "ex2" else _LETTERS[value.type]
+        return self.nvvm(f"{name}.approx.ftz.{suffix}", value.type, *value.args)
+
+    @emits(ops.FCONVERT, ops.SITOF, ops.UITOF, ops.FTOSI, ops.FTOUI)
+    def round_and_convert(self, value: Value) -> str:
+        (x,), op = value.args, value.op
+        exact = value.type.bits > x.type.bits and value.type.kind == "float"
+        if exact or (value.attr == "rn" and value.type.kind == "float"):
+            return self.convert(value)
+        source = "u" * (op is ops.UITOF) + _LETTERS[x.type]
+        target = "u" * (op is ops.FTOUI) + _LETTERS[value.type]
+        return self.nvvm(f"{source}2{target}.{_ROUNDINGS[value.attr]}", value.type, x)
+
+    # Moving values
+
+    @emits(ops.PERMUTE)
+    def permute(self, value: Value) -> str:
+        return self.nvvm("prmt", I32, *value.args)
+
+    @emits(ops.PTRTOINT, ops.INTTOPTR, ops.SPACECAST)
+    def cast_pointer(self, value: Value) -> str:
+        name = "addrspacecast" if value.op is ops.SPACECAST else value.op.name
+        if self.type(value.type) == self.type(value.args[0].type):
+            return f"getelementptr i8, {self.typed(value.args[0])}, i32 0"
+        return f"{name} {self.typed(value.args[0])} to {self.type(value.type)}"
+
+    @emits(ops.PHI)
+    def phi(self, value: Value) -> str:
+        assert value.block is not None
+        edges = zip(value.args, value.block.preds)
+        incoming = ", ".join(
+            f"[ {self.operand(arg)}, %{self.labels[block]} ]" for arg, block in edges
+        )
+        return f"phi {self.type(value.type)} {incoming}"
+
+    def aggregate(self, verb: str, type: str, members: list[Value], index_type: str = "") -> str:
+        text = ""
+        for index, member in enumerate(members):
+            whole = self.let(text) if text else "poison"
+            text = f"{verb} {type} {whole}, {self.typed(member)}, {index_type}{index}"
+        return text
+
+    @emits(ops.VECTOR)
+    def vector(self, value: Value) -> str:
+        return self.aggregate("insertelement", self.type(value.type), list(value.args), "i32 ")
+
+    @emits(ops.EXTRACT)
+    def extract(self, value: Value) -> str:
+        return f"extractelement {self.typed(value.args[0])}, i32 {value.attr}"
+
+    # Memory
+
+    @emits(ops.ELEMENT)
+    def element(self, value: Value) -> str:
+        address, index = value.args
+        return f"getelementptr {self.type(value.attr)}, {self.typed(address)}, {self.typed(index)}"
+
+    @emits(ops.FRAME)
+    def frame(self, value: Value) -> str:
+        memory = self.let(f"alloca [{value.attr} x i8], align 16")
+        return f"addrspacecast ptr {memory} to {self.type(value.type)}"
+
+    @emits(ops.LOAD, ops.READ)
+    def load(self, value: Value) -> str:
+        scope, invariant = value.attr or ("thread", False)
+        verb = "load" if scope == "thread" else "load volatile"
+        text = (
+            f"{verb} {self.type(value.type)}, {self.typed(value.args[0])}, align {value.type.size}"
+        )
+        return text + ", !invariant.load !{}" * invariant
+
+    @emits(ops.STORE)
+    def store(self, value: Value) -> str:
+        address, data, _ = value.args
+        verb = "store" if value.attr.scope == "thread" else "store volatile"
+        return f"{verb} {self.typed(data)}, {self.typed(address)}, align {data.type.size}"
+
+    @emits(ops.ATOMIC, ops.CMPXCHG)
+    def atomic(self, value: Value) -> str:
+        operands, scope = ", ".join(map(self.typed, value.args[:-1])), _SCOPES[value.attr.scope]
+        if value.op is ops.ATOMIC:
+            name = ATOMIC_NAMES.get(value.attr.operation, value.attr.operation)
+            return f"atomicrmw {name} {operands} {scope}monotonic, align {value.type.size}"
+        pair = self.let(f"cmpxchg {operands} {scope}monotonic monotonic, align {value.type.size}")
+        return f"extractvalue {{ {self.type(value.type)}, i1 }} {pair}, 0"
+
+    @emits(ops.FENCE)
+    def fence(self, value: Value) -> str:
+        return self.nvvm("membar." + _FENCES[value.attr], VOID)
+
+    @emits(ops.IN_SPACE)
+    def in_space(self, value: Value) -> str:
+        return self.nvvm("isspacep." + value.attr, I1, *value.args)
+
+    # Threads
+
+    @emits(ops.SPECIAL, ops.CLOCK)
+    def special(self, value: Value) -> str:
+        name = {"cycles": "clock64", "nanoseconds": "globaltimer"}.get(value.attr, value.attr)
+        return self.nvvm("read.ptx.sreg." + name, value.type)
+
+    @emits(ops.SLEEP, ops.ACTIVE_MASK)
+    def plain_intrinsic(self, value: Value) -> str:
+        return self.nvvm(
+            "nanosleep" if value.op is ops.SLEEP else "activemask", value.type, *value.args
+        )
+
+    @emits(*ops.COLLECTIVES)
+    def collective(self, value: Value) -> str:
+        *args, members = value.args
+        op, operation, type = value.op, value.attr.operation, value.type
+        if op is ops.REDUCE:
+            return self.nvvm("redux.sync." + operation.removeprefix("s"), I32, *args, members)
+        if op is ops.SHUFFLE and type.kind == "vector":
+            word = self.let(f"bitcast {self.typed(args[0])} to i32")
+            words = [self.operand(members), word, *map(self.operand, args[1:])]
+            name = f"llvm.nvvm.shfl.sync.{operation}.i32"
+            moved = self.let(self.call(name, "i32", *(("i32", word) for word in words)))
+            return f"bitcast i32 {moved} to {self.type(type)}"
+        names = {
+            ops.SYNC_WARP: "bar.warp.sync",
+            ops.SHUFFLE: f"shfl.sync.{operation}.{type}",
+            ops.BALLOT: "vote.ballot.sync",
+            ops.MATCH: f"match.any.sync.{value.args[0].type}",
+        }
+        return self.nvvm(names[op], type, members, *args)
+
+    @emits(*ops.BARRIERS)
+    def barrier(self, value: Value) -> str:
+        number, threads, *test = value.args
+        kind = {ops.BARRIER: "sync", ops.ARRIVE: "arrive", ops.BARRIER_COUNT: "red.popc"}[value.op]
+        if threads is const(I32, 0):
+            return self.nvvm(f"barrier.cta.{kind}.aligned.all", value.type, number, *test)
+        return self.nvvm(f"barrier.cta.{kind}.aligned.count", value.type, *value.args)
+
+    # Control
+
+    def targets(self, terminator: Value) -> list[str]:
+        assert terminator.block is not None
+        return [f"label %{self.labels[block]}" for block in terminator.block.succs]
+
+    @emits(ops.JUMP, ops.BRANCH)
+    def branch(self, value: Value) -> str:
+        return "br " + ", ".join([*map(self.typed, value.args), *self.targets(value)])
+
+    @emits(ops.SWITCH)
+    def switch(self, value: Value) -> str:
+        (selector,), targets = value.args, self.targets(value)
+        cases = [
+            f"{self.typed(const(selector.type, case))}, {targets[n]}" for case, n in value.attr
+        ]
+        return f"switch {self.typed(selector)}, {targets[0]} [ {'  '.join(cases)} ]"
+
+    @emits(ops.CALL)
+    def call_function(self, value: Value) -> str:
+        arguments = ", ".join(map(self.typed, value.args))
+        return f"call {_joined(value.attr.results)} {global_name(value.attr.name)}({arguments})"
+
+    @emits(ops.ASSEMBLY)
+    def assembly(self, value: Value) -> str:
+        text, _, _, outputs, updated = value.attr
+        updating, plain = value.args[:updated], value.args[updated:]
+        constraints = ["=" + _register_class(type) for type in outputs]
+        constraints += [*(_register_class(arg.type) for arg in plain), *map(str, range(updated))]
+        template = ", ".join(
+            quoted(s.encode()) for s in (text, ",".join([*constraints, "~{memory}"]))
+        )
+        arguments = ", ".join(map(self.typed, (*plain, *updating)))
+        return f"call {_joined(outputs)} asm sideeffect {template}({arguments}) convergent"
+
+    @emits(ops.RESULT, ops.OUTPUT)
+    def result(self, value: Value) -> str:
+        (call,) = value.args
+        return f"extractvalue {_joined(_results(call))} {self.names[call]}, {value.attr}"
+
+    @emits(ops.RETURN)
+    def return_results(self, value: Value) -> str:
+        type = _joined(self.function.results)
+        if len(value.args) > 1:
+            return f"ret {type} {self.let(self.aggregate('insertvalue', type, list(value.args)))}"
+        return "ret " + (self.typed(value.args[0]) if value.args else "void")
+
+    @emits(ops.EXIT, ops.TRAP)
+    def stop(self, value: Value) -> str:
+        if value.op is ops.EXIT and self.is_kernel:
+            return "ret void"
+        self.lines.append(
+            "  " + self.call("llvm.trap" if value.op is ops.TRAP else "llvm.nvvm.exit", "void")
+        )
+        return "unreachable"
