@@ -1,0 +1,3 @@
+from warplift.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,88 @@
+"""A kernel: its parameters, its lifted code, and launching it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from warplift.api.params import Param, describe
+from warplift.api.unit import Unit
+from warplift.binary.cubin import KernelInfo
+from warplift.binary.names import demangle
+from warplift.errors import Error
+from warplift.ir.core import Module
+from warplift.targets.nvvm import to_llvm, to_ptx
+
+if TYPE_CHECKING:
+    from warplift.runtime.devices import Runner
+
+
+class Kernel:
+    """It is lifted on first use, which raises `UnsupportedError` if it cannot be lifted exactly."""
+
+    def __init__(self, unit: Unit, info: KernelInfo) -> None:
+        self._unit = unit
+        self._info = info
+        self._runners: dict[str, Runner] = {}
+
+    def __repr__(self) -> str:
+        return f"<warplift.Kernel {self.demangled} for {self.arch}>"
+
+    @property
+    def name(self) -> str:
+        """The symbol."""
+        return self._info.name
+
+    @property
+    def demangled(self) -> str:
+        return demangle(self.name)
+
+    @property
+    def arch(self) -> str:
+        return self._unit.arch
+
+    @cached_property
+    def _lifted(self) -> Module:
+        return self._unit.lift(self._info)
+
+    @property
+    def params(self) -> list[Param]:
+        return [describe(argument) for argument in self._lifted.kernel.arguments]
+
+    def llvm(self) -> str:
+        """A self-contained LLVM module for nvptx64-nvidia-cuda, as text."""
+        return to_llvm([self._lifted], self.arch)
+
+    def ptx(self, arch: str | None = None) -> str:
+        """PTX for an architecture such as "sm_90"; by default, for the one it was built for."""
+        return to_ptx([self._lifted], arch or self.arch)
+
+    def launch(
+        self,
+        grid: int | Sequence[int],
+        block: int | Sequence[int],
+        *args: object,
+        shared_bytes: int = 0,
+        device: str = "cpu",
+        checked: bool = True,
+        reachable: Iterable[object] = (),
+        timeout: float | None = None,
+    ) -> None:
+        """Run the kernel to its end. Arrays go as pointers, and the results land in them.
+
+        `reachable` lists the arrays that it reaches through pointers inside structs or arrays.
+        With `checked=False` an access out of bounds can crash the process.
+        """
+        from warplift.runtime.devices import runner_for  # lifting has no need of NumPy
+        from warplift.runtime.launch import Launch
+
+        module = self._lifted
+        try:
+            launch = Launch.of(module, grid, block, args, shared_bytes, checked, reachable, timeout)
+            with self._unit.lock:
+                if device not in self._runners:
+                    self._runners[device] = runner_for(device, module, self._unit.storage)
+            self._runners[device].run(launch)
+        except Error as error:
+            raise type(error)(f"{self.demangled}: {error}") from None

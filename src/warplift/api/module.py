@@ -1,0 +1,137 @@
+"""A loaded file: which of its cubins count, and finding kernels and variables in them by name."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from warplift.api.kernel import Kernel
+from warplift.api.unit import Unit
+from warplift.binary.container import Container
+from warplift.binary.names import demangle, spellings
+from warplift.errors import InputError, UnsupportedError
+from warplift.passes.pipeline import check_names
+from warplift.targets.nvvm import to_llvm, to_ptx
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Edition = Callable[[], list[Unit]]  # gives the cubins of one architecture
+_MOST_SUGGESTIONS = 8
+
+
+def load(
+    path: str | os.PathLike[str],
+    arch: str | None = None,
+    level: str | None = None,
+    *,
+    without: Collection[str] = (),
+) -> Module:
+    """Open a cubin, fatbin, library, object or executable. Nothing is lifted until it is used.
+
+    With no `arch`, each kernel comes from the newest architecture that holds it. `without` names
+    passes to leave out, which changes how the code reads and never what it computes.
+    """
+    if level == "ptx":
+        raise UnsupportedError("this version of warplift reads machine code only, not PTX")
+    if level not in (None, "sass"):
+        raise InputError(f"level must be 'sass' or 'ptx', not {level!r}")
+    check_names(without)
+    container = Container(Path(path))
+
+    def read(archs: list[str]) -> list[Unit]:
+        return [Unit(file, arch, without) for arch in archs for file in container.cubin_paths(arch)]
+
+    return Module(str(path), [partial(read, archs) for archs in container.editions(arch)])
+
+
+class Module:
+    """The kernels and variables of a file. `module[name]` gives a kernel."""
+
+    def __init__(self, name: str, editions: list[Edition]) -> None:
+        self._name = name
+        self._unread = editions[::-1]
+        self._read: list[list[Kernel]] = []  # of each edition, the kernels that no newer one has
+
+    def __repr__(self) -> str:
+        return f"<warplift.Module {self._name}>"
+
+    def _editions(self) -> Iterator[list[Kernel]]:
+        """Newest first, unpacking each only when it is reached."""
+        yield from self._read
+        while self._unread:
+            newer = {kernel.name for kernels in self._read for kernel in kernels}
+            found = [(u, info) for u in self._unread[-1]() for info in u.cubin.kernels.values()]
+            self._read.append([Kernel(u, info) for u, info in found if info.name not in newer])
+            self._unread.pop()
+            yield self._read[-1]
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return [kernel for kernels in self._editions() for kernel in kernels]
+
+    @cached_property
+    def units(self) -> list[Module]:
+        """A module for each cubin that has kernels."""
+        by_unit: dict[Unit, Module] = {}
+        for kernel in self.kernels:
+            if kernel._unit not in by_unit:
+                by_unit[kernel._unit] = Module(kernel._unit.cubin.name, [])
+                by_unit[kernel._unit]._read.append([])
+            by_unit[kernel._unit]._read[0].append(kernel)
+        return list(by_unit.values())
+
+    @cached_property
+    def variables(self) -> Mapping[str, NDArray[Any]]:
+        """Each `__device__` and `__constant__` variable, as a live array of its bytes."""
+        from warplift.api.variables import Variables  # lifting has no need of NumPy
+
+        return Variables(list(dict.fromkeys(kernel._unit for kernel in self.kernels)))
+
+    def __iter__(self) -> Iterator[Kernel]:
+        return iter(self.kernels)
+
+    def __contains__(self, name: str) -> bool:
+        return bool(self._matches(name))
+
+    def _matches(self, name: str) -> list[Kernel]:
+        for kernels in self._editions():
+            found = [kernel for kernel in kernels if kernel.name == name]
+            if found := found or [kernel for kernel in kernels if name in spellings(kernel.name)]:
+                return found
+        return []
+
+    def __getitem__(self, name: str) -> Kernel:
+        found = self._matches(name)
+        symbols = list(dict.fromkeys(kernel.name for kernel in found))
+        if len(symbols) == 1:
+            return found[0]
+        if symbols:
+            shown = "".join(f"\n  {demangle(symbol)}" for symbol in symbols[:_MOST_SUGGESTIONS])
+            raise InputError(f"{len(symbols)} kernels are named {name!r}; pick one, as in:{shown}")
+        names = {min(spellings(kernel.name), key=len) for kernel in self.kernels}
+        close = difflib.get_close_matches(str(name), names) or sorted(names)[:_MOST_SUGGESTIONS]
+        hint = f"; it has {', '.join(close)}" if close else ""
+        more = " and others" if len(close) < len(names) else ""
+        raise InputError(f"{self._name} has no kernel named {name!r}{hint}{more}")
+
+    def _only_unit(self) -> list[Kernel]:
+        if len(self.units) > 1:
+            raise InputError(f"{self._name} holds {len(self.units)} cubins: ask each of its .units")
+        if not self.units:
+            raise InputError(f"{self._name} holds no kernels")
+        return self.kernels
+
+    def llvm(self) -> str:
+        """Every kernel in one LLVM module. Raises if any is refused."""
+        kernels = self._only_unit()
+        return to_llvm([kernel._lifted for kernel in kernels], kernels[0].arch)
+
+    def ptx(self, arch: str | None = None) -> str:
+        """Every kernel in one PTX module. Raises if any is refused."""
+        kernels = self._only_unit()
+        return to_ptx([kernel._lifted for kernel in kernels], arch or kernels[0].arch)

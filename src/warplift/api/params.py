@@ -1,0 +1,33 @@
+"""A kernel's parameters, as users see them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from warplift.ir.core import Value
+from warplift.ir.types import PARAM, Type
+
+
+@dataclass(frozen=True)
+class Param:
+    """Where a parameter lies among the launch's bytes, and the type that the code gives it."""
+
+    offset: int
+    size: int
+    type: str  # as i32, f64, ptr<f32>, ptr, or {ptr<f32>, i32, [4 x i8]}
+
+
+def describe(argument: Value) -> Param:
+    slot = argument.attr
+    if argument.type is not PARAM:
+        return Param(slot.offset, slot.size, spell(argument.type, slot.pointee))
+    parts = [f"[{p} x i8]" if isinstance(p, int) else spell(*p) for p in slot.layout()]
+    return Param(slot.offset, slot.size, "{" + ", ".join(parts) + "}")
+
+
+def spell(type: Type, pointee: Type | None = None) -> str:
+    if type.kind == "pointer":
+        return f"ptr<{spell(pointee)}>" if pointee else "ptr"
+    if type.count > 1:
+        return "{" + ", ".join([spell(type.element)] * type.count) + "}"
+    return type.name

@@ -1,0 +1,44 @@
+"""A module's `__device__` and `__constant__` variables, by name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from numpy.typing import NDArray
+
+from warplift.api.unit import Unit
+from warplift.binary.names import demangle
+from warplift.errors import InputError, UnsupportedError
+from warplift.sass.syntax import Refusal
+
+
+class UnknownVariable(InputError, KeyError):
+    """A KeyError too, so that `in` and `get` work as on any mapping."""
+
+    __str__ = InputError.__str__
+
+
+class Variables(Mapping[str, NDArray[Any]]):
+    """Each is an array of bytes that the kernels use in place: `view` it as its real type."""
+
+    def __init__(self, units: list[Unit]) -> None:
+        found = [(unit, symbol) for unit in units for symbol in unit.data.variables()]
+        self._symbols = {demangle(symbol.name): (unit, symbol) for unit, symbol in found[::-1]}
+
+    def __iter__(self) -> Iterator[str]:
+        return reversed(self._symbols)
+
+    def __len__(self) -> int:
+        return len(self._symbols)
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        if demangle(name) not in self._symbols:
+            raise UnknownVariable(f"there is no variable named {name!r}")
+        unit, symbol = self._symbols[demangle(name)]
+        try:
+            with unit.lock:
+                variable, start = unit.data.place(symbol)
+                return unit.storage[variable][start : start + symbol.size]
+        except Refusal as reason:
+            raise UnsupportedError(f"{name}: {reason}") from None

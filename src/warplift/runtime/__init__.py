@@ -1,0 +1,1 @@
+"""Binds arguments to a lifted kernel, and launches it on a device."""

@@ -1,0 +1,72 @@
+"""One launch, checked and bound, in the form that every device takes."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from warplift.errors import InputError
+from warplift.ir.core import Module
+from warplift.runtime.arguments import Array, Bound, as_array, bind
+
+Extent = tuple[int, int, int]
+
+# CUDA's limits. Kernels are compiled on the promise that they hold.
+_MAX_GRID: Extent = (2**31 - 1, 65535, 65535)
+_MAX_BLOCK: Extent = (1024, 1024, 64)
+_MAX_THREADS = 1024
+_MAX_SHARED_BYTES = 227 * 1024
+
+
+@dataclass
+class Launch:
+    grid: Extent
+    block: Extent
+    arguments: Bound
+    shared_bytes: int
+    checked: bool
+    reachable: list[Array]
+    timeout: float | None
+
+    @classmethod
+    def of(
+        cls,
+        module: Module,
+        grid: Any,
+        block: Any,
+        args: Sequence[object],
+        shared_bytes: int,
+        checked: bool,
+        reachable: Iterable[object],
+        timeout: float | None,
+    ) -> Launch:
+        grid, block = _extent("grid", grid, _MAX_GRID), _extent("block", block, _MAX_BLOCK)
+        if math.prod(block) > (most := module.max_threads or _MAX_THREADS):
+            raise InputError(f"a block may have at most {most} threads, not {math.prod(block)}")
+        if not _is_within(shared_bytes, 0, _MAX_SHARED_BYTES):
+            raise InputError(f"shared_bytes must be from 0 to {_MAX_SHARED_BYTES}")
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+            raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}")
+        if hasattr(reachable, "__array_interface__"):
+            reachable = [reachable]
+        arrays = [as_array(item, f"reachable[{n}]") for n, item in enumerate(reachable)]
+        bound = bind(module.kernel, args)
+        return cls(grid, block, bound, int(shared_bytes), bool(checked), arrays, timeout)
+
+
+def _is_within(number: Any, least: int, most: int) -> bool:
+    return hasattr(number, "__index__") and least <= operator.index(number) <= most
+
+
+def _extent(name: str, given: Any, limits: Extent) -> Extent:
+    sizes = list(given) if isinstance(given, Iterable) else [given]
+    if not 1 <= len(sizes) <= 3:
+        raise InputError(f"{name} must be an integer or up to three, not {given!r}")
+    for axis, size, limit in zip("xyz", sizes, limits):
+        if not _is_within(size, 1, limit):
+            raise InputError(f"{name}.{axis} must be an integer from 1 to {limit}, not {size!r}")
+    x, y, z = (*map(int, sizes), 1, 1)[:3]
+    return x, y, z
