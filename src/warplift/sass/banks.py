@@ -127,6 +127,8 @@ def _signed_offset(offset: int, index: Value) -> int:
 def symbol_address(thread: Thread, symbol: Symbol, addend: int) -> Value:
     if symbol.is_function and symbol.section:
         return const(I64, code_address(symbol.section, symbol.offset + addend))
+    if symbol.is_function:  # no code has the section index 0, so these numbers are free
+        return const(I64, thread.kernel.data.cubin.symbols.index(symbol))
     variable, offset = thread.kernel.data.place(symbol)
     b = thread.b
     address = b.offset(variable.address, offset + addend)

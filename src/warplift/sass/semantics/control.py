@@ -8,8 +8,10 @@ from warplift.binary.cubin import Symbol
 from warplift.ir import ops
 from warplift.ir.core import Block, Value, const
 from warplift.ir.types import I64, VOID
+from warplift.sass.banks import symbol_address
 from warplift.sass.data import code_address
 from warplift.sass.operands import Operands
+from warplift.sass.semantics.external import call_external
 from warplift.sass.semantics.registry import semantics
 from warplift.sass.semantics.sync import end_meeting
 from warplift.sass.syntax import Refusal
@@ -119,16 +121,23 @@ def _check_return_address(thread: Thread) -> None:
     written = thread.variables.written[thread.b.block].values()
     if any(value.op is ops.CONST and value.attr == wanted for value in written):
         return
-    if not any(text.endswith(f", {wanted:#x}") for _, text in thread.code.instructions):
+    # The address may have been made in an earlier block.
+    labels = [label for label, address in thread.code.labels.items() if address == wanted]
+    endings = (f", {wanted:#x}", *(f"{name}{end}" for name in labels for end in (")", "@srel))")))
+    moves = (text for _, text in thread.code.instructions if "MOV" in text or "LEPC" in text)
+    if not any(text.endswith(endings) for text in moves):
         raise Refusal("it does not return to the next instruction")
 
 
 def _call(thread: Thread, symbol: Symbol) -> None:
+    thread.active_mask = None
+    if symbol.section is None:
+        call_external(thread, symbol.name)
+        return
     callee, b = thread.kernel.callee(symbol), thread.b
     done = b.emit(ops.CALL, VOID, *map(thread.read, callee.reads), attr=callee.function)
     for index, variable in enumerate(callee.writes):
         thread.write(variable, b.emit(ops.RESULT, thread.variable_type(variable), done, attr=index))
-    thread.active_mask = None
 
 
 def _call_through_pointer(i: Operands, relative: bool) -> None:
@@ -142,9 +151,11 @@ def _call_through_pointer(i: Operands, relative: bool) -> None:
         local = [s for s in data.cubin.symbols if s.is_function and s.section is thread.section]
         targets = {s.offset - base: s for s in local if s.offset and s.offset in offsets}
     else:
-        taken = data.address_taken()
-        targets = {code_address(s.section, s.offset): s for s in taken if s.section}
+        targets = {symbol_address(thread, s, 0).attr: s for s in data.address_taken()}
     _check_return_address(thread)
+    if pointer.op is ops.CONST and pointer.attr in targets:
+        _call(thread, targets[pointer.attr])
+        return
     cases = {address: thread.function.add_block() for address in targets}
     i.b.switch(pointer, cases, _trap(thread, "a call through a pointer to no function"))
     after = thread.function.add_block()
