@@ -72,6 +72,10 @@ class Builder:
     def mul(self, x: Value, y: Operand) -> Value:
         return self.binary(ops.MUL, x, y)
 
+    def divide(self, op: Op, x: Value, y: Operand, bypass: bool = False) -> Value:
+        y = const(x.type, y) if isinstance(y, int) else y
+        return self.emit(op, x.type, x, y, attr=ops.Division(bypass))
+
     def and_(self, x: Value, y: Operand) -> Value:
         return self.binary(ops.AND, x, y)
 

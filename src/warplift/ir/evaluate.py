@@ -10,7 +10,7 @@ from typing import Any
 from warplift.ir import floats, ops
 from warplift.ir.core import Value, const, signed, signed_value
 from warplift.ir.ops import Op
-from warplift.ir.types import I64
+from warplift.ir.types import I32, I64
 
 Evaluator = Callable[..., int]  # called with the value, then with its operands' bits
 _ORDERS: dict[str, Callable[[Any, Any], bool]] = {
@@ -34,6 +34,15 @@ def _compare(value: Value, a: int, b: int) -> int:
     if value.attr[0] == "s":
         a, b = _signed(value), _signed(value, 1)
     return _ORDERS[value.attr[-2:]](a, b)
+
+
+def _divide(value: Value, a: int, b: int) -> int:
+    if not b:
+        return I32.mask if value.attr.bypass and a <= I32.mask else -1
+    if value.op is ops.SDIV or value.op is ops.SREM:
+        a, b = _signed(value), _signed(value, 1)
+    quotient = abs(a) // abs(b) * (-1 if (a < 0) != (b < 0) else 1)
+    return quotient if value.op is ops.UDIV or value.op is ops.SDIV else a - quotient * b
 
 
 def _permute(_: Value, low: int, high: int, selector: int) -> int:
@@ -98,6 +107,7 @@ EVALUATORS: dict[Op, Evaluator] = {
     ops.ADD: lambda _, a, b: a + b,
     ops.SUB: lambda _, a, b: a - b,
     ops.MUL: lambda _, a, b: a * b,
+    **dict.fromkeys(ops.DIVISIONS, _divide),
     ops.AND: lambda _, a, b: a & b,
     ops.OR: lambda _, a, b: a | b,
     ops.XOR: lambda _, a, b: a ^ b,

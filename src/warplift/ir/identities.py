@@ -80,6 +80,9 @@ def _exclusive_or(b: Builder, value: Value) -> Value | None:
     x, y = value.args
     if y.op is CONST and x.op is ops.XOR and x.args[1].op is CONST:
         return b.xor(x.args[0], y.attr ^ x.args[1].attr)
+    for both, one in ((x, y), (y, x)):  # ptxas swaps two registers with three of these
+        if both.op is ops.XOR and one in both.args:
+            return both.args[both.args[0] is one]
     return const(value.type, 0) if x is y else None
 
 

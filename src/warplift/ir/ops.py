@@ -28,6 +28,12 @@ class FloatMode(NamedTuple):
     ftz: bool = False  # subnormal operands and results become zeros of the same sign
 
 
+class Division(NamedTuple):
+    """A zero divisor gives all ones, as quotient and as remainder. The least value / -1 wraps."""
+
+    bypass: bool = False  # 64-bit operands that fit in 32 are divided as such, so give 32 ones
+
+
 class Access(NamedTuple):
     """How other threads see a load or store."""
 
@@ -107,6 +113,10 @@ SYMBOL = Op("symbol", "-> P", "The address of a global.")
 ADD = Op("add", "I I -> I", "Sum.", commutative=True)
 SUB = Op("sub", "I I -> I", "Difference.")
 MUL = Op("mul", "I I -> I", "Low half of the product.", commutative=True)
+UDIV = Op("udiv", "I I -> I", "Unsigned quotient.", attribute=Division)
+SDIV = Op("sdiv", "I I -> I", "Signed quotient, rounded towards zero.", attribute=Division)
+UREM = Op("urem", "I I -> I", "Unsigned remainder.", attribute=Division)
+SREM = Op("srem", "I I -> I", "Signed remainder, with the dividend's sign.", attribute=Division)
 AND = Op("and", "I I -> I", "Bitwise and.", commutative=True)
 OR = Op("or", "I I -> I", "Bitwise or.", commutative=True)
 XOR = Op("xor", "I I -> I", "Bitwise exclusive or.", commutative=True)
@@ -224,6 +234,7 @@ RETURN = Op("return", "T ... -> void", "Back to the caller, with results.", "ter
 EXIT = Op("exit", "-> void", "Ends the thread.", "terminator")
 TRAP = Op("trap", "-> void", "Ends the launch with a fault, for this reason.", "terminator", str)
 
+DIVISIONS = frozenset({UDIV, SDIV, UREM, SREM})
 GUARDED = frozenset({LOAD, STORE, ATOMIC, CMPXCHG})
 COLLECTIVES = frozenset({SYNC_WARP, SHUFFLE, BALLOT, MATCH, REDUCE})
 BARRIERS = frozenset({BARRIER, ARRIVE, BARRIER_COUNT})

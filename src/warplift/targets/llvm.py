@@ -18,6 +18,7 @@ from warplift.ir.types import BF16, F16, F32, F64, I1, I32, I64, Type
 LLVM_LOCK = threading.Lock()  # llvmlite's one context serves every module
 FLOAT_NAMES = {F16: "half", BF16: "bfloat", F32: "float", F64: "double"}
 _BINARY = {op: op.name for op in (ops.ADD, ops.SUB, ops.MUL, ops.AND, ops.OR, ops.XOR)}
+_BINARY |= {op: op.name for op in ops.DIVISIONS}
 _BINARY |= {ops.FADD: "fadd", ops.FMUL: "fmul", ops.FDIV: "fdiv"}
 _CONVERSIONS = {op: op.name for op in (ops.TRUNC, ops.ZEXT, ops.SEXT, ops.BITCAST)}
 _CONVERSIONS |= {ops.SITOF: "sitofp", ops.UITOF: "uitofp"}
