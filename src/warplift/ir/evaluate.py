@@ -21,9 +21,20 @@ _ORDERS: dict[str, Callable[[Any, Any], bool]] = {
 def evaluate(value: Value) -> Value | None:
     """The constant that `value` equals, given constant operands; None if a target must say."""
     evaluator = EVALUATORS.get(value.op)
-    if evaluator is None or (value.type.count > 1 and value.op not in (ops.VECTOR, ops.BITCAST)):
+    if evaluator is None:
         return None
+    if value.type.count > 1 and value.op is not ops.VECTOR and value.op is not ops.BITCAST:
+        return _each_element(value, evaluator)
     return const(value.type, evaluator(value, *[arg.attr for arg in value.args]))
+
+
+def _each_element(value: Value, evaluator: Evaluator) -> Value:
+    element, bits = value.type.element, 0
+    for n in range(value.type.count):
+        args = [const(x.type.element, x.attr >> n * x.type.element.bits) for x in value.args]
+        part = evaluator(Value(value.op, element, args, value.attr), *[x.attr for x in args])
+        bits |= (part & element.mask) << n * element.bits
+    return const(value.type, bits)
 
 
 def _signed(value: Value, index: int = 0) -> int:
@@ -67,6 +78,13 @@ def _arithmetic(value: Value, *bits: int) -> int:
         rest = [math.copysign(0, a) * math.copysign(1, b)]
     result = floats.fma(type, a, b, rest[0], mode.rounding)
     return floats.flush(type, result) if mode.ftz else result
+
+
+def _quotient(value: Value, x: int, y: int) -> int:
+    a, b = _numbers(value)
+    size = abs(a) / abs(b) if b else abs(a) * math.inf
+    # A double has over twice the digits of any narrower format, so rounding twice does no harm.
+    return floats.encode(value.type, size) | (x ^ y) & value.type.sign_bit
 
 
 def _extreme(value: Value, *_: int) -> int:
@@ -133,6 +151,7 @@ EVALUATORS: dict[Op, Evaluator] = {
     ops.FADD: _arithmetic,
     ops.FMUL: _arithmetic,
     ops.FMA: _arithmetic,
+    ops.FDIV: _quotient,
     ops.FNEG: lambda v, a: a ^ v.type.sign_bit,
     ops.FABS: lambda v, a: a & ~v.type.sign_bit,
     ops.FMIN: _extreme,
