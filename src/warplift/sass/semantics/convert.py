@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from warplift.ir import floats, ops
-from warplift.ir.core import Value, const
-from warplift.ir.types import BF16, F16, F32, F64, I8, I16, I32, I64, Type
+from warplift.ir import floats, narrow, ops
+from warplift.ir.builder import Builder
+from warplift.ir.core import ZERO, Value, const
+from warplift.ir.narrow import Conversion
+from warplift.ir.types import BF16, F16, F32, F64, I8, I16, I32, I64, Type, vector
 from warplift.sass.operands import Operands
 from warplift.sass.semantics.floating import flush_if
 from warplift.sass.semantics.packed import clamp, pack_pair
@@ -16,6 +18,11 @@ INTEGERS = {
     f"{letter}{type.bits}": (type, letter == "S") for letter in "SU" for type in (I8, I16, I32, I64)
 }
 _TO_WHOLE = {"ROUND": "rn", "TRUNC": "rz", "CEIL": "ru", "FLOOR": "rd"}
+_HALVES = {"f16": F16, "bf16": BF16}
+# The 16-bit format that holds each narrower one exactly.
+_PAIRED_WITH = dict.fromkeys(narrow.FORMATS, "f16") | {narrow.SCALE: "bf16"}
+_PACKED_FORMATS = {name.upper(): name for name in ("f32", "tf32", *_HALVES, *narrow.FORMATS)}
+_PACKED_FORMATS["E8"] = narrow.SCALE
 
 
 @semantics("I2F", "UI2F", "I2FP", "UI2FP")
@@ -70,20 +77,68 @@ def float_to_float(i: Operands) -> None:
 
 
 @semantics("F2FP", "UF2FP")
-def pack_floats(i: Operands) -> None:
-    i.require("PACK_AB")
-    b, target, rounding = i.b, i.choice({"F16": F16, "BF16": BF16}, F16), i.rounding()
-    i.has("F32")
-    halves = [b.fconvert(i.float(n), target, rounding) for n in (2, 1)]
-    if i.has("RELU"):
-        halves = [b.select(b.fcmp("ugt", half, 0), half, 0) for half in halves]
-    if i.has("SATFINITE"):  # the largest finite number is the bit pattern before infinity
-        for n, half in enumerate(halves):
-            infinite = b.fcmp(
-                "oeq", b.unary(ops.FABS, half), const(target, floats.infinity(target))
-            )
-            halves[n] = b.select(infinite, b.cast(b.sub(b.bits(half), 1), target), half)
-    i.write(0, b.vector(halves))
+def convert_and_pack(i: Operands) -> None:
+    target, source = i.choice(_PACKED_FORMATS, "f16"), i.choice(_PACKED_FORMATS, "f32")
+    conversion = Conversion(target, i.rounding(), i.has("SATFINITE"), i.has("RELU"))
+    if source == "f32" and target == "tf32" and conversion.rounding in ("rn", "rz"):
+        i.require("PACK_B")
+        i.write(0, i.b.unary(narrow.TO_TF32, i.float(1), conversion))
+    elif source == "f32" and target in _HALVES:
+        _pack_halves(i, conversion)
+    elif target in _PAIRED_WITH and source in ("f32", _PAIRED_WITH[target]):
+        _narrow_pair(i, source, conversion)
+    elif _PAIRED_WITH.get(source) == target:
+        _widen_pair(i, _HALVES[target], conversion._replace(format=source))
+    else:
+        raise Refusal(f"a conversion from {source} to {target} is not known")
+
+
+def _to_half(b: Builder, x: Value, conversion: Conversion) -> Value:
+    target = _HALVES[conversion.format]
+    half = b.fconvert(x, target, conversion.rounding)
+    if conversion.relu:
+        half = b.select(b.fcmp("ugt", half, 0), half, 0)
+    if conversion.saturate:  # the largest finite number is the bit pattern before infinity
+        infinite = b.fcmp("oeq", b.unary(ops.FABS, half), const(target, floats.infinity(target)))
+        half = b.select(infinite, b.cast(b.sub(b.bits(half), 1), target), half)
+    return half
+
+
+def _pack_halves(i: Operands, conversion: Conversion) -> None:
+    if i.choice({"PACK_AB": True, "MERGE_C": False}):
+        i.write(0, i.b.vector([_to_half(i.b, i.float(n), conversion) for n in (2, 1)]))
+    elif i.integer(2) is ZERO:
+        i.write(0, _to_half(i.b, i.float(1), conversion))
+    else:
+        raise Refusal("how it merges a half with its last operand is not known")
+
+
+def _narrow_pair(i: Operands, source: str, conversion: Conversion) -> None:
+    """The last operand moves up, and the pair goes below it."""
+    b, (format, rounding, saturate, relu) = i.b, conversion
+    if format == narrow.SCALE:
+        known = rounding in ("rz", "ru") and not relu
+    else:
+        known = rounding == "rn" and saturate
+    if not known:
+        raise Refusal(f"this rounding to {format} is not known")
+    if source == "f32":
+        i.require("PACK_AB_MERGE_C")
+        numbers, rest = [i.float(2), i.float(1)], i.integer(3)
+    else:
+        i.require("UNPACK_B_MERGE_C")
+        numbers, rest = [b.cast(i.words(1, 1)[0], vector(_HALVES[source], 2))], i.integer(2)
+    pair = b.resize(b.emit(narrow.NARROW, I16, *numbers, attr=conversion), I32)
+    i.write(0, b.or_(pair, b.shl(rest, 2 * narrow.stride(format))))
+
+
+def _widen_pair(i: Operands, half: Type, conversion: Conversion) -> None:
+    i.require("UNPACK_B")
+    b, (format, rounding, saturate, relu) = i.b, conversion
+    if rounding != "rn" or saturate or (relu and format == narrow.SCALE):
+        raise Refusal(f"this conversion from {format} is not known")
+    pair = b.resize(i.part(1, I8 if narrow.stride(format) == 4 else I16), I16)
+    i.write(0, b.emit(narrow.WIDEN, vector(half, 2), pair, attr=conversion))
 
 
 @semantics("FRND", "UFRND")

@@ -1,7 +1,141 @@
-"""The PTX instructions for the tensor-core ops."""
+"""The PTX instructions for the tensor-core ops. What a GPU lacks is left to be lowered."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from warplift.ir import matrix, narrow, ops
+from warplift.ir.builder import Builder
+from warplift.ir.core import Value
 from warplift.ir.identities import Rules
+from warplift.ir.matrix import ELEMENT_BITS, Product, ptx_instruction, ptx_vector
+from warplift.ir.narrow import FORMATS, Conversion
+from warplift.ir.ops import Assembly, Op
+from warplift.ir.types import F16, F32, I32, VOID, Type
+
+_ROUNDINGS = {"rn": "rn", "rz": "rz", "ru": "rp", "rd": "rm"}
+_FP8 = ("e4m3", "e5m2")
 
 
-def matrix_rules(version: int) -> Rules:
-    return Rules()
+class _Instruction(NamedTuple):
+    text: str
+    outputs: tuple[Type, ...]
+    since: int = 75
+    specific: bool = False  # only for a target like sm_120a or sm_120f
+    reversed: bool = False  # PTX has the operands in the other order
+
+
+def matrix_rules(version: int, specific: bool = False) -> Rules:
+    def select(b: Builder, value: Value) -> Value | None:
+        found = _INSTRUCTIONS[value.op](value)
+        if version < found.since or (found.specific and not specific):
+            return None
+        assembly = Assembly(found.text, "tensor cores", f"sm_{found.since}", found.outputs)
+        results = b.assembly(assembly, *(value.args[::-1] if found.reversed else value.args))
+        return b.emit(ops.OUTPUTS, VOID, *results) if value.type is VOID else results[0]
+
+    return Rules(dict.fromkeys(_INSTRUCTIONS, (select,)))
+
+
+def _first_with(form: Product) -> int:
+    if form.a in FORMATS:
+        if form.sparse and form.sums is F16:
+            return 120
+        return 89 if form.a in _FP8 and form.b in _FP8 else 120
+    if form.a == "f64":
+        return 80 if form.m == 8 else 90
+    if form.sparse or form.combine == "and":
+        return 80
+    turing = form.m == 8 if form.sums is I32 else (form.a, form.k) == ("f16", 8)
+    return 75 if turing else 80
+
+
+def _matrices(value: Value) -> list[str]:
+    groups = value.attr.d_registers, *matrix.split_operands(value)[:3]
+    return [ptx_vector(len(group)) for group in groups]
+
+
+def _product(value: Value) -> _Instruction:
+    form, since = value.attr, _first_with(value.attr)
+    sums = "s32" if form.sums is I32 else form.sums.name
+    # Plain mma.sp takes its layout in any order, but the 6- and 4-bit floats do not have it.
+    words = ["mma", "sp::ordered_metadata" if since == 120 else "sp"][: 1 + form.sparse]
+    words += ["sync.aligned", f"m{form.m}n8k{form.k}", "row.col"]
+    words += ["kind::f8f6f4"] * (since == 120) + ["satfinite"] * form.saturate
+    words += [sums, form.a, form.b, sums]
+    words += [form.combine, "popc"] * (ELEMENT_BITS[form.a] == 1)
+    words += [_ROUNDINGS[form.rounding]] * (form.rounding != "rn")
+    operands = _matrices(value) + ["$", str(form.selector)] * form.sparse
+    text = ptx_instruction(".".join(words), *operands)
+    return _Instruction(text, form.d_registers, since, specific=since == 120)
+
+
+def _quad_product(value: Value) -> _Instruction:
+    form = value.attr
+    name = f"mma.sync.aligned.m8n8k4.{form.a}.{form.b}.{form.d}.f16.f16.{form.c}"
+    return _Instruction(ptx_instruction(name, *_matrices(value)), form.d_registers)
+
+
+def _move_tiles(value: Value) -> _Instruction:
+    (registers, bits, transposed), loads = value.attr, value.op is matrix.LOAD_MATRIX
+    if bits == 16:
+        shape, count = "m8n8", registers
+    elif loads:
+        shape, count = ("m16n16", registers // 2) if transposed else ("m8n16", registers)
+    else:
+        shape, count = "m16n8", registers
+    element = f"b{bits}" if bits >= 8 else f"b8x16.b{bits}x16_p{128 - 16 * bits}"
+    name = f"matrix.sync.aligned.{shape}.x{count}{'.trans' * transposed}.shared.{element}"
+    if loads:
+        text, outputs = (
+            ptx_instruction("ld" + name, ptx_vector(registers), "[$]"),
+            (I32,) * registers,
+        )
+    else:
+        text, outputs = ptx_instruction("st" + name, "[$]", ptx_vector(registers)), ()
+    return _Instruction(text, outputs, 100 if bits < 16 else 75 if loads else 90, bits < 16)
+
+
+def _transpose(value: Value) -> _Instruction:
+    return _Instruction("movmatrix.sync.aligned.m8n8.trans.b16 $0, $1;", (value.type,))
+
+
+def _cvt(conversion: Conversion) -> str:
+    _, rounding, saturate, relu = conversion
+    return f"cvt.{_ROUNDINGS[rounding]}{'.satfinite' * saturate}{'.relu' * relu}"
+
+
+def _to_tf32(value: Value) -> _Instruction:
+    text = f"{_cvt(value.attr)}.tf32.f32 $0, $1;"
+    return _Instruction(text, (F32,), 100 if value.attr.saturate else 90)
+
+
+def _convert_pair(value: Value) -> _Instruction:
+    """PTX keeps a pair of nibbles in a byte register, which LLVM does not have."""
+    format, cvt, nibbles = (
+        value.attr.format,
+        _cvt(value.attr),
+        narrow.stride(value.attr.format) == 4,
+    )
+    if value.op is narrow.WIDEN:
+        text = f"{cvt}.{value.type}.{format}x2 $0, {'pair' if nibbles else '$1'};"
+        text = f"{{ .reg .b8 pair, rest; mov.b16 {{pair, rest}}, $1; {text} }}" if nibbles else text
+    else:
+        sources = "$1, $2" if len(value.args) == 2 else "$1"
+        text = f"{cvt}.{format}x2.{value.args[0].type} {'pair' if nibbles else '$0'}, {sources};"
+        text = f"{{ .reg .b8 pair; {text} cvt.u16.u8 $0, pair; }}" if nibbles else text
+    common = format in _FP8
+    return _Instruction(text, (value.type,), 89 if common else 100, not common, reversed=True)
+
+
+_INSTRUCTIONS: dict[Op, Callable[[Value], _Instruction]] = {
+    matrix.MMA: _product,
+    matrix.QUAD_MMA: _quad_product,
+    matrix.LOAD_MATRIX: _move_tiles,
+    matrix.STORE_MATRIX: _move_tiles,
+    matrix.TRANSPOSE: _transpose,
+    narrow.TO_TF32: _to_tf32,
+    narrow.NARROW: _convert_pair,
+    narrow.WIDEN: _convert_pair,
+}
