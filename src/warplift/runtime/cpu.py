@@ -19,7 +19,8 @@ from warplift.runtime.faults import describe_fault
 from warplift.runtime.launch import Launch
 from warplift.runtime.storage import Storage, aligned_zeros
 from warplift.targets.cpu import abi
-from warplift.targets.cpu.compile import MachineCode, Program, Variant, translate
+from warplift.targets.cpu.compile import Program, Variant, translate
+from warplift.targets.cpu.host import MachineCode
 
 _TURNS_PER_CORE = 64  # enough to even out uneven blocks; few enough that claiming one is free
 

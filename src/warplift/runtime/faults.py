@@ -39,7 +39,7 @@ def describe_fault(worker: Any, program: Program, arrays: Sequence[Array]) -> st
 def _place(site: Value, address: int, layout: Layout, arrays: Sequence[Array]) -> str:
     memory = site.attr.memory
     if memory is Memory.SHARED:
-        return f"at byte {signed(address, 32)} of the {layout.shared_bytes} of shared memory"
+        return f"at byte {signed(address, 64)} of the {layout.shared_bytes} of shared memory"
     if memory is Memory.LOCAL or address >> 32 == LOCAL_WINDOW >> 32:
         return f"on the thread's stack of {layout.stack_bytes} bytes"
     if address >> 32 == SHARED_WINDOW >> 32:

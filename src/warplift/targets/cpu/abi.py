@@ -49,7 +49,7 @@ LAUNCH = _struct(
 # One per CPU thread. Each access's last region follows it, as a start and a size.
 WORKER = _struct(
     # What the routines that go lane by lane work on.
-    ("addresses", "u8", LANES), ("data", "u8", 2 * LANES), ("operands", "u8", LANES),
+    ("indices", "u8", LANES), ("data", "u8", 4 * LANES),
     ("block", "u4", 3), ("warp", "u4"),
     ("fault", "u4"), ("fault_site", "u4"), ("fault_lane", "u4"), ("fault_address", "u8"),
     ("barriers_in_use", "u4"), ("expected", "u4", BARRIERS), ("arrived", "u4", BARRIERS),

@@ -1,11 +1,9 @@
-"""The steps from a lifted kernel to machine code for this CPU."""
+"""The steps from a lifted kernel to LLVM IR for this CPU."""
 
 from __future__ import annotations
 
-import ctypes
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from warplift.errors import UnsupportedError
 from warplift.ir import ops
@@ -23,13 +21,13 @@ from warplift.passes.recursion import remove_calls
 from warplift.passes.rewrite import rewrite
 from warplift.passes.simplify import SIMPLIFICATIONS
 from warplift.targets.cpu import ops as cpu
+from warplift.targets.cpu.addresses import rejoin_addresses, split_addresses
 from warplift.targets.cpu.flatten import Inputs, flatten
 from warplift.targets.cpu.flow import WarpWriter
 from warplift.targets.cpu.lanewise import is_native
 from warplift.targets.cpu.layout import Layout
-from warplift.targets.cpu.parks import Parker, may_part, stays_in_step
+from warplift.targets.cpu.parks import Parker, stays_in_step
 from warplift.targets.cpu.shapes import Shapes
-from warplift.targets.llvm import LLVM_LOCK, binding
 
 
 class Variant(NamedTuple):
@@ -66,18 +64,22 @@ def translate(original: Module, variant: Variant) -> Program:
     inputs = Inputs.of(module)
     static_shared = sum(g.size for g in module.globals() if g.space == "shared")
     stack_bytes = max((v.attr for v in kernel.blocks[0].body if v.op is ops.FRAME), default=0)
-    flatten(kernel, inputs, stack_bytes, module.shared_origin or 0)
-    lockstep = not polling
-    if lockstep and may_part(kernel):
-        lockstep = stays_in_step(kernel, Shapes(kernel, loops, variant.block, True).schedule)
-
+    shared_origin = module.shared_origin or 0
+    flatten(kernel, inputs, stack_bytes, shared_origin)
+    shapes = Shapes(kernel, loops, variant.block, True)
+    lockstep = not polling and stays_in_step(kernel, shapes.schedule)
+    split_addresses(kernel, shapes)
     _remove_unused(kernel)
+
     parks = Parker(kernel, lockstep).run(polling)
     loops = normalise_loops(kernel)
     _mark_uses_after_loops(kernel, loops)
     shapes = Shapes(kernel, loops, variant.block, lockstep)
-    layout = Layout(variant.block, static_shared + variant.dynamic_shared, stack_bytes, bool(parks))
-    writer = WarpWriter(kernel, shapes, layout, variant.checked, module.shared_origin or 0)
+    if rejoin_addresses(kernel, shapes):
+        shapes = Shapes(kernel, loops, variant.block, lockstep)
+    shared_bytes = static_shared + variant.dynamic_shared
+    layout = Layout(variant.block, shared_bytes, shared_origin, stack_bytes, bool(parks))
+    writer = WarpWriter(kernel, shapes, layout, variant.checked)
     return Program(writer.write(), inputs, layout, writer.sites)
 
 
@@ -127,44 +129,3 @@ def _mark_uses_after_loops(kernel: Function, loops: list[Loop]) -> None:
         *body, end = block.body
         made = [copy for value in block.phis + body for copy in copies.get(value, {}).values()]
         block.body = [*body, *made, end]
-
-
-class MachineCode:
-    """`run(launch, worker)` takes blocks from the launch until none is left."""
-
-    def __init__(self, text: str) -> None:
-        with LLVM_LOCK:
-            llvm = binding()
-            machine = target_machine()
-            module = llvm.parse_assembly(text)
-            module.triple, module.data_layout = machine.triple, str(machine.target_data)
-            module.verify()
-            optimise(module, machine)
-            self._engine = llvm.create_mcjit_compiler(module, machine)
-            self._engine.finalize_object()
-            address = self._engine.get_function_address("run_blocks")
-        self.run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(address)
-
-
-def optimise(module: Any, machine: Any) -> None:
-    llvm = binding()
-    options = llvm.create_pipeline_tuning_options(speed_level=1)
-    options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
-    builder = llvm.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(module, builder)
-
-
-@cache
-def _host() -> tuple[str, str, str]:
-    llvm = binding()
-    triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
-    # Without these LLVM would call library routines that a JIT does not have.
-    if triple.startswith("x86") and not all(features.get(f) for f in ("avx2", "fma", "f16c")):
-        raise UnsupportedError("running kernels on an x86 CPU needs AVX2, FMA and F16C")
-    return triple, llvm.get_host_cpu_name(), features.flatten()
-
-
-def target_machine() -> Any:
-    triple, name, features = _host()
-    target = binding().Target.from_triple(triple)
-    return target.create_target_machine(cpu=name, features=features, opt=2, jit=True)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from warplift.ir import ops
 from warplift.ir.core import Value
-from warplift.ir.types import I1, I32, I64, INTEGERS, Type
+from warplift.ir.types import I32, I64, INTEGERS, Type
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.abi import LANES, aligned
-from warplift.targets.cpu.lanewise import MASK, lanes, scalar
+from warplift.targets.cpu.lanewise import lanes
 from warplift.targets.cpu.layout import SAVED_VALUES
 from warplift.targets.cpu.memory import MemoryWriter
 from warplift.targets.cpu.support import combining_routine
@@ -42,12 +42,11 @@ class CrossLaneWriter(MemoryWriter):
             return f"extractelement {type} {offered}, i32 {self.own(source)}"
         if table is not None and (table == table[0]).all():
             return self.shuffle(type, offered, table[0].tolist())
-        data = self.field("worker", "data")
-        self.do(f"store {type} {offered}, ptr {data}, align 64")
-        pointers = self.let(
-            f"getelementptr {scalar(value.type)}, ptr {data}, {lanes(I32)} {self.vector(source)}"
-        )
-        return self.masked("gather", value.type, LANES, pointers, self.to_vector(self.mask))
+        indices = self.field("worker", "indices")
+        self.do(f"store {type} {offered}, ptr {self.field('worker', 'data')}")
+        self.do(f"store {self.typed(source)}, ptr {indices}")
+        self.do("call preserve_mostcc void @permute(ptr %worker)")
+        return f"load {type}, ptr {indices}"
 
     def as_words(self, x: Value) -> str:
         """Any value, as the i64 lanes that the support routines take."""
@@ -91,7 +90,9 @@ class CrossLaneWriter(MemoryWriter):
         return self.let(f"getelementptr i8, ptr %warp, i64 {SAVED_VALUES + self.slots[save]}")
 
     def store_active(self, type: Type, vector: str, pointer: str) -> None:
-        self.masked("store", type, LANES, pointer, self.to_vector(self.mask), vector)
+        earlier = self.let(f"load {lanes(type)}, ptr {pointer}, align 1")
+        merged = self.blend(self.mask, lanes(type), vector, earlier)
+        self.do(f"store {lanes(type)} {merged}, ptr {pointer}, align 1")
 
     @emits(cpu.SAVE)
     def save(self, value: Value) -> str:
@@ -99,10 +100,6 @@ class CrossLaneWriter(MemoryWriter):
         assert value.block is not None
         if self.shapes.lockstep and not self.schedule.in_divergent_loop(value.block):
             self.do(f"store {self.typed(x)}, ptr {pointer}, align 1")
-        elif x.type is I1:
-            earlier = self.let(f"load {MASK}, ptr {pointer}, align 1")
-            merged = self.blend(self.mask, MASK, self.vector(x), earlier)
-            self.do(f"store {MASK} {merged}, ptr {pointer}, align 1")
         else:
             self.store_active(x.type, self.vector(x), pointer)
         return ""

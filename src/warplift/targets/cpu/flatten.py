@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from warplift.ir import ops
 from warplift.ir.builder import Builder
-from warplift.ir.core import TRUE, ZERO, Function, Global, Module, Value, const, undef
+from warplift.ir.core import TRUE, ZERO, ZERO64, Function, Global, Module, Value, const, undef
 from warplift.ir.identities import IDENTITIES, Rules
 from warplift.ir.types import I32, I64, VOID, Type
 from warplift.passes.rewrite import rewrite
@@ -155,12 +155,12 @@ class _Flattener:
     def read(self, b: Builder, value: Value) -> Value:
         (address,), type = value.args, value.type
         if value not in self.extents:
-            return b.emit(cpu.LOAD, type, address, TRUE, attr=Place(Memory.GLOBAL))
+            return b.emit(cpu.LOAD, type, ZERO64, address, TRUE, attr=Place(Memory.GLOBAL))
         start, size = self.extents[value]
         offset = b.low(b.sub(address, start.resolved()))
         inside = b.icmp("ult", offset, max(size - type.size + 1, 0))
         address = b.add(start.resolved(), b.resize(offset, I64))
-        return b.emit(cpu.LOAD, type, address, inside, attr=Place(Memory.TRUSTED))
+        return b.emit(cpu.LOAD, type, ZERO64, address, inside, attr=Place(Memory.TRUSTED))
 
     def place(self, value: Value) -> Place:
         return Place(_MEMORIES[self.spaces[value][0]], value.attr.scope != "thread")
@@ -175,12 +175,12 @@ class _Flattener:
     def load(self, b: Builder, value: Value) -> Value:
         (address, guard), type, place = value.args, value.type, self.place(value)
         if place.memory is not Memory.LOCAL:
-            loaded = b.emit(cpu.LOAD, type, address, guard, attr=place)
+            loaded = b.emit(cpu.LOAD, type, ZERO64, address, guard, attr=place)
             return b.vector(b.elements(loaded)) if type.bits > 32 and type.count > 1 else loaded
         addresses = self.stack_words(b, address, type)
         if type.bits <= 32:
-            return b.emit(cpu.LOAD, type, addresses[0], guard, attr=place)
-        words = [b.emit(cpu.LOAD, I32, word, guard, attr=place) for word in addresses]
+            return b.emit(cpu.LOAD, type, ZERO64, addresses[0], guard, attr=place)
+        words = [b.emit(cpu.LOAD, I32, ZERO64, word, guard, attr=place) for word in addresses]
         if type.element.bits == 64:
             words = [b.pack(*words[n : n + 2]) for n in range(0, len(words), 2)]
         elements = [b.cast(word, type.element) for word in words]
@@ -190,17 +190,17 @@ class _Flattener:
         (address, data, guard), place = value.args, self.place(value)
         elements = b.elements(data) if data.type.bits > 32 else [data]
         if place.memory is not Memory.LOCAL:
-            return b.emit(cpu.STORE, VOID, address, guard, *elements, attr=place)
+            return b.emit(cpu.STORE, VOID, ZERO64, address, guard, *elements, attr=place)
         if elements[0].type.bits == 64:
             elements = [half(b.bits(x)) for x in elements for half in (b.low, b.high)]
         for word, element in zip(self.stack_words(b, address, data.type), elements):
-            done = b.emit(cpu.STORE, VOID, word, guard, element, attr=place)
+            done = b.emit(cpu.STORE, VOID, ZERO64, word, guard, element, attr=place)
         return done
 
     def update(self, b: Builder, value: Value) -> Value:
         address, *operands, guard = value.args
         place = self.place(value)._replace(atomic=value.attr)
-        return b.emit(cpu.UPDATE, value.type, address, guard, *operands, attr=place)
+        return b.emit(cpu.UPDATE, value.type, ZERO64, address, guard, *operands, attr=place)
 
 
 def _join_halves(b: Builder, value: Value) -> Value | None:

@@ -27,11 +27,8 @@ _SIGNATURE = (
 
 
 class WarpWriter(CrossLaneWriter):
-    def __init__(
-        self, function: Function, shapes: Shapes, layout: Layout, checked: bool, shared_origin: int
-    ) -> None:
+    def __init__(self, function: Function, shapes: Shapes, layout: Layout, checked: bool) -> None:
         super().__init__(function, shapes, layout, checked)
-        self.shared_origin = shared_origin
         self.numbers = {block: number for number, block in enumerate(self.schedule.order)}
         self.headers = {loop.header: loop for loop in self.schedule.loops}
         self.made_in: dict[Loop | None, list[Value]] = defaultdict(list)
@@ -48,16 +45,14 @@ class WarpWriter(CrossLaneWriter):
             self.write_block(block)
         self.lines += ["finish:", "  ret i1 true", "stop:", "  ret i1 false", "}"]
         self.layout.sites = len(self.sites)
-        support = support_routines(self.layout, self.shapes.lockstep, self.shared_origin)
+        support = support_routines(self.layout, self.shapes.lockstep, self.routines)
         return "\n".join([*self.lines, *self.definitions, *self.declarations, support])
 
     def declare_variables(self) -> None:
         crossing = [phi for block in self.schedule.order for phi in block.phis]
-        for block, user, arg in uses(self.function):
+        for block, _, arg in uses(self.function):
             if arg.block is not None and arg.block is not block:
                 crossing.append(arg)
-            if user.op in (cpu.LOAD, cpu.STORE) and arg is user.args[0]:
-                crossing += [part for part in self.address_parts(arg) if part.block is not block]
         for value in dict.fromkeys(crossing):
             if value.block in self.numbers:
                 self.variables[value] = f"%v{len(self.variables)}"
@@ -110,7 +105,8 @@ class WarpWriter(CrossLaneWriter):
         end, waiting = block.terminator, self.schedule.waiting[block]
         if end.op is ops.TRAP:
             where = f"i32 {self.site(end)}, i32 {self.first_lane(self.mask)}, i64 0"
-            self.do(f"call void @fault(ptr %launch, ptr %worker, i32 {Fault.TRAP:d}, {where})")
+            kind = f"i32 {Fault.TRAP:d}"
+            self.do(f"call preserve_mostcc void @fault(ptr %launch, ptr %worker, {kind}, {where})")
             self.do("br label %stop")
         elif not block.succs:
             self.park(end) if end.op is cpu.PARK else self.retire(self.mask)

@@ -93,6 +93,8 @@ class LanewiseWriter(PureEmitter):
         return self.shuffle(lanes(type, 1), first, [0] * count)
 
     def shuffle(self, type: str, first: str, indices: list[int], second: str = "poison") -> str:
+        if type.startswith(f"<{len(indices)} ") and indices == list(range(len(indices))):
+            return first
         chosen = listed(I32, indices) if any(indices) else "zeroinitializer"
         return self.let(
             f"shufflevector {type} {first}, {type} {second}, <{len(indices)} x i32> {chosen}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from warplift.targets.cpu.abi import LANES, WARP, WORKER, aligned
+from warplift.targets.cpu.abi import LANES, WARP, WORKER, Memory, aligned
 
 REGION_CACHE = aligned(WORKER.itemsize)  # in a worker: a start and a size for each site
 SAVED_VALUES = aligned(WARP.itemsize)  # in a warp
@@ -16,6 +16,7 @@ class Layout:
 
     block: tuple[int, int, int]
     shared_bytes: int
+    shared_origin: int  # where shared memory starts in its window
     stack_bytes: int  # for one thread
     parks: bool
     sites: int = 0
@@ -28,6 +29,9 @@ class Layout:
     @property
     def warps(self) -> int:
         return -(-self.threads // LANES)
+
+    def window_bytes(self, memory: Memory) -> int:
+        return self.shared_bytes if memory is Memory.SHARED else LANES * self.stack_bytes
 
     @property
     def shared_at(self) -> int:

@@ -9,8 +9,12 @@ from warplift.targets.cpu.abi import Memory
 
 
 class Place(NamedTuple):
+    """An access is at `base + scale * index`: its first operands, which its guard follows."""
+
     memory: Memory
     volatile: bool = False
+    scale: int = 1
+    signed: bool = True  # how an i32 index is widened
     atomic: Atomic | None = None
 
 
@@ -20,9 +24,10 @@ class Park(NamedTuple):
 
 
 INPUT = Op("cpu.input", "-> T", "From the launch's bytes, at this offset.", attribute=int)
-LOAD = Op("cpu.load", "I i1 -> T", "From an address, under a guard.", "reads", Place)
-STORE = Op("cpu.store", "I i1 T ... -> void", "Neighbouring elements.", "writes", Place)
-UPDATE = Op("cpu.update", "I i1 T ... -> T", "An atomic; two operands swap.", "writes", Place)
+LOAD = Op("cpu.load", "i64 I i1 -> T", "From an address, under a guard.", "reads", Place)
+STORE = Op("cpu.store", "i64 I i1 T ... -> void", "Neighbouring elements.", "writes", Place)
+UPDATE = Op("cpu.update", "i64 I i1 T ... -> T", "An atomic; two operands swap.", "writes", Place)
+ACCESSES = frozenset({LOAD, STORE, UPDATE})
 
 LANE_BITS = Op("cpu.lane_bits", "i1 -> i32", "A bit from each lane, active or not.", "reads")
 FROM_LANE = Op("cpu.from_lane", "T i32 i32 -> T", "Another lane's, if it is in the set.", "reads")

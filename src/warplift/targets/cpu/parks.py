@@ -26,11 +26,6 @@ def _meets(value: Value) -> bool:
     return value.op in ops.COLLECTIVES and value.attr.meets
 
 
-def may_part(function: Function) -> bool:
-    """Whether anything waits, so that `stays_in_step` has a question to answer."""
-    return any(value.op in ops.BARRIERS or _meets(value) for value in function.values())
-
-
 def stays_in_step(function: Function, schedule: Schedule) -> bool:
     """True unless lanes that are elsewhere, when some must wait, could come to be waited for."""
 

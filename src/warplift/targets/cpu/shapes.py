@@ -125,7 +125,8 @@ class Shapes:
                     changed |= block not in schedule.divergent
                     schedule.divergent.add(block)
 
-    def _table(self, value: Value) -> Any:
+    def table(self, value: Value) -> Any:
+        """Its bits in every thread, if they are known."""
         return np.uint64(value.attr) if value.op is CONST else self[value].table
 
     def _shape(self, value: Value) -> Shape | None:
@@ -156,8 +157,10 @@ class Shapes:
             )
         if op is cpu.LOAD and value.attr.memory is not Memory.LOCAL:
             # A generic address may be one on the stack, which differs by lane.
-            uniform = args[0].uniform and value.attr.memory is not Memory.GENERIC
-            return UNIFORM if uniform else Shape(stride=0) if args[0].stride == 0 else VARYING
+            uniform = (
+                args[0].uniform and args[1].uniform and value.attr.memory is not Memory.GENERIC
+            )
+            return UNIFORM if uniform else Shape(stride=0) if args[1].stride == 0 else VARYING
         if op is cpu.FROM_LANE or op is cpu.COMBINE or op is cpu.TALLIED:
             return UNIFORM if args[op is not cpu.TALLIED].uniform else VARYING
         return VARYING
@@ -195,7 +198,7 @@ class Shapes:
     def _pure(self, value: Value, args: list[Shape]) -> Shape:
         type = value.type
         if type.kind == "int":
-            tables = [self._table(arg) for arg in value.args]
+            tables = [self.table(arg) for arg in value.args]
             if all(table is not None for table in tables) and any(
                 a.table is not None for a in args
             ):

@@ -9,14 +9,16 @@ import re
 from functools import cache
 from importlib.resources import files
 from string import Template
+from typing import NamedTuple
 
 from warplift.ir import ops
 from warplift.ir.builder import Builder
 from warplift.ir.core import Function
-from warplift.ir.ops import Atomic, FloatMode
+from warplift.ir.ops import Atomic, FloatMode, Op
 from warplift.ir.types import INTEGERS, Type
 from warplift.passes.lowering import lower
 from warplift.targets.cpu import abi
+from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.flatten import Inputs, flatten
 from warplift.targets.cpu.lanewise import LanewiseWriter, is_native
 from warplift.targets.cpu.layout import REGION_CACHE, Layout
@@ -44,21 +46,79 @@ def _fill(name: str, /, **constants: object) -> str:
     return _template(name).substitute(_CONSTANTS, **constants)
 
 
-def support_routines(layout: Layout, lockstep: bool, shared_origin: int) -> str:
-    names = (
-        "shared_bytes",
-        "stack_bytes",
-        "shared_at",
-        "warps_at",
-        "stacks_at",
-        "warp_stride",
-        "warps",
-    )
-    constants = {name: getattr(layout, name) for name in names}
+class LaneAccess(NamedTuple):
+    """What a routine that goes lane by lane is specialised for."""
+
+    op: Op
+    place: cpu.Place
+    index_type: Type
+    element: Type
+    operands: int  # the elements of a load or a store, or the operands of an atomic
+    checked: bool
+
+
+def support_routines(layout: Layout, lockstep: bool, accesses: dict[LaneAccess, str]) -> str:
+    names = "shared_bytes stack_bytes shared_at warps_at stacks_at warp_stride warps"
+    constants = {name: getattr(layout, name) for name in names.split()}
     constants["last_lanes"] = (1 << (layout.threads - 1) % abi.LANES + 1) - 1
-    constants["shared_window"] = abi.SHARED_WINDOW + shared_origin
-    parts = ("grid", "lockstep" if lockstep else "independent", "access")
-    return "\n".join(_fill(name, **constants) for name in parts)
+    constants["shared_window"] = abi.SHARED_WINDOW + layout.shared_origin
+    parts = ("grid", "lockstep" if lockstep else "independent", "regions", "permute")
+    routines = [_fill(name, **constants) for name in parts]
+    for access, name in accesses.items():
+        window_bytes = layout.window_bytes(access.place.memory)
+        routines.append(
+            _fill("lanes", name=name, window_bytes=window_bytes, **_describe(access), **constants)
+        )
+    return "\n".join(routines)
+
+
+@cache
+def _describe(access: LaneAccess) -> dict[str, object]:
+    op, place, index, element, operands, checked = access
+    flags = {
+        "checked": checked,
+        "writes": op is not cpu.LOAD,
+        "generic": place.memory is abi.Memory.GENERIC,
+        "in_window": place.memory in (abi.Memory.SHARED, abi.Memory.LOCAL),
+    }
+    return {name: int(flag) for name, flag in flags.items()} | {
+        "window": "%stacks" if place.memory is abi.Memory.LOCAL else "%shared",
+        "index": index,
+        "extend": "bitcast" if index.bits == 64 else "sext" if place.signed else "zext",
+        "scale": place.scale,
+        "type": INTEGERS[element.bits],
+        "size": element.size * (1 if place.atomic else operands),
+        "move": _update(place.atomic, element, operands) if place.atomic else _copy(access),
+    }
+
+
+def _copy(access: LaneAccess) -> str:
+    """A generic address may be on the stack, where a lane's words are not neighbours."""
+    size, lines = access.element.size, []
+    piece = min(size, 4) if access.place.memory is abi.Memory.GENERIC else size
+    for start in range(0, size * access.operands, piece):
+        ends = [f"%there{start}", f"%here{start}"]
+        source, target = ends if access.op is cpu.LOAD else ends[::-1]
+        here = start // size * size * abi.LANES + start % size
+        lines += [
+            f"%distance{start} = mul i64 %word_step, {start // 4}",
+            f"%there{start} = getelementptr i8, ptr %cell, i64 %distance{start}",
+            f"%here{start} = getelementptr i8, ptr %mine, i64 {here}",
+            f"%piece{start} = load i{8 * piece}, ptr {source}, align 1",
+            f"store i{8 * piece} %piece{start}, ptr {target}, align 1",
+        ]
+    return "\n".join([*lines, "br label %next"])
+
+
+def _update(atomic: Atomic, type: Type, operands: int) -> str:
+    bits = INTEGERS[type.bits]
+    if operands == 2:
+        return _fill("swap", type=bits)
+    if atomic.operation == "fadd":
+        return _fill("accumulate", type=bits, size=type.size, sum=_float_sum(type, atomic.ftz))
+    return _fill(
+        "atomic", type=bits, operation=ATOMIC_NAMES.get(atomic.operation, atomic.operation)
+    )
 
 
 def combining_routine(operation: str, neutral: int) -> str:
@@ -67,21 +127,6 @@ def combining_routine(operation: str, neutral: int) -> str:
     if operation[1:] in ("min", "max"):
         combined = f"call {vector} @llvm.{operation}.v32i32({vector} %so_far, {vector} %offered)"
     return _fill("combine", operation=operation, neutral=neutral, combined=combined)
-
-
-@cache
-def atomic_routine(atomic: Atomic, type: Type, compares: bool) -> tuple[str, str]:
-    """The name and definition of a routine that does an atomic for each lane in turn."""
-    bits, operation = INTEGERS[type.bits], "cas" if compares else atomic.operation
-    name = f"atomic.{operation}.{type}{'.ftz' * atomic.ftz}"
-    if operation == "cas":
-        update = _fill("swap", type=bits)
-    elif operation == "fadd":
-        update = _fill("accumulate", type=bits, size=type.size, sum=_float_sum(type, atomic.ftz))
-    else:
-        verb = ATOMIC_NAMES.get(operation, operation)
-        update = f"  %old = atomicrmw {verb} ptr %cell, {bits} %operand monotonic\n  br label %next"
-    return name, _fill("atomic", name=name, type=bits, size=type.size, update=update)
 
 
 def _float_sum(type: Type, ftz: bool) -> str:

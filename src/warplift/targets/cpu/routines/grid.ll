@@ -86,7 +86,7 @@ define internal void @close_tally(ptr %worker, i32 %barrier) alwaysinline #0 {
   ret void
 }
 
-define internal void @fault(ptr %launch, ptr %worker, i32 %kind, i32 %site, i32 %lane, i64 %address) cold noinline #0 {
+define internal preserve_mostcc void @fault(ptr %launch, ptr %worker, i32 %kind, i32 %site, i32 %lane, i64 %address) cold noinline #0 {
   %kind_at = field(worker.fault)
   %site_at = field(worker.fault_site)
   %lane_at = field(worker.fault_lane)

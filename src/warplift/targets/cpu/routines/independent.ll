@@ -240,6 +240,6 @@ define internal void @report_deadlock(ptr %launch, ptr %worker, i32 %index) cold
   %alive = load i32, ptr %alive_at
   %site = load i32, ptr %site_at
   %lane = call i32 @llvm.cttz.i32(i32 %alive, i1 true)
-  call void @fault(ptr %launch, ptr %worker, i32 ${DEADLOCK}, i32 %site, i32 %lane, i64 0)
+  call preserve_mostcc void @fault(ptr %launch, ptr %worker, i32 ${DEADLOCK}, i32 %site, i32 %lane, i64 0)
   ret void
 }

@@ -1,7 +1,8 @@
-  ; The update of atomic.ll for a compare and swap.
-  %replacements = field(worker.operands)
-  %replacement_at = getelementptr ${type}, ptr %replacements, i32 %lane
+  ; The move of lanes.ll for a compare and swap.
+  %expected = load ${type}, ptr %mine
+  %replacement_at = getelementptr ${type}, ptr %mine, i32 32
   %replacement = load ${type}, ptr %replacement_at
-  %outcome = cmpxchg ptr %cell, ${type} %operand, ${type} %replacement monotonic monotonic
+  %outcome = cmpxchg ptr %cell, ${type} %expected, ${type} %replacement monotonic monotonic
   %old = extractvalue { ${type}, i1 } %outcome, 0
+  store ${type} %old, ptr %mine
   br label %next

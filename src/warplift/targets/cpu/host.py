@@ -1,0 +1,58 @@
+"""What this CPU can do, and compiling LLVM IR for it."""
+
+from __future__ import annotations
+
+import ctypes
+from functools import cache
+from typing import Any, NamedTuple
+
+from warplift.errors import UnsupportedError
+from warplift.targets.llvm import LLVM_LOCK, binding
+
+
+class Host(NamedTuple):
+    triple: str
+    name: str
+    features: str
+
+    @property
+    def has_masked_moves(self) -> bool:
+        """AVX2's do not count: on AMD's cores they are slower than going lane by lane."""
+        return "+avx512bw" in self.features
+
+
+@cache
+def host() -> Host:
+    llvm = binding()
+    triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
+    # Without these LLVM would call library routines that a JIT does not have.
+    if triple.startswith("x86") and not all(features.get(f) for f in ("avx2", "fma", "f16c")):
+        raise UnsupportedError("running kernels on an x86 CPU needs AVX2, FMA and F16C")
+    return Host(triple, llvm.get_host_cpu_name(), features.flatten())
+
+
+def optimised(text: str) -> tuple[Any, Any]:
+    """The LLVM module, and the target machine that it is for."""
+    llvm, (triple, name, features) = binding(), host()
+    target = llvm.Target.from_triple(triple)
+    machine = target.create_target_machine(name, features, 2, "pic", "small", jit=True)
+    module = llvm.parse_assembly(text)
+    module.triple, module.data_layout = triple, str(machine.target_data)
+    module.verify()
+    options = llvm.create_pipeline_tuning_options(speed_level=1)
+    options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
+    return module, machine
+
+
+class MachineCode:
+    """`run(launch, worker)` takes blocks from the launch until none is left."""
+
+    def __init__(self, text: str) -> None:
+        with LLVM_LOCK:
+            # llvmlite's own memory manager keeps code and data close, as the small model needs.
+            self._engine = binding().create_mcjit_compiler(*optimised(text), use_lmm=True)
+            self._engine.finalize_object()
+            address = self._engine.get_function_address("run_blocks")
+        self.run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(address)

@@ -1,0 +1,75 @@
+; One kind of access, a lane at a time. False after a fault. The worker holds each lane's index,
+; and a vector for each element: what is stored, and afterwards what was loaded.
+define internal preserve_mostcc i1 ${name}(ptr %launch, ptr %worker, ptr %shared, ptr %stacks, i32 %site, i32 %lanes, i64 %base) noinline #0 {
+entry:
+  %indices = field(worker.indices)
+  %data = field(worker.data)
+  %caches = getelementptr i8, ptr %worker, i64 ${REGION_CACHE}
+  %cache = getelementptr [2 x i64], ptr %caches, i32 %site
+  %length_at = getelementptr i64, ptr %cache, i32 1
+  br label %refresh
+refresh:
+  %to_do = phi i32 [ %lanes, %entry ], [ %left, %search ]
+  %last_start = load i64, ptr %cache
+  %last_length = load i64, ptr %length_at
+  %start = select i1 ${in_window}, i64 0, i64 %last_start
+  %length = select i1 ${in_window}, i64 ${window_bytes}, i64 %last_length
+  br label %pick
+pick:
+  %left = phi i32 [ %to_do, %refresh ], [ %rest, %next ]
+  %none = icmp eq i32 %left, 0
+  br i1 %none, label %done, label %find
+find:
+  %lane = call i32 @llvm.cttz.i32(i32 %left, i1 true)
+  %index_at = getelementptr ${index}, ptr %indices, i32 %lane
+  %index = load ${index}, ptr %index_at
+  %wide_index = ${extend} ${index} %index to i64
+  %offset = mul i64 %wide_index, ${scale}
+  %address = add i64 %base, %offset
+  %low_bits = urem i64 %address, ${size}
+  %misaligned = icmp ne i64 %low_bits, 0
+  %refused = and i1 %misaligned, ${checked}
+  br i1 %refused, label %failed, label %bound
+bound:
+  %host = inttoptr i64 %address to ptr
+  %in_own_window = getelementptr i8, ptr ${window}, i64 %address
+  %usual = select i1 ${in_window}, ptr %in_own_window, ptr %host
+  %inside = call i1 @holds(i64 %start, i64 %length, i64 %address, i64 ${size})
+  %allowed = select i1 ${checked}, i1 %inside, i1 true
+  br i1 %allowed, label %move, label %elsewhere, !prof !{!"branch_weights", i32 100, i32 1}
+elsewhere:
+  br i1 ${in_window}, label %failed, label %try_shared
+try_shared:
+  %from_shared = sub i64 %address, ${shared_window}
+  %in_shared = getelementptr i8, ptr %shared, i64 %from_shared
+  %fits_shared = call i1 @holds(i64 0, i64 ${shared_bytes}, i64 %from_shared, i64 ${size})
+  %is_shared = and i1 %fits_shared, ${generic}
+  br i1 %is_shared, label %move, label %try_stack
+try_stack:
+  %from_local = sub i64 %address, ${LOCAL_WINDOW}
+  %word = lshr i64 %from_local, 2
+  %byte = and i64 %from_local, 3
+  %in_stack = getelementptr [32 x [4 x i8]], ptr %stacks, i64 %word, i32 %lane, i64 %byte
+  %fits_stack = call i1 @holds(i64 0, i64 ${stack_bytes}, i64 %from_local, i64 ${size})
+  %is_local = and i1 %fits_stack, ${generic}
+  br i1 %is_local, label %move, label %search
+search:
+  %problem = call preserve_mostcc i32 @find_region(ptr %launch, ptr %cache, i64 %address, i64 ${size}, i1 ${writes})
+  %found = icmp eq i32 %problem, ${NONE}
+  br i1 %found, label %refresh, label %failed
+move:
+  %cell = phi ptr [ %usual, %bound ], [ %in_shared, %try_shared ], [ %in_stack, %try_stack ]
+  %word_step = phi i64 [ 4, %bound ], [ 4, %try_shared ], [ 128, %try_stack ]
+  %mine = getelementptr ${type}, ptr %data, i32 %lane
+${move}
+next:
+  %below = sub i32 %left, 1
+  %rest = and i32 %left, %below
+  br label %pick
+failed:
+  %kind = phi i32 [ ${MISALIGNED}, %find ], [ ${OUT_OF_BOUNDS}, %elsewhere ], [ %problem, %search ]
+  call preserve_mostcc void @fault(ptr %launch, ptr %worker, i32 %kind, i32 %site, i32 %lane, i64 %address)
+  br label %done
+done:
+  ret i1 %none
+}
