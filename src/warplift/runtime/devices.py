@@ -7,6 +7,7 @@ from typing import Protocol
 from warplift.errors import InputError, UnsupportedError
 from warplift.ir.core import Module
 from warplift.runtime.cpu import CpuKernel
+from warplift.runtime.cuda import CudaKernel
 from warplift.runtime.launch import Launch
 from warplift.runtime.storage import Storage
 
@@ -20,6 +21,8 @@ class Runner(Protocol):
 def runner_for(device: str, module: Module, storage: Storage) -> Runner:
     if device == "cpu":
         return CpuKernel(module, storage)
-    if device in ("opencl", "cuda"):
+    if device == "cuda":
+        return CudaKernel(module, storage)
+    if device == "opencl":
         raise UnsupportedError(f"this version of warplift cannot run kernels on {device}")
     raise InputError(f"there is no device named {device!r}; write cpu, opencl or cuda")
