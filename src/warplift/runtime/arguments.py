@@ -87,12 +87,12 @@ def _number_bytes(number: float, parameter: Value, name: str) -> bytes:
     slot: Slot = parameter.attr
     if type.space == "param" and (slot.size not in (1, 2, 4, 8) or len(slot.fields) > 1):
         raise InputError(f"{name} is a number, but the parameter is a struct of {slot.size} bytes")
-    if type.count > 1:
+    if type.count > 1 and type.element.kind == "float":
         raise InputError(f"{name} is one number, but the parameter holds {type.count}")
     if type.kind == "float":
         return _float_bytes(number, type, name)
     if isinstance(number, float):
-        if not slot.known and slot.size in _FLOATS:
+        if (type.count > 1 or not slot.known) and slot.size in _FLOATS:
             return _float_bytes(number, _FLOATS[slot.size], name)
         if not number.is_integer():
             raise InputError(

@@ -14,9 +14,11 @@ from numpy.typing import NDArray
 
 from warplift.errors import KernelFault
 from warplift.ir.core import Module, collector_paused
+from warplift.ir.services import ALLOCATE
 from warplift.runtime.arguments import Array
 from warplift.runtime.faults import describe_fault
 from warplift.runtime.launch import Launch
+from warplift.runtime.services import Services
 from warplift.runtime.storage import Storage, aligned_zeros
 from warplift.targets.cpu import abi
 from warplift.targets.cpu.compile import Program, Variant, translate
@@ -40,6 +42,8 @@ class CpuKernel:
     def __init__(self, module: Module, storage: Storage) -> None:
         self.module = module
         self.storage = storage
+        if any(v.op is ALLOCATE for function in module.functions for v in function.values()):
+            storage.heap()  # now, so that it is among the memory that a launch may touch
         self._variants: dict[Variant, tuple[Program, MachineCode]] = {}
         self._lock = threading.Lock()
 
@@ -65,13 +69,19 @@ class CpuKernel:
         state["grid"], state["blocks"], state["inputs"] = launch.grid, blocks, inputs.ctypes.data
         state["blocks_per_turn"] = max(blocks // (cores * _TURNS_PER_CORE), 1)
         state["regions"], state["region_count"] = regions.ctypes.data, len(regions)
+        services = Services(program, arrays, self.storage)
+        state["services"] = services.address
         workers = [aligned_zeros(program.layout.worker_bytes) for _ in range(cores)]
-        finished = _run_workers(code, state, workers, launch.timeout)
+        try:
+            finished = _run_workers(code, state, workers, launch.timeout)
+        finally:
+            services.flush()
 
         for memory in workers:
             (worker,) = memory[: abi.WORKER.itemsize].view(abi.WORKER)
             if worker["fault"]:
-                raise KernelFault(describe_fault(worker, program, arrays))
+                failure = services.failures.get(memory.ctypes.data)
+                raise KernelFault(describe_fault(worker, program, arrays, failure))
         if not finished:
             raise KernelFault(f"it was stopped after its timeout of {launch.timeout:g} s")
 

@@ -21,10 +21,13 @@ _PROBLEMS = {
 _VERBS = {cpu.LOAD: "load", cpu.STORE: "store", cpu.UPDATE: "atomic"}
 
 
-def describe_fault(worker: Any, program: Program, arrays: Sequence[Array]) -> str:
+def describe_fault(
+    worker: Any, program: Program, arrays: Sequence[Array], failure: str | None
+) -> str:
+    """`failure` is what went wrong in a service, such as an assert."""
     kind, site = Fault(worker["fault"]), program.sites[worker["fault_site"]]
     if kind is Fault.TRAP:
-        what = site.attr
+        what = failure or site.attr
     elif kind is Fault.DEADLOCK:
         what = "deadlock: threads wait for others that will never come"
     else:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warplift.ir.core import Global
+from warplift.runtime.heap import HEAP_BYTES, Heap
 
 ALIGNMENT = 256  # as of cudaMalloc
 
@@ -20,7 +21,8 @@ def aligned_zeros(size: int) -> NDArray[np.uint8]:
 class Storage:
     def __init__(self) -> None:
         self._arrays: dict[Global, NDArray[np.uint8]] = {}
-        self._lock = threading.Lock()
+        self._heap: Heap | None = None
+        self._lock = threading.RLock()
 
     def __getitem__(self, wanted: Global) -> NDArray[np.uint8]:
         """Its bytes. On first use they get their initial value, as does what that points to."""
@@ -38,6 +40,13 @@ class Storage:
                     address = arrays[target].ctypes.data + addend
                     arrays[variable].data[offset : offset + 8] = address.to_bytes(8, "little")
         return arrays[wanted]
+
+    def heap(self) -> Heap:
+        with self._lock:
+            if self._heap is None:
+                memory = self[Global("the heap", "global", HEAP_BYTES, ALIGNMENT)]
+                self._heap = Heap(memory.ctypes.data, HEAP_BYTES)
+            return self._heap
 
     def made(self) -> list[tuple[Global, NDArray[np.uint8]]]:
         with self._lock:

@@ -43,7 +43,7 @@ REGION = _struct(("start", "u8"), ("size", "u8"), ("writable", "u8"))
 LAUNCH = _struct(
     ("next_block", "u8"), ("padding", "u8", 15),
     ("stop", "u4"), ("grid", "u4", 3), ("blocks", "u8"), ("blocks_per_turn", "u8"),
-    ("regions", "u8"), ("region_count", "u8"), ("inputs", "u8"),
+    ("regions", "u8"), ("region_count", "u8"), ("inputs", "u8"), ("services", "u8"),
 )  # fmt: skip
 
 # One per CPU thread. Each access's last region follows it, as a start and a size.

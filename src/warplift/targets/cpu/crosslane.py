@@ -43,7 +43,7 @@ class CrossLaneWriter(MemoryWriter):
         if table is not None and (table == table[0]).all():
             return self.shuffle(type, offered, table[0].tolist())
         indices = self.field("worker", "indices")
-        self.do(f"store {type} {offered}, ptr {self.field('worker', 'data')}")
+        self.do(f"store {type} {offered}, ptr {self.field('worker', 'data')}, align 64")
         self.do(f"store {self.typed(source)}, ptr {indices}")
         self.do("call preserve_mostcc void @permute(ptr %worker)")
         return f"load {type}, ptr {indices}"
@@ -53,6 +53,15 @@ class CrossLaneWriter(MemoryWriter):
         bits = lanes(INTEGERS[x.type.bits])
         name = self.let(f"bitcast {lanes(x.type)} {self.vector(x)} to {bits}")
         return name if x.type.bits == 64 else self.let(f"zext {bits} {name} to {lanes(I64)}")
+
+    def from_words(self, pointer: str, type: Type) -> str:
+        name, bits = (
+            self.let(f"load {lanes(I64)}, ptr {pointer}, align 64"),
+            lanes(INTEGERS[type.bits]),
+        )
+        if type.bits < 64:
+            name = self.let(f"trunc {lanes(I64)} {name} to {bits}")
+        return f"bitcast {bits} {name} to {lanes(type)}"
 
     @emits(cpu.ALIKE)
     def alike(self, value: Value) -> str:
@@ -115,11 +124,7 @@ class CrossLaneWriter(MemoryWriter):
 
     @emits(cpu.EXCHANGED)
     def exchanged(self, value: Value) -> str:
-        name = self.let(f"load {lanes(I64)}, ptr {self.field('warp', 'exchanged')}, align 64")
-        bits = lanes(INTEGERS[value.type.bits])
-        if value.type.bits < 64:
-            name = self.let(f"trunc {lanes(I64)} {name} to {bits}")
-        return f"bitcast {bits} {name} to {lanes(value.type)}"
+        return self.from_words(self.field("warp", "exchanged"), value.type)
 
     @emits(cpu.TURN_IS_OVER)
     def turn_is_over(self, _: Value) -> str:

@@ -9,16 +9,19 @@ from collections import defaultdict
 
 from warplift.ir import ops
 from warplift.ir.core import Block, Function, Value, const
+from warplift.ir.services import SERVICES
+from warplift.ir.types import I64, VOID
 from warplift.passes.liveness import uses
 from warplift.passes.loops import Loop
 from warplift.targets.cpu import ops as cpu
-from warplift.targets.cpu.abi import Fault
+from warplift.targets.cpu.abi import LANES, Fault
 from warplift.targets.cpu.crosslane import CrossLaneWriter
-from warplift.targets.cpu.lanewise import INVARIANT
+from warplift.targets.cpu.lanewise import INVARIANT, lanes
 from warplift.targets.cpu.layout import Layout
 from warplift.targets.cpu.memory import LIKELY
 from warplift.targets.cpu.shapes import Shapes
 from warplift.targets.cpu.support import support_routines
+from warplift.targets.llvm import emits
 
 _SIGNATURE = (
     "define internal i1 @run_warp(ptr %launch, ptr noalias %worker, ptr noalias %shared,"
@@ -104,10 +107,7 @@ class WarpWriter(CrossLaneWriter):
     def leave(self, block: Block) -> None:
         end, waiting = block.terminator, self.schedule.waiting[block]
         if end.op is ops.TRAP:
-            where = f"i32 {self.site(end)}, i32 {self.first_lane(self.mask)}, i64 0"
-            kind = f"i32 {Fault.TRAP:d}"
-            self.do(f"call preserve_mostcc void @fault(ptr %launch, ptr %worker, {kind}, {where})")
-            self.do("br label %stop")
+            self.trap(self.site(end), self.first_lane(self.mask))
         elif not block.succs:
             self.park(end) if end.op is cpu.PARK else self.retire(self.mask)
             self.do(f"br {self.first_of(waiting)}")
@@ -115,6 +115,31 @@ class WarpWriter(CrossLaneWriter):
             self.send(block, dict(zip(block.succs, self.lanes_by_successor(block))))
         else:
             self.branch_together(block)
+
+    def trap(self, site: int, lane: str) -> None:
+        details = f"i32 {Fault.TRAP:d}, i32 {site}, i32 {lane}, i64 0"
+        self.do(f"call preserve_mostcc void @fault(ptr %launch, ptr %worker, {details})")
+        self.do("br label %stop")
+
+    @emits(*SERVICES)
+    def call_service(self, value: Value) -> str:
+        """The launcher does these, in Python."""
+        site, words = self.site(value), lanes(I64)
+        for row, operand in enumerate(value.args):
+            place = self.field("worker", "data", 8 * LANES * row)
+            self.do(f"store {words} {self.as_words(operand)}, ptr {place}, align 64")
+        serve = self.let(f"load ptr, ptr {self.field('launch', 'services')}")
+        lane = self.let(f"call i32 {serve}(ptr %worker, i32 {site}, i32 {self.mask})")
+        served, failed = self.new_labels("served", "failed")
+        self.do(
+            f"br i1 {self.let(f'icmp eq i32 {lane}, {LANES}')}, label %{served}, label %{failed}"
+        )
+        self.start(failed)
+        self.trap(site, lane)
+        self.start(served)
+        return (
+            "" if value.type is VOID else self.from_words(self.field("worker", "data"), value.type)
+        )
 
     def retire(self, mask: str) -> None:
         if not self.shapes.lockstep:

@@ -311,7 +311,8 @@ class MemoryWriter(LanewiseWriter):
             self.field("worker", "data", n * LANES * t.element.size)
             for n in range(max(t.count, len(t.data)))
         ]
-        self.do(f"store {index_type} {self.vector(t.index)}, ptr {self.field('worker', 'indices')}")
+        indices = self.field("worker", "indices")
+        self.do(f"store {index_type} {self.vector(t.index)}, ptr {indices}, align 64")
         for row, x in zip(rows, t.data):
             self.do(f"store {type} {self.vector(x)}, ptr {row}, align 32")
         access = LaneAccess(

@@ -3,28 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
 
 from warplift.ir import ops
 from warplift.ir.core import Block, Function, Module, Slot, Value, const
+from warplift.ir.services import FAIL, SERVICES
 from warplift.ir.types import BF16, F16, F32, F64, I1, I32, I64, PARAM, VOID, Type
 from warplift.targets.llvm import (
     ATOMIC_NAMES,
-    FLOAT_NAMES,
     PureEmitter,
     emits,
     global_name,
-    literal,
     quoted,
 )
+from warplift.targets.nvvm.data import Contents
+from warplift.targets.nvvm.types import llvm_constant, llvm_type
 
-_SPACES = {"global": 1, "shared": 3, "constant": 4, "local": 5}
 _ROUNDINGS = {"rn": "rn", "rz": "rz", "ru": "rp", "rd": "rm"}
 _LETTERS = {F32: "f", F64: "d", I32: "i", I64: "ll"}
 _APPROXIMATIONS = {"exp2": "ex2", "log2": "lg2"}
 _FENCES = {"block": "cta", "device": "gl", "system": "sys"}
 _ALWAYS_NATIVE = frozenset({
     ops.PERMUTE, ops.FNEG, ops.FABS, ops.FMIN, ops.FMAX, ops.FROUND, ops.FCMP, ops.APPROX,
+    *ops.DIVISIONS,
 })  # fmt: skip
 _SCOPES = {"block": 'syncscope("block") ', "device": 'syncscope("device") ', "system": ""}
 
@@ -45,25 +45,6 @@ def is_native(value: Value) -> bool:
     if op is ops.FLUSH or op is ops.SATURATE:
         return type is F32
     return op in _ALWAYS_NATIVE
-
-
-@cache
-def llvm_type(type: Type) -> str:
-    if type.kind == "vector":
-        return f"<{type.count} x {llvm_type(type.element)}>"
-    if type.kind == "pointer":
-        return f"ptr addrspace({_SPACES[type.space]})" if type.space in _SPACES else "ptr"
-    return FLOAT_NAMES.get(type, type.name)
-
-
-def _constant(type: Type, bits: int) -> str:
-    if type.kind == "pointer":
-        return f"inttoptr (i64 {bits} to {llvm_type(type)})" if bits else "null"
-    if type.kind != "vector":
-        return literal(type, bits)
-    element = type.element
-    items = [bits >> n * element.bits & element.mask for n in range(type.count)]
-    return f"<{', '.join(f'{llvm_type(element)} {_constant(element, item)}' for item in items)}>"
 
 
 def _joined(results: Sequence[Type]) -> str:
@@ -100,8 +81,9 @@ def _by_value(slot: Slot, previous_end: int) -> str:
 
 
 class FunctionWriter(PureEmitter):
-    def __init__(self, sources: bool) -> None:
+    def __init__(self, contents: Contents, sources: bool) -> None:
         super().__init__()
+        self.contents = contents
         self.sources = sources
         self.names: dict[Value, str] = {}
         self.labels: dict[Block, str] = {}
@@ -116,7 +98,7 @@ class FunctionWriter(PureEmitter):
         if name is None:
             if value.op is ops.SYMBOL:
                 return global_name(value.attr.name)
-            name = "undef" if value.op is ops.UNDEF else _constant(value.type, value.attr)
+            name = "undef" if value.op is ops.UNDEF else llvm_constant(value.type, value.attr)
             self.names[value] = name
         return name
 
@@ -243,7 +225,7 @@ class FunctionWriter(PureEmitter):
 
     @emits(ops.FRAME)
     def frame(self, value: Value) -> str:
-        memory = self.let(f"alloca [{value.attr} x i8], align 16")
+        memory = self.let(f"alloca {self.contents.type_of(value, value.attr)}, align 16")
         return f"addrspacecast ptr {memory} to {self.type(value.type)}"
 
     @emits(ops.LOAD, ops.READ)
@@ -318,6 +300,11 @@ class FunctionWriter(PureEmitter):
         if threads is const(I32, 0):
             return self.nvvm(f"barrier.cta.{kind}.aligned.all", value.type, number, *test)
         return self.nvvm(f"barrier.cta.{kind}.aligned.count", value.type, *value.args)
+
+    @emits(*SERVICES)
+    def call_service(self, value: Value) -> str:
+        character_size = [const(I64, 1)] * (value.op is FAIL)
+        return self.call_with(SERVICES[value.op], value.type, *value.args, *character_size)
 
     # Control
 

@@ -10,15 +10,16 @@ from warplift.ir import cfg, ops
 from warplift.ir.copy import copy_module
 from warplift.ir.core import Function, Global, Module
 from warplift.ir.identities import IDENTITIES
-from warplift.ir.types import BF16, pointer
+from warplift.ir.types import BF16
 from warplift.passes.cleanup import clean_up
 from warplift.passes.guards import expand_guards
 from warplift.passes.lowering import lower
 from warplift.passes.polling import mark_polled_loads
 from warplift.passes.rewrite import rewrite
-from warplift.targets.llvm import LLVM_LOCK, binding, global_name, quoted
+from warplift.targets.llvm import LLVM_LOCK, binding
 from warplift.targets.nvvm.asynchronous import asynchronous_rules
-from warplift.targets.nvvm.function import FunctionWriter, is_native, llvm_type
+from warplift.targets.nvvm.data import Contents, define
+from warplift.targets.nvvm.function import FunctionWriter, is_native
 from warplift.targets.nvvm.matrix import matrix_rules
 
 TRIPLE = "nvptx64-nvidia-cuda"
@@ -50,15 +51,16 @@ class ModuleWriter:
         check_architecture(arch)
         self.arch = arch
         self.sources = sources
-        self._instructions = matrix_rules(_version(arch)).then(asynchronous_rules(_version(arch)))
-        self._variables: dict[Global, None] = {}
+        version, specific = _version(arch), arch[-1] in "af"
+        self._instructions = matrix_rules(version, specific).then(asynchronous_rules(version))
+        self._variables: dict[Global, str] = {}
         self._functions: list[str] = []
         self._declarations: set[str] = set()
 
     def add(self, *modules: Module) -> ModuleWriter:
         """A kernel that is refused leaves nothing behind."""
         for original in modules:
-            module, writer = copy_module(original), FunctionWriter(self.sources)
+            module = copy_module(original)
             for function in module.functions:
                 mark_polled_loads(function)
                 if any(value.op in self._instructions for value in function.values()):
@@ -67,17 +69,21 @@ class ModuleWriter:
                 expand_guards(function)
             clean_up(module)
             _check_portable(module, self.arch)
+            contents = Contents(module.functions)
+            writer = FunctionWriter(contents, self.sources)
             for function in module.functions:
                 _give_cases_own_edges(function)
                 cfg.sort_blocks(function)
                 writer.write(function, module)
-            self._variables.update(dict.fromkeys(module.globals()))
+            for variable in module.globals():
+                if variable not in self._variables:
+                    self._variables[variable] = define(variable, contents)
             self._functions.append("\n".join(writer.lines).rstrip())
             self._declarations.update(writer.declarations)
         return self
 
     def llvm(self) -> str:
-        variables, declarations = map(_define, self._variables), sorted(self._declarations)
+        variables, declarations = self._variables.values(), sorted(self._declarations)
         head = f'target triple = "{TRIPLE}"'
         sections = [head, "\n".join(variables), *self._functions, "\n".join(declarations)]
         return "\n\n".join(filter(None, sections)) + "\n"
@@ -98,37 +104,6 @@ def _give_cases_own_edges(function: Function) -> None:
         if block.terminator.op is ops.SWITCH:
             for target in [successor for successor in block.succs if successor.phis]:
                 cfg.split_edge(function, block, target)
-
-
-def _define(variable: Global) -> str:
-    name, align = global_name(variable.name), f"align {max(variable.align, 1)}"
-    space = llvm_type(pointer(variable.space)).removeprefix("ptr ")
-    if variable.space == "shared":  # dynamic shared memory follows the static bytes
-        linkage, start = ("internal", " undef") if variable.size else ("external", "")
-        return f"{name} = {linkage} {space} global [{variable.size} x i8]{start}, {align}"
-
-    data, parts, done = variable.data.ljust(variable.size, b"\0"), [], 0
-    for offset, (target, addend) in sorted(variable.pointers.items()):
-        address = (
-            f"addrspacecast ({llvm_type(target.address.type)} {global_name(target.name)} to ptr)"
-        )
-        if addend:
-            address = f"getelementptr (i8, ptr {address}, i64 {addend})"
-        parts += [*_bytes(data[done:offset]), ("ptr", address)]
-        done = offset + 8
-    parts += _bytes(data[done:])
-    if variable.pointers or not parts:
-        types, values = ", ".join(part[0] for part in parts), ", ".join(map(" ".join, parts))
-        parts = [(f"<{{ {types} }}>", f"<{{ {values} }}>")]
-    kind = (
-        f"internal {space} constant" if variable.fixed else f"{space} externally_initialized global"
-    )
-    return f"{name} = {kind} {' '.join(parts[0])}, {align}"
-
-
-def _bytes(data: bytes) -> list[tuple[str, str]]:
-    value = "c" + quoted(data) if any(data) else "zeroinitializer"
-    return [(f"[{len(data)} x i8]", value)] if data else []
 
 
 def _check_portable(module: Module, arch: str) -> None:

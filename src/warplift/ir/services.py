@@ -1,0 +1,22 @@
+"""What CUDA's driver does for a running kernel: printf, assert, and the heap."""
+
+from __future__ import annotations
+
+from warplift.ir.ops import Op
+
+PRINT = Op(
+    "print",
+    "ptr.generic ptr.generic -> i32",
+    "printf, given a format and its packed arguments; gives how many it took.",
+    "writes",
+)
+FAIL = Op(
+    "fail",
+    "ptr.generic ptr.generic i32 ptr.generic -> void",
+    "Ends the launch for a failed assert: its text, file, line and function.",
+    "writes",
+)
+ALLOCATE = Op("allocate", "i64 -> ptr.generic", "So many bytes of the heap, or null.", "writes")
+FREE = Op("free", "ptr.generic -> void", "Gives back an allocation; null is ignored.", "writes")
+
+SERVICES = {PRINT: "vprintf", FAIL: "__assertfail", ALLOCATE: "malloc", FREE: "free"}

@@ -1,0 +1,84 @@
+"""Writes globals, and gives shared memory and stacks the types that the code keeps in them."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import groupby
+
+from warplift.ir import ops
+from warplift.ir.core import Function, Global, Value, signed_value
+from warplift.ir.types import I8, LOCAL, SHARED, Type, pointer
+from warplift.targets.llvm import global_name, quoted
+from warplift.targets.nvvm.types import llvm_type
+
+_MOST_FIELDS = 16
+
+
+class Contents:
+    """The types accessed from each offset of each shared array and stack.
+
+    It stays one object, whose fields only inform the reader: nothing proves that an index stays
+    within one of them.
+    """
+
+    def __init__(self, functions: Iterable[Function]) -> None:
+        self._seen: dict[Value, dict[int, Counter[Type]]] = defaultdict(
+            lambda: defaultdict(Counter)
+        )
+        for function in functions:
+            for access in function.values():
+                if access.op in ops.GUARDED and access.args[0].type in (SHARED, LOCAL):
+                    root, offset = access.args[0], 0
+                    while root.op is ops.ELEMENT:
+                        root, index, size = *root.args, root.attr.size
+                        offset += signed_value(index) * size if index.op is ops.CONST else 0
+                    type = (access.args[1] if access.op is ops.STORE else access).type
+                    self._seen[root][max(offset, 0)][type.element] += 1
+
+    def type_of(self, root: Value, size: int) -> str:
+        seen = self._seen[root]
+        starts = [(start, seen[start].most_common(1)[0][0]) for start in sorted(seen)]
+        starts = [entry for entry in starts if entry[0] < size] or starts[:1] or [(0, I8)]
+        fields = [next(run) for _, run in groupby(starts, key=lambda entry: entry[1])]
+        bounds = [0, *(start for start, _ in fields[1:]), size]
+        spans = [(type, start, end) for (_, type), start, end in zip(fields, bounds, bounds[1:])]
+        if len(spans) > _MOST_FIELDS or any(start % type.size for type, start, _ in spans):
+            return f"[{size} x i8]"
+        parts = []
+        for type, start, end in spans:
+            count, spare = divmod(end - start, type.size)
+            parts += [f"[{count} x {llvm_type(type)}]", *[f"[{spare} x i8]"] * bool(spare)]
+        return parts[0] if len(parts) == 1 else f"<{{ {', '.join(parts)} }}>"
+
+
+def define(variable: Global, contents: Contents) -> str:
+    name, align = global_name(variable.name), f"align {max(variable.align, 1)}"
+    space = llvm_type(pointer(variable.space)).removeprefix("ptr ")
+    if variable.space == "shared":  # dynamic shared memory follows the static bytes
+        linkage, start = ("internal", " undef") if variable.size else ("external", "")
+        type = contents.type_of(variable.address, variable.size)
+        return f"{name} = {linkage} {space} global {type}{start}, {align}"
+
+    data, parts, done = variable.data.ljust(variable.size, b"\0"), [], 0
+    for offset, (target, addend) in sorted(variable.pointers.items()):
+        address = (
+            f"addrspacecast ({llvm_type(target.address.type)} {global_name(target.name)} to ptr)"
+        )
+        if addend:
+            address = f"getelementptr (i8, ptr {address}, i64 {addend})"
+        parts += [*_bytes(data[done:offset]), ("ptr", address)]
+        done = offset + 8
+    parts += _bytes(data[done:])
+    if variable.pointers or not parts:
+        types, values = ", ".join(part[0] for part in parts), ", ".join(map(" ".join, parts))
+        parts = [(f"<{{ {types} }}>", f"<{{ {values} }}>")]
+    kind = (
+        f"internal {space} constant" if variable.fixed else f"{space} externally_initialized global"
+    )
+    return f"{name} = {kind} {' '.join(parts[0])}, {align}"
+
+
+def _bytes(data: bytes) -> list[tuple[str, str]]:
+    value = "c" + quoted(data) if any(data) else "zeroinitializer"
+    return [(f"[{len(data)} x i8]", value)] if data else []
