@@ -13,10 +13,11 @@ FIRST_FREE_VARIABLE = 544
 _FILES = {"R": R, "UR": UR, "P": P, "UP": UP, "B": B}
 ZERO_REGISTERS = (R + 255, UR + 255)
 TRUE_PREDICATES = (P + 7, UP + 7)
+_RETURN_ADDRESS = {"Rpc.LO": UR + 252, "Rpc.HI": UR + 253}  # numbers that no GPU's file reaches
 
 Kind = Literal[
     "register", "predicate", "barrier", "integer", "float", "constant", "memory", "label", "symbol",
-    "name",
+    "name", "descriptor",
 ]  # fmt: skip
 
 
@@ -45,12 +46,15 @@ class Form:
 
 
 _INSTRUCTION = re.compile(r"(?:@(\S+) +)?(\w+)((?:\.\w+)*) *(.*)")
-_TOKEN = re.compile(r"`\([^,]*\)|(?:[^ ,]|(?<=\]) (?=\[))*\([^,]*\)\S*?(?=,|$)|(?:[^ ,]|(?<=\]) )+")
+_TOKEN = re.compile(
+    r"\{.*\}|`\([^,]*\)|(?:[^ ,]|(?<=\]) (?=\[))*\([^,]*\)\S*?(?=,|$)|(?:[^ ,]|(?<=\]) )+"
+)
 _DECORATED = re.compile(r"([-~!]?)(\|?)(.*?)\|?((?:\.[A-Z0-9_]+)*)\|?")
 _REGISTER = re.compile(r"(U?R|U?P|B)(\d+|Z|T)")
 _FLOAT = re.compile(r"[-+]?(\d[\d.]*(e[-+]?\d+)?|INF|QNAN|SNAN)")
 _CONSTANT = re.compile(r"c\[(0x\w+)\] ?\[(.*)\]")
 _MEMORY = re.compile(r"(?:desc\[UR\w+\])?\[([^\]]*)\]")
+_DESCRIPTOR = re.compile(r"g?desc\[(UR\w+)\]((?:\.\w+)*)")
 _SYMBOL = re.compile(r"32@(lo|hi)\(\(?([^ ()]+)(?: \+ (\S+?))?\)?\)")
 
 
@@ -78,6 +82,10 @@ def _parse_operand(text: str) -> Operand:
         half, name, addend = symbol.groups("0x0")
         terms = (_parse_operand(addend if "0x" in addend else f"`({addend.split('@')[0]})"),)
         return Operand("symbol", text=name, suffix=half, terms=terms)
+    if descriptor := _DESCRIPTOR.fullmatch(text):
+        return Operand("descriptor", _parse_operand(descriptor[1]).number, suffix=descriptor[2][1:])
+    if text in _RETURN_ADDRESS:
+        return Operand("register", _RETURN_ADDRESS[text])
     decorated = _DECORATED.fullmatch(text)
     assert decorated
     prefix, bar, core, suffix = decorated.groups()

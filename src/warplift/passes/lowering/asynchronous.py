@@ -1,5 +1,138 @@
-"""Expansions of the asynchronous copies and mbarriers."""
+"""Expansions of the asynchronous copies and mbarriers.
 
-from warplift.ir.identities import Rules
+A copy is done at once, which is one of the schedules that a GPU may choose, so nothing is left to
+wait for. An arrival takes two atomics, and counts on no other warp running between them.
+"""
+
+from __future__ import annotations
+
+from warplift.ir import asynchronous, ops
+from warplift.ir.builder import Builder
+from warplift.ir.core import ONE, TRUE, ZERO, Value, const
+from warplift.ir.identities import Rules, is_const
+from warplift.ir.ops import Access, Atomic
+from warplift.ir.types import I8, I16, I32, I64, INTEGERS, VOID, Type, vector
 
 ASYNCHRONOUS = Rules()
+_SEEN_BY_BLOCK = Access("block")
+
+# The fields of a lowered mbarrier, from bit 0: the arrivals that each phase expects, the pending
+# bytes (biased, as they may be negative for a while), the pending arrivals, and the parity.
+_BYTES, _PENDING, _PARITY = 20, 43, 63
+_COUNT_MASK = (1 << 20) - 1
+_NO_BYTES = 1 << _PENDING - 1
+
+
+def _results(b: Builder, *values: Value) -> Value:
+    return b.emit(ops.OUTPUTS, VOID, *values)
+
+
+@ASYNCHRONOUS.on(
+    asynchronous.COMMIT_COPIES,
+    asynchronous.AWAIT_COPIES,
+    asynchronous.PROXY_FENCE,
+    asynchronous.MBARRIER_INVALIDATE,
+    asynchronous.GRID_DEPENDENCY,  # without it, grids run one after the other
+)
+def _nothing_is_under_way(b: Builder, _: Value) -> Value:
+    return _results(b)
+
+
+def _load_or_zero(b: Builder, type: Type, address: Value, wanted: Value, guard: Value) -> Value:
+    loaded = b.load(type, address, b.and_(guard, wanted))
+    parts = [b.select(wanted, part, 0) for part in b.elements(loaded)]
+    return b.vector(parts) if type.count > 1 else parts[0]
+
+
+@ASYNCHRONOUS.on(asynchronous.COPY_ASYNC)
+def _copy(b: Builder, value: Value) -> Value:
+    (target, source, count, wanted, guard), size = value.args, value.attr.size
+    if is_const(count, size):
+        type = vector(I64, 2) if size == 16 else INTEGERS[8 * size]
+        b.store(target, _load_or_zero(b, type, source, wanted, guard), guard)
+        return _results(b)
+
+    # The array may end with the last byte that is asked for, so nothing beyond it is read.
+    count = b.select(wanted, count, 0)
+
+    def piece(type: Type) -> Value:
+        start, present = b.and_(count, -2 * type.size), b.icmp("ne", b.and_(count, type.size), 0)
+        loaded = _load_or_zero(b, type, b.offset(source, b.resize(start, I64)), present, guard)
+        return b.shl(b.resize(loaded, I32), b.shl(b.and_(start, 3), 3))
+
+    tail = b.or_(piece(I16), piece(I8))
+    for start in range(0, size, 4):
+        whole = b.icmp("uge", count, start + 4)
+        word = _load_or_zero(b, I32, b.offset(source, start), whole, guard)
+        word = b.select(b.icmp("eq", b.and_(count, -4), start), tail, word)
+        b.store(b.offset(target, start), word, guard)
+    return _results(b)
+
+
+def _add(b: Builder, address: Value, amount: Value, guard: Value = TRUE) -> Value:
+    return b.emit(ops.ATOMIC, amount.type, address, amount, guard, attr=Atomic("add", "block"))
+
+
+@ASYNCHRONOUS.on(asynchronous.MBARRIER_INIT)
+def _initialise(b: Builder, value: Value) -> Value:
+    barrier, count = value.args[0], b.resize(value.args[1], I64)
+    state = b.or_(b.or_(count, _NO_BYTES), b.shl(count, _PENDING))
+    b.store(barrier, state, access=_SEEN_BY_BLOCK)
+    return _results(b)
+
+
+@ASYNCHRONOUS.on(asynchronous.MBARRIER_ARRIVE)
+def _arrive(b: Builder, value: Value) -> Value:
+    (barrier, *counts), arrival = value.args, value.attr
+    arrivals, bytes_ = (b.resize(count, I64) for count in counts)
+    change = b.shl(b.neg(bytes_) if arrival.bytes == "completed" else bytes_, _BYTES)
+    change = b.sub(change, b.shl(arrivals, _PENDING))
+    if arrival.drops:
+        change = b.sub(change, arrivals)
+    old = _add(b, barrier, change)
+    if arrival.completes:
+        new = b.add(old, change)
+        ended = b.icmp("eq", b.and_(new, (1 << _PARITY) - (1 << _BYTES)), _NO_BYTES)
+        _add(b, barrier, b.or_(b.shl(b.and_(new, _COUNT_MASK), _PENDING), 1 << _PARITY), ended)
+    pending = b.low(b.lshr(old, _PENDING))
+    return b.or_(b.and_(b.high(old), 1 << 31), b.shl(b.and_(b.neg(pending), _COUNT_MASK), 11))
+
+
+@ASYNCHRONOUS.on(asynchronous.MBARRIER_TEST)
+def _test(b: Builder, value: Value) -> Value:
+    barrier, parity = value.args
+    return b.icmp("ne", b.lshr(b.load(I32, b.offset(barrier, 4), TRUE, _SEEN_BY_BLOCK), 31), parity)
+
+
+@ASYNCHRONOUS.on(asynchronous.MBARRIER_AFTER_COPIES)
+def _arrive_after_copies(b: Builder, value: Value) -> Value:
+    counts = (ONE, ZERO) if value.attr == "arrival" else (ZERO, ONE)
+    arrival = asynchronous.Arrival("none" if value.attr == "arrival" else "completed")
+    b.emit(asynchronous.MBARRIER_ARRIVE, I32, *value.args, *counts, attr=arrival)
+    return _results(b)
+
+
+@ASYNCHRONOUS.on(asynchronous.COUNTER_ARRIVE, asynchronous.COUNTER_AFTER_COPIES)
+def _arrive_at_counter(b: Builder, value: Value) -> Value:
+    expected, guard = value.args[0], TRUE if value.type is VOID else value.args[1]
+    pending = b.offset(expected, 4)
+    old = _add(b, pending, ONE, guard)
+    ended = b.and_(guard, b.icmp("eq", b.shl(b.add(old, 1), 1), 0))
+    again = b.add(b.load(I32, expected, ended, _SEEN_BY_BLOCK), asynchronous.COUNTER_BIAS)
+    _add(b, pending, again, ended)
+    return _results(b) if value.type is VOID else old
+
+
+@ASYNCHRONOUS.on(asynchronous.ELECT)
+def _elect(b: Builder, value: Value) -> Value:
+    present = b.emit(ops.BALLOT, I32, TRUE, *value.args, attr=value.attr)
+    lowest = b.unary(ops.CLZ, b.unary(ops.BITREVERSE, present))
+    return _results(b, lowest, b.icmp("eq", lowest, b.emit(ops.SPECIAL, I32, attr="laneid")))
+
+
+@ASYNCHRONOUS.on(asynchronous.CLUSTER)
+def _cluster_of_one(b: Builder, value: Value) -> Value:
+    name, _, axis = value.attr.partition(".")
+    if name == "nclusterid":
+        return b.emit(ops.SPECIAL, I32, attr=f"nctaid.{axis}")
+    return const(I32, name in ("cluster_nctaid", "cluster_nctarank"))

@@ -14,6 +14,7 @@ from warplift.sass.operands import Operands
 from warplift.sass.semantics.external import call_external
 from warplift.sass.semantics.registry import semantics
 from warplift.sass.semantics.sync import end_meeting
+from warplift.sass.serial import in_serial_loop
 from warplift.sass.syntax import Refusal
 from warplift.sass.thread import Thread
 
@@ -47,7 +48,11 @@ def branch(i: Operands) -> None:
     test = i.choice({"DIV": "diverged", "CONV": "converged"}, "none")
     if test == "none":
         i.has("U")  # all lanes agree
-        thread.leave_if(condition, thread.block_at(_label(i, 0)))
+        target = _label(i, 0)
+        if target <= thread.address and in_serial_loop(thread):
+            i.has("ANY")
+        else:
+            thread.leave_if(condition, thread.block_at(target))
         return
     # ptxas gives a collective a fast path for converged lanes, and a slow one that names the
     # members and is right in every case. Only the slow one is lifted.

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from warplift.ir import ops
-from warplift.ir.core import ALL_ONES, ONE, ZERO, ZERO64, Value, const
+from warplift.ir.core import ALL_ONES, FALSE, ONE, ZERO, ZERO64, Value, const
 from warplift.ir.ops import Collective
 from warplift.ir.types import I8, I32, I64
 from warplift.sass.banks import shared_window
 from warplift.sass.operands import Operands
 from warplift.sass.semantics.registry import semantics
 from warplift.sass.semantics.sync import active_mask
+from warplift.sass.serial import in_serial_loop
 from warplift.sass.syntax import UP, P, Refusal
 from warplift.sass.thread import Thread
 
@@ -19,6 +20,13 @@ from warplift.sass.thread import Thread
 @semantics("MOV", "UMOV", "MOV32I")
 def move(i: Operands) -> None:
     i.write(0, i.integer(1, I64 if i.has("64") else I32))
+
+
+@semantics("RPCMOV")
+def move_return_address(i: Operands) -> None:
+    """ptxas borrows this pair of registers when it has no others."""
+    i.require("32")
+    i.write(0, i.integer(1))
 
 
 @semantics("SEL", "USEL")
@@ -35,9 +43,12 @@ def to_uniform_register(i: Operands) -> None:
     x = i.integer(1)
     i.write(0, x)
     for output in outputs:
-        active = active_mask(i.thread)
-        alike = b.emit(ops.MATCH, I32, x, active, attr=Collective())
-        i.write(output, b.icmp("ne", alike, active))
+        if not in_serial_loop(i.thread):
+            active = active_mask(i.thread)
+            alike = b.emit(ops.MATCH, I32, x, active, attr=Collective())
+            i.write(output, b.icmp("ne", alike, active))
+        elif not i.has("OR"):  # which would keep an earlier disagreement
+            i.write(output, FALSE)
 
 
 def _predicate_file(i: Operands, index: int) -> int:

@@ -1,7 +1,188 @@
-"""The PTX instructions for the asynchronous copies and mbarriers."""
+"""The PTX instructions for the asynchronous copies and mbarriers.
 
-from warplift.ir.identities import Rules
+What has no rule for an architecture is left to passes/lowering/asynchronous.py.
+"""
+
+from __future__ import annotations
+
+from warplift.ir import asynchronous, ops
+from warplift.ir.builder import Builder
+from warplift.ir.core import ONE, TRUE, ZERO, Value
+from warplift.ir.identities import Rules, is_const
+from warplift.ir.ops import Assembly
+from warplift.ir.types import GENERIC, I1, I32, I64, SHARED, VOID, Type
+
+_ANY, _SINCE_80, _SINCE_90, _ONLY_8X, _NOT_8X = (Rules() for _ in range(5))
 
 
 def asynchronous_rules(version: int) -> Rules:
-    return Rules()
+    rules = _ANY.then(_ONLY_8X if 80 <= version < 90 else _NOT_8X)
+    if version >= 80:
+        rules = rules.then(_SINCE_80)
+    return rules.then(_SINCE_90) if version >= 90 else rules
+
+
+def _ptx(b: Builder, arch: int, text: str, *args: Value, outputs: tuple[Type, ...] = ()) -> Value:
+    instruction = Assembly(text, "asynchronous instructions", f"sm_{arch}", outputs)
+    return b.emit(ops.ASSEMBLY, VOID, *args, attr=instruction)
+
+
+def _result(b: Builder, arch: int, type: Type, text: str, *args: Value) -> Value:
+    return b.outputs(_ptx(b, arch, text, *args, outputs=(type,)), [type])[0]
+
+
+# Copies
+
+
+@_SINCE_80.on(asynchronous.COPY_ASYNC)
+def _copy(b: Builder, value: Value) -> Value:
+    (target, source, count, wanted, guard), (size, bypass, prefetch) = value.args, value.attr
+    name = f"cp.async.{'cg' if bypass else 'ca'}.shared.global"
+    text, args = (
+        f"{name}{f'.L2::{prefetch}B' * bool(prefetch)} [$0], [$1], {size}",
+        [target, source],
+    )
+    if not is_const(count, size):
+        text, args = text + ", $2", [*args, b.select(wanted, count, 0)]
+    elif wanted is not TRUE:
+        text, args = text + ", !$2", [*args, wanted]
+    if guard is not TRUE:
+        text, args = f"@${len(args)} {text}", [*args, guard]
+    return _ptx(b, 80, text + ";", *args)
+
+
+def _group_text(value: Value) -> str:
+    bulk, pending = value.attr
+    verb = "commit_group" if value.op is asynchronous.COMMIT_COPIES else f"wait_group {pending}"
+    return f"cp.async{'.bulk' * bulk}.{verb};"
+
+
+@_SINCE_80.on(asynchronous.COMMIT_COPIES, asynchronous.AWAIT_COPIES)
+def _group(b: Builder, value: Value) -> Value | None:
+    return None if value.attr.bulk else _ptx(b, 80, _group_text(value))
+
+
+@_SINCE_90.on(asynchronous.COMMIT_COPIES, asynchronous.AWAIT_COPIES)
+def _bulk_group(b: Builder, value: Value) -> Value:
+    return _ptx(b, 90, _group_text(value))
+
+
+@_SINCE_90.on(asynchronous.PROXY_FENCE)
+def _proxy_fence(b: Builder, value: Value) -> Value:
+    space = {"shared": ".shared::cta", "global": ".global", "generic": ""}[value.attr]
+    return _ptx(b, 90, f"fence.proxy.async{space};")
+
+
+# The mbarriers of sm_90. Their lowering is not safe among warps that run at the same time, so an
+# older GPU gets these instructions too, and the kernel is refused for it.
+
+
+@_ANY.on(asynchronous.MBARRIER_INIT)
+def _initialise(b: Builder, value: Value) -> Value:
+    return _ptx(b, 90, "mbarrier.init.shared.b64 [$0], $1;", *value.args)
+
+
+@_ANY.on(asynchronous.MBARRIER_INVALIDATE)
+def _invalidate(b: Builder, value: Value) -> Value:
+    return _ptx(b, 90, "mbarrier.inval.shared.b64 [$0];", *value.args)
+
+
+@_ANY.on(asynchronous.MBARRIER_ARRIVE)
+def _arrive(b: Builder, value: Value) -> Value:
+    (barrier, arrivals, bytes_), arrival = value.args, value.attr
+    space = "shared::cluster" if arrival.remote else "shared"
+    if arrivals is ZERO:
+        verb = "complete_tx" if arrival.bytes == "completed" else "expect_tx"
+        _ptx(b, 90, f"mbarrier.{verb}.{space}.b64 [$0], $1;", barrier, bytes_)
+        return ZERO
+    verb, counts = "arrive_drop" if arrival.drops else "arrive", [arrivals]
+    if arrival.bytes == "expected":  # which comes with one arrival
+        verb, counts = verb + ".expect_tx", [bytes_]
+    elif not arrival.completes:
+        verb += ".noComplete"
+    elif arrivals is ONE:
+        counts = []
+    name = f"mbarrier.{verb}.{space}.b64"
+    if arrival.remote:
+        _ptx(b, 90, f"{name} _, [$0]{', $1' * len(counts)};", barrier, *counts)
+        return ZERO
+    return b.high(_result(b, 90, I64, f"{name} $0, [$1]{', $2' * len(counts)};", barrier, *counts))
+
+
+@_ANY.on(asynchronous.MBARRIER_TEST)
+def _test(b: Builder, value: Value) -> Value:
+    text = f"mbarrier.{value.attr}_wait.parity.shared.b64 $0, [$1], $2;"
+    return _result(b, 90, I1, text, *value.args)
+
+
+@_ANY.on(asynchronous.MBARRIER_AFTER_COPIES)
+def _arrive_after_copies(b: Builder, value: Value) -> Value:
+    if value.attr == "arrival":
+        return _ptx(b, 90, "cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", *value.args)
+    # PTX has this only together with the expectation of the byte, so the earlier one is met here.
+    _ptx(b, 90, "cp.async.mbarrier.arrive.shared.b64 [$0];", *value.args)
+    return _ptx(b, 90, "mbarrier.complete_tx.shared.b64 [$0], 1;", *value.args)
+
+
+# The mbarriers of sm_80. The code knows their layout, so any other GPU updates them as plain words.
+
+
+@_ONLY_8X.on(asynchronous.COUNTER_ARRIVE)
+def _arrive_at_counter(b: Builder, value: Value) -> Value:
+    space = ".shared" if value.args[0].type is SHARED else ""
+    return b.high(_result(b, 80, I64, f"@$2 mbarrier.arrive{space}.b64 $0, [$1];", *value.args))
+
+
+@_ONLY_8X.on(asynchronous.COUNTER_AFTER_COPIES)
+def _counter_after_copies(b: Builder, value: Value) -> Value:
+    return _ptx(b, 80, "cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", *value.args)
+
+
+_COUNT_ONE_ARRIVAL = f"""{{
+  .reg .b32 expected, next, seen; .reg .pred ended, lost;
+  @!$2 bra done;
+  retry: ld.acquire.cta.b32 $0, [$1+4];
+  ld.relaxed.cta.b32 expected, [$1];
+  add.u32 expected, expected, {asynchronous.COUNTER_BIAS};
+  add.u32 next, $0, 1;
+  shl.b32 seen, next, 1;
+  setp.eq.u32 ended, seen, 0;
+  @ended add.u32 next, next, expected;
+  atom.acq_rel.cta.cas.b32 seen, [$1+4], $0, next;
+  setp.ne.u32 lost, seen, $0;
+  @lost bra retry;
+done: }}"""
+
+
+@_NOT_8X.on(asynchronous.COUNTER_ARRIVE)
+def _swap_counter(b: Builder, value: Value) -> Value:
+    address, guard = value.args
+    return _result(b, 75, I32, _COUNT_ONE_ARRIVAL, b.cast(address, GENERIC), guard)
+
+
+@_NOT_8X.on(asynchronous.COUNTER_AFTER_COPIES)
+def _wait_then_arrive(b: Builder, value: Value) -> Value:
+    b.emit(asynchronous.COMMIT_COPIES, VOID, attr=asynchronous.Groups())
+    b.emit(asynchronous.AWAIT_COPIES, VOID, attr=asynchronous.Groups())
+    b.emit(asynchronous.COUNTER_ARRIVE, I32, *value.args, TRUE)
+    return b.emit(ops.OUTPUTS, VOID)
+
+
+# Warps, clusters and grids
+
+
+@_SINCE_90.on(asynchronous.GRID_DEPENDENCY)
+def _depend_on_grid(b: Builder, value: Value) -> Value:
+    return _ptx(b, 90, f"griddepcontrol.{value.attr};")
+
+
+@_SINCE_90.on(asynchronous.ELECT)
+def _elect(b: Builder, value: Value) -> Value:
+    return _ptx(b, 90, "elect.sync $0|$1, $2;", *value.args, outputs=(I32, I1))
+
+
+@_SINCE_90.on(asynchronous.CLUSTER)
+def _cluster(b: Builder, value: Value) -> Value:
+    if value.attr == "is_explicit_cluster":
+        return b.resize(_result(b, 90, I1, "mov.pred $0, %is_explicit_cluster;"), I32)
+    return b.emit(ops.SPECIAL, I32, attr=value.attr.replace("_", "."))
