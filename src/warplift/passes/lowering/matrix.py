@@ -5,8 +5,8 @@ else in f32; a sum in f16 is rounded to that once, at the end. For f64 that is w
 the rest PTX leaves order and rounding open, and GPUs differ from this, and among themselves, in the
 last bits.
 
-Registers are unpacked before they are shuffled, and products with a factor in common share both
-steps. So in a tiled GEMM little is left of each product but its fmas.
+Registers are unpacked before they are shuffled, and products in one block that have a factor in
+common share both steps.
 """
 
 from __future__ import annotations

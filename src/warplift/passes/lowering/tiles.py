@@ -7,32 +7,24 @@ from functools import reduce
 
 from warplift.ir import matrix, ops
 from warplift.ir.builder import Builder
-from warplift.ir.core import Value
+from warplift.ir.core import TRUE, Value, const
 from warplift.ir.identities import Rules
-from warplift.ir.types import I8, I16, I32, I64, VOID
+from warplift.ir.matrix import Tiles
+from warplift.ir.ops import Op
+from warplift.ir.types import I32, VOID, vector
 from warplift.passes.lowering.warp import Warp
 
 TILES = Rules()
+
+# A lane moves the row whose address it has. These steps are the rest of a load and of a store.
+FROM_ROWS = Op("from_rows", "i32 ... -> void", "A row a lane, as fragments.", "reads", Tiles)
+TO_ROWS = Op("to_rows", "i32 ... -> void", "Fragments, as a row a lane.", "reads", Tiles)
 
 
 def _join(b: Builder, fields: Iterable[Value], bits: int) -> Value:
     """A word made of the low bits of each of these."""
     mask = (1 << bits) - 1
     return reduce(b.or_, [b.shl(b.and_(x, mask), n * bits) for n, x in enumerate(fields)])
-
-
-def _own_part(warp: Warp, address: Value, register: int, size: int) -> Value:
-    """The address of this lane's `size` bytes, in the row that its group holds in a register."""
-    b, steps = warp.b, []
-    while address.op is ops.ELEMENT and address.args[1].op is ops.CONST:  # the same in every lane
-        steps.append(address)
-        address = address.args[0]
-    own = b.low(b.cast(address, I64))
-    row = warp.read(own, b.add(warp.group, 8 * register))
-    address = b.offset(address, b.add(b.sub(row, own), b.mul(warp.place, size)))
-    for step in steps:
-        address = b.offset(address, step.args[1], step.attr)
-    return address
 
 
 def _transpose_halves(warp: Warp, word: Value) -> Value:
@@ -64,20 +56,37 @@ def _row_of_bytes(warp: Warp, word: Value) -> Value:
     return _join(b, found, 8)
 
 
-def _load_word(warp: Warp, address: Value, register: int, bits: int) -> Value:
-    b, size = warp.b, min(bits // 2, 4)
-    address = _own_part(warp, address, register, size)
-    if bits >= 8:
-        return b.load(I32, address)
-    unit = I16 if size == 2 else I8
-    parts = [b.resize(b.load(unit, b.offset(address, n)), I32) for n in range(0, size, unit.size)]
-    return matrix.spread_to_bytes(b, _join(b, parts, unit.bits), bits)
+def _holds_row(b: Builder, tiles: Tiles) -> Value:
+    return TRUE if tiles.registers == 4 else b.icmp("ult", Warp(b).lane, 8 * tiles.registers)
 
 
 @TILES.on(matrix.LOAD_MATRIX)
 def _load(b: Builder, value: Value) -> Value:
-    warp, (count, bits, transposed) = Warp(b), value.attr
-    words = [_load_word(warp, value.args[0], n, bits) for n in range(count)]
+    row = b.load(vector(I32, 4), value.args[0], _holds_row(b, value.attr))
+    registers = b.emit(FROM_ROWS, VOID, *b.elements(row), attr=value.attr)
+    return b.emit(ops.OUTPUTS, VOID, *b.outputs(registers, [I32] * value.attr.registers))
+
+
+@TILES.on(matrix.STORE_MATRIX)
+def _store(b: Builder, value: Value) -> Value:
+    address, *registers = value.args
+    row = b.outputs(b.emit(TO_ROWS, VOID, *map(b.bits, registers), attr=value.attr), [I32] * 4)
+    return b.emit(
+        ops.STORE, VOID, address, b.vector(row), _holds_row(b, value.attr), attr=ops.Access()
+    )
+
+
+@TILES.on(FROM_ROWS)
+def _from_rows(b: Builder, value: Value) -> Value:
+    warp, (count, bits, transposed), row = Warp(b), value.attr, value.args
+    if bits < 8:
+        starts = [divmod(4 * bits * quarter, 32) for quarter in range(4)]
+        fours = [b.emit(ops.FSHR, I32, row[n + 1], row[n], const(I32, at)) for n, at in starts]
+        row = [matrix.spread_to_bytes(b, four, bits) for four in fours]
+    words = [
+        warp.choose([warp.read(word, b.add(warp.group, 8 * n)) for word in row], warp.place)
+        for n in range(count)
+    ]
     if transposed and bits == 16:
         words = [_transpose_halves(warp, word) for word in words]
     elif transposed:
@@ -89,14 +98,18 @@ def _load(b: Builder, value: Value) -> Value:
     return b.emit(ops.OUTPUTS, VOID, *words)
 
 
-@TILES.on(matrix.STORE_MATRIX)
-def _store(b: Builder, value: Value) -> Value:
-    warp, tiles, (address, *words) = Warp(b), value.attr, value.args
-    for register, word in enumerate(map(b.bits, words)):
-        if tiles.transposed:
-            word = _transpose_halves(warp, word) if tiles.bits == 16 else _row_of_bytes(warp, word)
-        b.store(_own_part(warp, address, register, 4), word)
-    return b.emit(ops.OUTPUTS, VOID)
+@TILES.on(TO_ROWS)
+def _to_rows(b: Builder, value: Value) -> Value:
+    warp, tiles, words = Warp(b), value.attr, value.args
+    if tiles.transposed:
+        transpose = _transpose_halves if tiles.bits == 16 else _row_of_bytes
+        words = [transpose(warp, word) for word in words]
+    sources = [warp.lane_at(b.and_(warp.lane, 7), place) for place in range(4)]
+    row = [
+        warp.choose([warp.read(word, source) for word in words], b.lshr(warp.lane, 3))
+        for source in sources
+    ]
+    return b.emit(ops.OUTPUTS, VOID, *row)
 
 
 @TILES.on(matrix.TRANSPOSE)
