@@ -132,10 +132,10 @@ def _extract(_: Builder, value: Value) -> Value | None:
 
 
 @IDENTITIES.on(ops.OUTPUT)
-def _output(_: Builder, value: Value) -> Value | None:
+def _output(b: Builder, value: Value) -> Value | None:
     (x,) = value.args
     index: int = value.attr
-    return x.args[index] if x.op is ops.OUTPUTS else None
+    return b.cast(x.args[index], value.type) if x.op is ops.OUTPUTS else None
 
 
 @IDENTITIES.on(ops.INTTOPTR)

@@ -9,6 +9,7 @@ from warplift.ir.core import Module
 from warplift.ir.verify import verify
 from warplift.passes.cleanup import clean_up
 from warplift.passes.frame import promote_frame
+from warplift.passes.idioms import recognise_idioms
 from warplift.passes.inline import inline_helpers
 from warplift.passes.recover import recover_types
 from warplift.passes.simplify import simplify
@@ -18,6 +19,7 @@ from warplift.passes.wide import join_words
 PASSES: dict[str, Callable[[Module], None]] = {
     "inline": inline_helpers,
     "frame": promote_frame,
+    "idioms": recognise_idioms,
     "wide": join_words,
     "simplify": simplify,
     "split": split_words,

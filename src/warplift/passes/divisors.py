@@ -1,0 +1,84 @@
+"""Keeps zero divisors from LLVM, which concludes from a division that its divisor is not zero.
+
+Machine code may divide first and ask afterwards, and LLVM would then delete the question. Where
+nothing asks, the division stays plain: a zero there was undefined in the source too.
+"""
+
+from __future__ import annotations
+
+from warplift.ir import cfg, ops
+from warplift.ir.builder import Builder
+from warplift.ir.core import Function, Value, const
+from warplift.ir.identities import Rules, is_const
+from warplift.ir.ops import CONST
+from warplift.ir.types import I32
+from warplift.passes.rewrite import rewrite
+
+# What these give is zero, or is not, along with an operand.
+_PASSING = (ops.ZEXT, ops.SEXT, ops.ABS, ops.OR, ops.SELECT, ops.PHI)
+_ASKING = (ops.ICMP, ops.UMAX, ops.UMIN, ops.SMAX, ops.CLZ)
+
+
+def guard_divisors(function: Function) -> None:
+    divisions = [
+        v for v in function.values() if v.op in ops.DIVISIONS and not _is_nonzero(v.args[1])
+    ]
+    if not divisions:
+        return
+    cfg.find_dominators(function)
+    questions: dict[Value, list[Value]] = {}
+    for value in function.values():
+        if value.op in _ASKING and (value.op is ops.CLZ or _has_small_constant(value)):
+            for source in _sources(value):
+                questions.setdefault(source, []).append(value)
+    exposed = {
+        division
+        for division in divisions
+        if any(is_const(source, 0) for source in _choices(division.args[1]))
+        or any(not _comes_first(test, division) for test in questions.get(division.args[1], ()))
+    }
+
+    def guard(b: Builder, value: Value) -> Value | None:
+        if value not in exposed:
+            return None
+        n, d = value.args
+        nonzero = b.icmp("ne", d, 0)
+        result = b.divide(value.op, n, b.select(nonzero, d, 1))
+        return b.select(nonzero, result, result_for_zero(b, value))
+
+    if exposed:
+        rewrite(function, Rules(dict.fromkeys(ops.DIVISIONS, (guard,))))
+
+
+def result_for_zero(b: Builder, division: Value) -> Value:
+    ones = const(division.type, -1)
+    if division.attr.bypass:
+        return b.select(b.icmp("ugt", division.args[0], I32.mask), ones, I32.mask)
+    return ones
+
+
+def _is_nonzero(value: Value) -> bool:
+    return value.op is CONST and value.attr != 0
+
+
+def _has_small_constant(value: Value) -> bool:
+    return any(arg.op is CONST and arg.attr <= 1 for arg in value.args)
+
+
+def _choices(value: Value) -> list[Value]:
+    return list(value.args) if value.op is ops.PHI or value.op is ops.SELECT else [value]
+
+
+def _sources(question: Value) -> list[Value]:
+    found = list(question.args)
+    for value in found:
+        if value.op in _PASSING and len(found) < 16:
+            found += value.args
+    return found
+
+
+def _comes_first(test: Value, division: Value) -> bool:
+    """Whether `test` is the condition of a branch that leads to the division."""
+    block, later = test.block, division.block
+    assert block is not None and later is not None
+    return block is not later and block.dominates(later) and test in block.terminator.args

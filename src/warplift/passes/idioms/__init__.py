@@ -1,0 +1,59 @@
+"""Turns the sequences that compilers write for division and square root back into single ops."""
+
+from __future__ import annotations
+
+from warplift.ir.core import Function, Module, Value
+from warplift.ir.identities import IDENTITIES
+from warplift.passes.idioms.constants import CONSTANTS
+from warplift.passes.idioms.diamonds import flatten
+from warplift.passes.idioms.reciprocals import RECIPROCALS
+from warplift.passes.idioms.short_operands import merge_short_divisions
+from warplift.passes.idioms.slow_paths import bypass_slow_path
+from warplift.passes.idioms.subroutines import Meaning, bypass_subroutine, meanings
+from warplift.passes.inline import results_by_call
+from warplift.passes.rewrite import rewrite
+
+_RULES = IDENTITIES.then(RECIPROCALS).then(CONSTANTS)
+
+
+def recognise_idioms(module: Module) -> None:
+    routines = {function: meanings(function) for function in module.functions[1:]}
+    for function in module.functions:
+        if routines:
+            _replace_calls(function, routines)
+        if not function.name.rpartition("$")[2].startswith("__cuda_sm"):
+            rewrite(function, _RULES)
+            if any(routines.values()):
+                merge_short_divisions(function)
+
+
+def _replace_calls(function: Function, routines: dict[Function, dict[int, Meaning]]) -> None:
+    bypassed, diamonds = set(), []
+    for call, results in results_by_call(function).items():
+        if known := routines.get(call.attr):
+            bypass_subroutine(call, results, known)
+            bypassed.add(call)
+        elif diamond := bypass_slow_path(call):
+            diamonds.append(diamond)
+            bypassed.add(call)
+    if not bypassed:
+        return
+    function.resolve_operands()
+    _remove_unused(function, bypassed)
+    for diamond in dict.fromkeys(diamonds):
+        if diamond.is_pure():
+            flatten(diamond, first=diamond.arms[0])
+
+
+def _remove_unused(function: Function, pure_calls: set[Value]) -> None:
+    """What one call leaves in a scratch register is often passed to the next, which ignores it."""
+    work = [v for v in function.values() if not v.op.removable and v not in pure_calls]
+    live = set(work)
+    for value in work:
+        for arg in value.args:
+            if arg not in live:
+                live.add(arg)
+                work.append(arg)
+    for block in function.blocks:
+        block.phis = [phi for phi in block.phis if phi in live]
+        block.body = [value for value in block.body if value in live]
