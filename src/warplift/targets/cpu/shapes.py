@@ -170,7 +170,8 @@ class Shapes:
             a for a in phi.args if a.op is not ops.UNDEF and (a.block is None or a in self.known)
         ]
         if not args:
-            return None if any(arg.block for arg in phi.args) else UNIFORM
+            # A cycle that starts from nothing but undefined values must start somewhere.
+            return UNIFORM if any(arg.op is ops.UNDEF for arg in phi.args) else None
         shapes = [self[arg] for arg in args] + ([self.known[phi]] if phi in self.known else [])
         offsets = {shape.offsets for shape in shapes}
         merging = phi.block in self.schedule.merging
