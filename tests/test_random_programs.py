@@ -1,7 +1,6 @@
 """A fixed sample of random programs. `bench/fuzz.py` runs more, and shrinks those that fail."""
 
 import functools
-import itertools
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +12,7 @@ from random_programs.reduce import reduce
 from random_programs.statements import render
 from toolchain import ARCHITECTURES
 
-SAMPLE = list(zip(range(14), itertools.cycle(ARCHITECTURES)))
+SAMPLE = list(enumerate(ARCHITECTURES))
 
 
 @functools.cache
