@@ -35,9 +35,8 @@ extern "C" __global__ void poke_shared(int *out, int index) {
 }
 
 extern "C" __global__ void poke_stack(int *out, int index) {
-  int own[16];
-  for (int k = 0; k < 16; ++k) own[k] = out[k] * k;
-  own[out[1] & 15] += 1;
+  int own[64];
+  for (int k = 0; k < out[0]; ++k) own[k] = k * out[k];
   out[0] = own[index];
 }
 

@@ -58,7 +58,7 @@ def test_ls_json_has_the_declared_sizes(warplift, sample_path):
         k["name"]: k for k in json.loads(warplift("ls", sample_path, "--json")[1])["kernels"]
     }
     assert kernels["poke_shared"]["shared_bytes"] == 64 * 4
-    assert kernels["poke_stack"]["local_bytes"] == 16 * 4
+    assert kernels["poke_stack"]["local_bytes"] == 64 * 4
     assert kernels["negate"]["parameters"] == [{"offset": 0, "size": 16}]
 
 

@@ -57,7 +57,7 @@ def test_shared_memory_is_checked(sample, index, byte):
         sample["poke_shared"].launch(1, 64, ints(), index)
 
 
-@pytest.mark.parametrize("index", [16, -1, 1 << 25])
+@pytest.mark.parametrize("index", [64, -1, 1 << 25])
 def test_the_stack_is_checked(sample, index):
     with pytest.raises(warplift.KernelFault, match="out-of-bounds load on the thread's stack"):
         sample["poke_stack"].launch(1, 1, ints(), index)

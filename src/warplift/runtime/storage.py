@@ -11,6 +11,7 @@ from warplift.ir.core import Global
 from warplift.runtime.heap import HEAP_BYTES, Heap
 
 ALIGNMENT = 256  # as of cudaMalloc
+HEAP = Global("the heap", "global", HEAP_BYTES, ALIGNMENT)
 
 
 def aligned_zeros(size: int) -> NDArray[np.uint8]:
@@ -44,7 +45,7 @@ class Storage:
     def heap(self) -> Heap:
         with self._lock:
             if self._heap is None:
-                memory = self[Global("the heap", "global", HEAP_BYTES, ALIGNMENT)]
+                memory = self[HEAP]
                 self._heap = Heap(memory.ctypes.data, HEAP_BYTES)
             return self._heap
 

@@ -15,6 +15,7 @@ from warplift.ir import ops
 from warplift.ir.core import ALL_ONES, Function, Global, Module, Slot, Value
 from warplift.ir.types import INTEGERS, LOCAL, PARAM, Type
 from warplift.sass.banks import NeedsParametersInMemory
+from warplift.sass.clusters import settle_rank
 from warplift.sass.data import Data
 from warplift.sass.listing import Code, Listing
 from warplift.sass.operands import Operands
@@ -48,6 +49,7 @@ def lift_kernel(data: Data, listing: Listing, info: KernelInfo) -> Module:
             scalar_sizes = ()
             continue
         if not lifter.stale:
+            settle_rank(lifter.module)
             return lifter.module
         assumed = lifter.callees
 

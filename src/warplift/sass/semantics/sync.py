@@ -11,7 +11,7 @@ from warplift.ir import ops
 from warplift.ir.core import ALL_ONES, TRUE, ZERO, Value
 from warplift.ir.lanes import shuffle_source
 from warplift.ir.ops import Collective, Op
-from warplift.ir.types import I32, I64, VOID, Type
+from warplift.ir.types import F32, I32, I64, VOID, Type
 from warplift.sass.operands import Operands
 from warplift.sass.semantics.registry import semantics
 from warplift.sass.syntax import Refusal
@@ -148,9 +148,26 @@ def match(i: Operands) -> None:
 
 @semantics("REDUX", "CREDUX", needs_branch=True)
 def reduce_over_lanes(i: Operands) -> None:
+    if i.has("F32"):
+        _reduce_floats(i)
+        return
     sign = "s" if i.has("S32") else "u"
     names = {"SUM": "add", "OR": "or", "XOR": "xor", "MIN": sign + "min", "MAX": sign + "max"}
     i.write(0, _collective(i, ops.REDUCE, I32, i.integer(1), operation=i.choice(names, "and")))
+
+
+def _reduce_floats(i: Operands) -> None:
+    """As integers that are in the same order. The least and the greatest both stand for NaN."""
+    b, mode = i.b, i.choice({name: name for name in ("MIN", "MAX", "MINABS", "MAXABS")})
+
+    def in_order(bits: Value) -> Value:
+        return b.xor(bits, b.lshr(b.ashr(bits, 31), 1))
+
+    x = b.unary(ops.FABS, i.float(1)) if "ABS" in mode else i.float(1)
+    for_nan = I32.sign_bit - (("MIN" in mode) != i.has("NAN"))
+    key = b.select(b.fcmp("ord", x, x), in_order(b.bits(x)), for_nan)
+    extreme = _collective(i, ops.REDUCE, I32, key, operation="s" + mode[:3].lower())
+    i.write(0, b.cast(in_order(extreme), F32))
 
 
 @semantics("BAR", needs_branch=True)
@@ -191,4 +208,6 @@ def yield_to_other_lanes(_: Operands) -> None:
 @semantics("NANOSLEEP", needs_branch=True)
 def sleep(i: Operands) -> None:
     i.has("WARP")
-    i.b.emit(ops.SLEEP, VOID, i.integer(0))
+    nanoseconds = i.integer(0)
+    if not i.has("SYNCS"):  # that one ends with an mbarrier's phase, so no pause at all is right
+        i.b.emit(ops.SLEEP, VOID, nanoseconds)

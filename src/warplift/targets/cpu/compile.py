@@ -26,6 +26,7 @@ from warplift.targets.cpu.flatten import Inputs, flatten
 from warplift.targets.cpu.flow import WarpWriter
 from warplift.targets.cpu.lanewise import is_native
 from warplift.targets.cpu.layout import Layout
+from warplift.targets.cpu.matrix import OUT_OF_LINE, gather_warps
 from warplift.targets.cpu.parks import Parker, stays_in_step
 from warplift.targets.cpu.shapes import Shapes
 
@@ -55,7 +56,8 @@ def translate(original: Module, variant: Variant) -> Program:
         if value.op is ops.ASSEMBLY:
             raise UnsupportedError(f"the CPU cannot run {value.attr.feature}, at {value.location}")
     _specialise(kernel, variant)
-    lower(kernel, is_native)
+    gather_warps(kernel)
+    lower(kernel, lambda value: value.op in OUT_OF_LINE or is_native(value))
     clean_up(module)
 
     mark_polled_loads(kernel)

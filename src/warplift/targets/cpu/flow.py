@@ -15,9 +15,9 @@ from warplift.passes.liveness import uses
 from warplift.passes.loops import Loop
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.abi import LANES, Fault
-from warplift.targets.cpu.crosslane import CrossLaneWriter
 from warplift.targets.cpu.lanewise import INVARIANT, lanes
 from warplift.targets.cpu.layout import Layout
+from warplift.targets.cpu.matrix import MatrixWriter
 from warplift.targets.cpu.memory import LIKELY
 from warplift.targets.cpu.shapes import Shapes
 from warplift.targets.cpu.support import support_routines
@@ -29,7 +29,7 @@ _SIGNATURE = (
 )
 
 
-class WarpWriter(CrossLaneWriter):
+class WarpWriter(MatrixWriter):
     def __init__(self, function: Function, shapes: Shapes, layout: Layout, checked: bool) -> None:
         super().__init__(function, shapes, layout, checked)
         self.numbers = {block: number for number, block in enumerate(self.schedule.order)}

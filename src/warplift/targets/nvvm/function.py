@@ -18,6 +18,8 @@ from warplift.targets.llvm import (
 from warplift.targets.nvvm.data import Contents
 from warplift.targets.nvvm.types import llvm_constant, llvm_type
 
+# The machine code's loops are unrolled already, and ptxas would do it again.
+LOOP_METADATA = '!0 = distinct !{!0, !1}\n!1 = !{!"llvm.loop.unroll.disable"}'
 _ROUNDINGS = {"rn": "rn", "rz": "rz", "ru": "rp", "rd": "rm"}
 _LETTERS = {F32: "f", F64: "d", I32: "i", I64: "ll"}
 _APPROXIMATIONS = {"exp2": "ex2", "log2": "lg2"}
@@ -89,6 +91,8 @@ class FunctionWriter(PureEmitter):
         self.labels: dict[Block, str] = {}
         self.function = Function("")
         self.is_kernel = False
+        self.has_loops = False
+        self.written: set[Block] = set()
 
     def type(self, type: Type) -> str:
         return llvm_type(type)
@@ -112,6 +116,7 @@ class FunctionWriter(PureEmitter):
         lines.append(self.signature(module))
         for block in function.blocks:
             lines.append(self.labels[block] + ":")
+            self.written.add(block)
             location = None
             for value in block.phis + block.body:
                 if _is_only_result(value):
@@ -314,7 +319,11 @@ class FunctionWriter(PureEmitter):
 
     @emits(ops.JUMP, ops.BRANCH)
     def branch(self, value: Value) -> str:
-        return "br " + ", ".join([*map(self.typed, value.args), *self.targets(value)])
+        assert value.block is not None
+        goes_back = not self.written.isdisjoint(value.block.succs)
+        self.has_loops |= goes_back
+        words = [*map(self.typed, value.args), *self.targets(value), *["!llvm.loop !0"] * goes_back]
+        return "br " + ", ".join(words)
 
     @emits(ops.SWITCH)
     def switch(self, value: Value) -> str:

@@ -12,6 +12,7 @@ from warplift.ir.core import Function, Global, Module
 from warplift.ir.identities import IDENTITIES
 from warplift.ir.types import BF16
 from warplift.passes.cleanup import clean_up
+from warplift.passes.divisors import guard_divisors
 from warplift.passes.guards import expand_guards
 from warplift.passes.lowering import lower
 from warplift.passes.polling import mark_polled_loads
@@ -19,7 +20,7 @@ from warplift.passes.rewrite import rewrite
 from warplift.targets.llvm import LLVM_LOCK, binding
 from warplift.targets.nvvm.asynchronous import asynchronous_rules
 from warplift.targets.nvvm.data import Contents, define
-from warplift.targets.nvvm.function import FunctionWriter, is_native
+from warplift.targets.nvvm.function import LOOP_METADATA, FunctionWriter, is_native
 from warplift.targets.nvvm.matrix import matrix_rules
 
 TRIPLE = "nvptx64-nvidia-cuda"
@@ -54,6 +55,7 @@ class ModuleWriter:
         version, specific = _version(arch), arch[-1] in "af"
         self._instructions = matrix_rules(version, specific).then(asynchronous_rules(version))
         self._variables: dict[Global, str] = {}
+        self._has_loops = False
         self._functions: list[str] = []
         self._declarations: set[str] = set()
 
@@ -65,6 +67,7 @@ class ModuleWriter:
                 mark_polled_loads(function)
                 if any(value.op in self._instructions for value in function.values()):
                     rewrite(function, IDENTITIES.then(self._instructions))
+                guard_divisors(function)
                 lower(function, is_native)
                 expand_guards(function)
             clean_up(module)
@@ -79,6 +82,7 @@ class ModuleWriter:
                 if variable not in self._variables:
                     self._variables[variable] = define(variable, contents)
             self._functions.append("\n".join(writer.lines).rstrip())
+            self._has_loops |= writer.has_loops
             self._declarations.update(writer.declarations)
         return self
 
@@ -86,6 +90,7 @@ class ModuleWriter:
         variables, declarations = self._variables.values(), sorted(self._declarations)
         head = f'target triple = "{TRIPLE}"'
         sections = [head, "\n".join(variables), *self._functions, "\n".join(declarations)]
+        sections += [LOOP_METADATA] * self._has_loops
         return "\n\n".join(filter(None, sections)) + "\n"
 
     def ptx(self) -> str:
