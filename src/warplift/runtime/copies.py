@@ -79,7 +79,9 @@ class VariableCopies:
     """For one launch. `banks` are the variables that the kernel holds in its constant memory."""
 
     def __init__(self, gpu: Gpu, storage: Storage, banks: Mapping[Global, int]) -> None:
-        self._gpu, self._data, homes = gpu, dict(storage.made()), homes_of(storage, gpu)
+        self._gpu, homes = gpu, homes_of(storage, gpu)
+        # The GPU has a heap of its own.
+        self._data = {v: data for v, data in storage.made() if v.name != "the heap"}
         self.spans = {
             variable: Span(data.ctypes.data, banks.get(variable) or homes[variable], variable.size)
             for variable, data in self._data.items()
