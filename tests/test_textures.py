@@ -137,7 +137,7 @@ def trace(mnemonic, text, registers, origins, unread):
 
 
 @pytest.mark.parametrize(
-    ("arch", "handle"), [(75, "parameter"), (75, "memory"), (90, "parameter"), (120, "parameter")]
+    ("arch", "handle"), [(75, "parameter"), (75, "memory"), (90, "memory"), (120, "parameter")]
 )
 def test_each_instruction_comes_back(arch, handle):
     before = listings(original(arch, handle))

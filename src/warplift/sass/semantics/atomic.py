@@ -1,13 +1,16 @@
-"""Atomics and fences."""
+"""Atomics, fences and cache control."""
 
 from __future__ import annotations
 
 from warplift.ir import ops
+from warplift.ir.builder import Builder
 from warplift.ir.core import ONE, TRUE, Value
-from warplift.ir.ops import Atomic
-from warplift.ir.types import BF16, F16, F32, F64, I32, I64, VOID, vector
+from warplift.ir.ops import Assembly, Atomic
+from warplift.ir.types import BF16, F16, F32, F64, GENERIC, I16, I32, I64, VOID, vector
 from warplift.sass.operands import Operands
+from warplift.sass.semantics.asynchronous import arrive_at_counter
 from warplift.sass.semantics.memory import CACHE_HINTS, SCOPES, SPACES, stored_value
+from warplift.sass.semantics.packed import join_lanes
 from warplift.sass.semantics.registry import semantics
 from warplift.sass.syntax import Refusal
 
@@ -17,11 +20,19 @@ _OPERATIONS = {
     "CAS": "cas",
     "CAST": "cast",
 }
+_QUAD = vector(I64, 2)
 _TYPES = {
     "32": (I32, False), "S32": (I32, True), "64": (I64, False), "S64": (I64, True),
     "F32": (F32, True), "F64": (F64, True),
-    "F16x2": (vector(F16, 2), True), "BF16x2": (vector(BF16, 2), True),
+    "128": (_QUAD, False),
 }  # fmt: skip
+# Each word of a vector is updated on its own: its type, and how many there are.
+_VECTORS = {
+    **{f"F32x{words}": (F32, words) for words in (2, 4)},
+    **{f"F16x{2 * words}": (vector(F16, 2), words) for words in (1, 2, 4)},
+    **{f"BF16x{2 * words}": (vector(BF16, 2), words) for words in (1, 2, 4)},
+}
+_PTX_SCOPES = {"block": "cta", "device": "gpu", "system": "sys"}
 
 
 def _update(i: Operands, first: int, space_letter: str) -> Value:
@@ -34,6 +45,12 @@ def _update(i: Operands, first: int, space_letter: str) -> Value:
         if operation != "inc" or not i.discards(0):
             raise Refusal("its result is not known")
         return b.emit(ops.ATOMIC, I32, address, ONE, i.guard, attr=Atomic("add", scope))
+    if type is _QUAD:
+        return _swap_quad(i, first + 1, address, operation, scope)
+    word_type, count = i.choice(_VECTORS, (type, 0))
+    if count:
+        words = [b.cast(word, word_type) for word in i.words(first + 1, count)]
+        return _joined(b, _update_floats(i, address, words, operation, scope))
 
     operand = b.cast(stored_value(i, first + 1, I64 if type.bits == 64 else I32), type)
     if operation in ("cas", "cast"):
@@ -41,13 +58,57 @@ def _update(i: Operands, first: int, space_letter: str) -> Value:
         old = b.emit(ops.CMPXCHG, type, address, operand, new, i.guard, attr=attr)
         i.has("SPIN")  # it may fail although the values match, but need not
         return old if operation == "cas" else b.icmp("eq", old, operand)
-    if type.element.kind == "float":
-        if operation != "add" or i.rounding() != "rn":
-            raise Refusal("only a float sum rounded to nearest is known")
-        attr = Atomic("fadd", scope, i.has("FTZ"))
-    else:
-        attr = Atomic("us"[signed] * (operation in ("min", "max")) + operation, scope)
+    if type.kind == "float":
+        return _update_floats(i, address, [operand], operation, scope)[0]
+    attr = Atomic("us"[signed] * (operation in ("min", "max")) + operation, scope)
     return b.emit(ops.ATOMIC, type, address, operand, i.guard, attr=attr)
+
+
+def _joined(b: Builder, words: list[Value]) -> Value:
+    if len(words) == 1:
+        return words[0]
+    pairs = [b.pack(b.bits(low), b.bits(high)) for low, high in zip(words[::2], words[1::2])]
+    return b.vector(pairs) if len(pairs) > 1 else pairs[0]
+
+
+def _update_floats(
+    i: Operands, address: Value, operands: list[Value], operation: str, scope: str
+) -> list[Value]:
+    b, type, ftz = i.b, operands[0].type, i.has("FTZ")
+    places = [b.offset(address, n * type.size) for n in range(len(operands))]
+    if i.rounding() != "rn":
+        raise Refusal("only rounding to nearest is known")
+    if operation == "add":
+        attr = Atomic("fadd", scope, ftz)
+        return [b.emit(ops.ATOMIC, type, *at, i.guard, attr=attr) for at in zip(places, operands)]
+    if operation not in ("min", "max") or type.count != 2 or ftz:
+        raise Refusal("this operation on floats is not known")
+    form = f"{_PTX_SCOPES[scope]}.{operation}.noftz.v2.{type.element}"
+    text = f"@$5 atom.{form} {{$0, $1}}, [$2], {{$3, $4}};"
+    instruction = Assembly(text, "atomic minima and maxima of halves", "sm_90", (I16, I16))
+    results = []
+    for place, operand in zip(places, operands):
+        halves = map(b.bits, b.elements(operand))
+        results.append(
+            join_lanes(b, b.assembly(instruction, b.cast(place, GENERIC), *halves, i.guard))
+        )
+    return results
+
+
+def _swap_quad(i: Operands, first: int, address: Value, operation: str, scope: str) -> Value:
+    if operation not in ("xchg", "cas"):
+        raise Refusal("this operation on 128 bits is not known")
+    b, name, count = i.b, *(("cas", 2) if operation == "cas" else ("exch", 1))
+    halves = [half for n in range(count) for half in b.elements(stored_value(i, first + n, _QUAD))]
+    steps = [
+        ".reg .b128 old, operand<2>",
+        *(f"mov.b128 operand{n}, {{${4 + 2 * n}, ${5 + 2 * n}}}" for n in range(count)),
+        f"@$3 atom.{_PTX_SCOPES[scope]}.{name}.b128 old, [$2], "
+        + ", ".join(f"operand{n}" for n in range(count)),
+        "mov.b128 {$0, $1}, old",
+    ]
+    instruction = Assembly(f"{{ {'; '.join(steps)}; }}", "128-bit atomics", "sm_90", (I64, I64))
+    return b.vector(b.assembly(instruction, b.cast(address, GENERIC), i.guard, *halves))
 
 
 @semantics("ATOM", "ATOMG", "ATOMS")
@@ -56,6 +117,9 @@ def atomic(i: Operands) -> None:
     # The predicate says that the hardware could do it in this space. Here it always can.
     for output in i.optional_outputs(0, most=1) if space_letter != "S" else ():
         i.write(output, TRUE)
+    if i.has("ARRIVE"):
+        arrive_at_counter(i, SPACES[space_letter])
+        return
     result = _update(i, 1, space_letter)
     if result.type.bits == 1 and i.kind(0) == "register":
         result = i.b.resize(result, I64 if result.args[0].type is I64 else I32)
@@ -73,15 +137,24 @@ def fence(i: Operands) -> None:
     i.b.emit(ops.FENCE, VOID, attr=i.choice(SCOPES))
 
 
-@semantics("CCTL", needs_branch=True)
+@semantics("CCTL", "CCTLL", needs_branch=True)
 def cache_control(i: Operands) -> None:
     if i.has("IVALL"):  # drops stale lines: the acquiring half of a fence
         effects = [value for value in i.b.block.body[-8:] if not value.op.pure]
         if not effects or effects[-1].op is not ops.FENCE:
             i.b.emit(ops.FENCE, VOID, attr="device")
-    else:  # a prefetch, which changes no result
-        i.choice({"PF1": True, "PF2": True})
+    elif i.has("LDCU"):  # part of acquiring a tensor map, whose PTX brings it back
+        i.require("C", "IV", "DEEP")
         i.address(0, "generic")
+    else:  # it prefetches, demotes or discards a line, and a discarded one may hold anything
+        i.choice(dict.fromkeys(("PF1", "PF2", "PML2", "DML2", "RML2"), True))
+        i.address(0, "local" if i.opcode == "CCTLL" else "generic")
+
+
+@semantics("PMTRIG")
+def signal_profiler(i: Operands) -> None:
+    """Only a profiler can see it."""
+    i.immediate(0)
 
 
 @semantics("ERRBAR", "CGAERRBAR")

@@ -151,3 +151,13 @@ def extend_field(i: Operands) -> None:
     else:
         spare = b.sub(const(I32, 32), width)
         i.write(0, b.ashr(b.shl(x, spare), spare))
+
+
+@semantics("CLMAD")
+def carryless_multiply_add(i: Operands) -> None:
+    b, upper = i.b, i.choice({"LO": False, "HI": True})
+    x, y, total = (i.integer(n, I64) for n in (1, 2, 3))
+    for n in range(upper, 64):
+        row = b.lshr(x, 64 - n) if upper else b.shl(x, n)
+        total = b.xor(total, b.select(b.icmp("ne", b.and_(y, 1 << n), 0), row, 0))
+    i.write(0, total)

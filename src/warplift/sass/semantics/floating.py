@@ -11,9 +11,10 @@ from warplift.ir import ops
 from warplift.ir.builder import Builder, float_const
 from warplift.ir.core import ZERO, Value, const
 from warplift.ir.ops import FloatMode
-from warplift.ir.types import BF16, F16, F32, F64, Type
+from warplift.ir.types import BF16, F16, F32, F64, I32, I64, Type
 from warplift.sass.operands import Operands
 from warplift.sass.semantics.registry import semantics
+from warplift.sass.syntax import Refusal
 
 _SCALES = {"D2": 0.5, "D4": 0.25, "D8": 0.125, "M2": 2.0, "M4": 4.0, "M8": 8.0}
 _FUNCTIONS = {
@@ -66,6 +67,43 @@ def multiply(i: Operands) -> None:
 def multiply_add(i: Operands) -> None:
     x, y, mode = _factors(i)
     write_result(i, i.b.fma(x, y, i.float(3, _type(i)), mode))
+
+
+@semantics("FHADD")
+def add_half(i: Operands) -> None:
+    x = i.b.fconvert(i.float(1, BF16 if i.has("BF16") else F16), F32)
+    write_result(i, i.b.fadd(x, i.float(2), FloatMode(i.rounding())))
+
+
+@semantics("FHFMA")
+def multiply_halves_and_add(i: Operands) -> None:
+    type = BF16 if i.has("BF16") else F16
+    x, y = (i.b.fconvert(i.float(n, type), F32) for n in (1, 2))
+    write_result(i, i.b.fma(x, y, i.float(3), FloatMode(i.rounding())))
+
+
+def _two_floats(i: Operands, index: int) -> list[Value]:
+    """A register pair in either order, or one float twice. .NP negates the second."""
+    b, operand = i.b, i.operand(index)
+    if operand.kind == "float":
+        return [i.float(index)] * 2
+    layout = operand.suffix.removesuffix(".NP")
+    if layout == "F32":
+        words = [i.bits(operand, I32)] * 2
+    elif layout in ("F32x2.HI_LO", "F32x2.LO_HI"):
+        pair = i.bits(operand, I64)
+        words = [b.low(pair), b.high(pair)][:: 1 if layout.endswith("LO") else -1]
+    else:
+        raise Refusal(f"the operand suffix .{operand.suffix} is not known")
+    first, second = (i.with_sign(operand, b.cast(word, F32)) for word in words)
+    return [first, second if layout == operand.suffix else b.unary(ops.FNEG, second)]
+
+
+@semantics("FADD2", "FMUL2", "FFMA2")
+def on_two_floats(i: Operands) -> None:
+    op, count = {"FADD2": (ops.FADD, 2), "FMUL2": (ops.FMUL, 2), "FFMA2": (ops.FMA, 3)}[i.opcode]
+    b, mode, lanes = i.b, i.float_mode(), zip(*(_two_floats(i, n + 1) for n in range(count)))
+    i.write(0, b.pack(*(b.bits(b.emit(op, F32, *lane, attr=mode)) for lane in lanes)))
 
 
 def extremes(i: Operands, count: int, read: Callable[[], Iterable[Sequence[Value]]]) -> list[Value]:

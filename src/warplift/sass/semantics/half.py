@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from functools import reduce
 
+from warplift.ir import ops
 from warplift.ir.builder import float_const
 from warplift.ir.core import Value, const
 from warplift.ir.identities import is_const
-from warplift.ir.ops import FloatMode
+from warplift.ir.ops import Assembly, FloatMode, Op
 from warplift.ir.types import BF16, F16, F32, I16, I32, Type, vector
 from warplift.sass.operands import Operands
 from warplift.sass.semantics.compare import COMBINERS, FLOAT_ORDERS, compare, write_predicates
@@ -26,6 +27,9 @@ def _pair(i: Operands, index: int, type: Type) -> Value:
     word = i.bits(operand, I32)
     if operand.suffix in ("", "H1_H0"):
         return i.with_sign(operand, b.cast(word, vector(type, 2)))
+    if operand.suffix == "H0_NH1":  # a complex number times i; a suffix names the high half first
+        low, high = b.elements(i.with_sign(operand, b.cast(word, vector(type, 2))))
+        return b.vector([b.unary(ops.FNEG, high), low])
     if operand.suffix == "F32":
         half = b.fconvert(b.cast(word, F32), type, "rz")
     elif operand.suffix in ("H0_H0", "H1_H1"):
@@ -44,32 +48,48 @@ def _mode(i: Operands) -> FloatMode:
     return FloatMode(ftz=i.has("FTZ"))
 
 
+def _arithmetic(i: Operands, op: Op, operands: list[Value], mode: FloatMode) -> Value:
+    """With .F32 only the low halves count, and the result is widened after it is rounded."""
+    b = i.b
+    if not i.has("F32"):
+        return b.emit(op, operands[0].type, *operands, attr=mode)
+    halves = [b.extract(pair, 0) for pair in operands]
+    return b.fconvert(b.emit(op, halves[0].type, *halves, attr=mode), F32)
+
+
 @semantics("HADD2", "HADD2_32I")
 def add(i: Operands) -> None:
-    b, (x, y) = i.b, _pairs(i, 1, 2)
-    if i.has("F32"):
-        write_result(i, b.fconvert(b.fadd(b.extract(x, 0), b.extract(y, 0), _mode(i)), F32))
-    else:
-        write_result(i, b.fadd(x, y, _mode(i)))
+    write_result(i, _arithmetic(i, ops.FADD, _pairs(i, 1, 2), _mode(i)))
 
 
 @semantics("HMUL2", "HMUL2_32I")
 def multiply(i: Operands) -> None:
-    x, y = _pairs(i, 1, 2)
-    write_result(i, i.b.fmul(x, y, _mode(i)))
+    write_result(i, _arithmetic(i, ops.FMUL, _pairs(i, 1, 2), _mode(i)))
 
 
 @semantics("HFMA2", "HFMA2_32I")
 def multiply_add(i: Operands) -> None:
     i.has("MMA")  # the pipe that runs it
     b, (x, y, z), mode = i.b, _pairs(i, 1, 3), _mode(i)
+    if i.has("OOB"):
+        write_result(i, _fma_unless_marked(i, x, y, z, mode))
+        return
     # -0 * 0 + z is how ptxas moves a constant of any type.
     moves = is_const(x, 0x8000_8000) and is_const(y, 0) and not mode.ftz
-    result = z if moves else b.fma(x, y, z, mode)
+    result = z if moves else _arithmetic(i, ops.FMA, [x, y, z], mode)
     if i.has("RELU"):
         lanes = b.elements(result)
         result = b.vector([b.select(b.fcmp("ugt", lane, 0), lane, 0) for lane in lanes])
     write_result(i, result)
+
+
+def _fma_unless_marked(i: Operands, x: Value, y: Value, z: Value, mode: FloatMode) -> Value:
+    """Zero where an operand is the NaN that stands for no element. PTX does not say which it is."""
+    if mode.ftz:
+        raise Refusal("PTX has no form that also flushes")
+    text = f"fma.rn.oob{'.relu' * i.has('RELU')}.{x.type} $0, $1, $2, $3;"
+    instruction = Assembly(text, "out-of-bounds NaNs", "sm_90", (I32,))
+    return i.b.cast(i.b.assembly(instruction, *map(i.b.bits, (x, y, z)))[0], x.type)
 
 
 def _lanes(i: Operands, first: int) -> list[tuple[Value, Value]]:

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from warplift.ir import ops
 from warplift.ir.core import Value
 from warplift.ir.ops import Access
 from warplift.ir.types import I1, I8, I16, I32, I64, Space, Type, vector
 from warplift.sass.operands import Operands
 from warplift.sass.semantics.registry import semantics
-from warplift.sass.syntax import Refusal
+from warplift.sass.syntax import ZERO_REGISTERS, Refusal
 
 SPACES: dict[str, Space] = {"": "generic", "G": "global", "S": "shared", "L": "local"}
-SCOPES = {"CTA": "block", "SM": "block", "GPU": "device", "SYS": "system"}
+SCOPES = {"CTA": "block", "SM": "block", "GPU": "device", "VC": "system", "SYS": "system"}
 _QUAD = vector(I64, 2)
 _SIZES = {
     "U8": (I8, False), "S8": (I8, True), "U16": (I16, False), "S16": (I16, True),
     "32": (I32, False), "64": (I64, False), "128": (_QUAD, False),
 }  # fmt: skip
-CACHE_HINTS = ("U", "EF", "EN", "EL", "EU", "LU", "NA", "LTC64B", "LTC128B", "LTC256B", "PRIVATE")
+CACHE_HINTS = (
+    "U", "EF", "EN", "EL", "EU", "LU", "NA", "EFL2", "ENL2", "ELL2",
+    "LTC64B", "LTC128B", "LTC256B", "PRIVATE",
+)  # fmt: skip
 
 
 def _access(i: Operands) -> Access:
@@ -34,6 +39,9 @@ def _write_loaded(i: Operands, value: Value, signed: bool) -> None:
 
 @semantics("LD", "LDG", "LDS", "LDL")
 def load(i: Operands) -> None:
+    if i.has("256"):
+        _load_eight_words(i)
+        return
     b, (type, signed), access = i.b, i.choice(_SIZES, (I32, False)), _access(i)
     address = i.address(1, SPACES[i.opcode[2:]])
     if i.kind(2) != "predicate":
@@ -55,8 +63,37 @@ def stored_value(i: Operands, index: int, type: Type) -> Value:
 
 @semantics("ST", "STG", "STS", "STL")
 def store(i: Operands) -> None:
+    if i.has("256"):
+        _store_eight_words(i)
+        return
     (type, _), access = i.choice(_SIZES, (I32, False)), _access(i)
     i.b.store(i.address(0, SPACES[i.opcode[2:]]), stored_value(i, 1, type), i.guard, access)
+
+
+def _pieces(i: Operands, address: Value, half: int) -> list[tuple[Value, Type]]:
+    """What a 256-bit access moves of one half. The words that its mask keeps close ranks."""
+    mask = (i.immediate(3) if i.kind(3) else 0xFF) >> 4 * half & 0xF
+    starts, type = ([0], _QUAD) if mask == 0xF else ([n for n in range(4) if mask >> n & 1], I32)
+    return [(i.b.offset(address, 16 * half + 4 * start), type) for start in starts]
+
+
+def _load_eight_words(i: Operands) -> None:
+    access, address = _access(i), i.address(2, SPACES[i.opcode[2:]])
+    for half in (0, 1):
+        target = i.operand(1 - half, "register")
+        for n, (place, type) in enumerate(_pieces(i, address, half)):
+            step = n * (target.number not in ZERO_REGISTERS)
+            loaded = i.b.load(type, place, i.guard, access)
+            i.write(replace(target, number=target.number + step), loaded)
+
+
+def _store_eight_words(i: Operands) -> None:
+    access, address = _access(i), i.address(0, SPACES[i.opcode[2:]])
+    for half in (0, 1):
+        pieces = _pieces(i, address, half)
+        for word, (place, type) in zip(i.words(1 + half, len(pieces)), pieces):
+            data = word if type is I32 else stored_value(i, 1 + half, type)
+            i.b.store(place, data, i.guard, access)
 
 
 @semantics("LDC", "ULDC", "LDCU")
@@ -71,7 +108,9 @@ def load_constant(i: Operands) -> None:
 
 @semantics("QSPC")
 def query_space(i: Operands) -> None:
-    space = i.choice({letter: space for letter, space in SPACES.items() if letter})
+    # .D asks about the shared memory of the whole cluster, which by default is one block.
+    cluster = "shared.cluster" if i.thread.kernel.info.in_cluster else "shared"
+    space = i.choice({"G": "global", "S": "shared", "L": "local", "D": cluster})
     if not i.discards(1):
         raise Refusal("its register result is not known")
     i.write(0, i.b.emit(ops.IN_SPACE, I1, i.address(2, "generic"), attr=space))

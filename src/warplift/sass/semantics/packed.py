@@ -8,7 +8,7 @@ from functools import reduce
 from warplift.ir import ops
 from warplift.ir.builder import Builder
 from warplift.ir.core import FALSE, TRUE, ZERO, Value
-from warplift.ir.types import I8, I16, I32, I64, Type
+from warplift.ir.types import I8, I16, I32, I64, INTEGERS, Type
 from warplift.sass.operands import Operands
 from warplift.sass.semantics.registry import semantics
 from warplift.sass.syntax import Refusal
@@ -21,6 +21,7 @@ LANES = {
     "S8x4": (I8, True), "U8x4": (I8, False),
 }  # fmt: skip
 _NARROW = {"S8": (I8, True), "U8": (I8, False), "S16": (I16, True), "U16": (I16, False)}
+_FIELDS = {f"{sign}{bits}": (bits, sign == "S") for sign in "SU" for bits in (2, 4, 8, 16)}
 
 
 def _lanes(i: Operands, index: int, type: Type) -> list[Value]:
@@ -40,8 +41,22 @@ def join_lanes(b: Builder, lanes: Sequence[Value]) -> Value:
 
 @semantics("VIADD", "UVIADD")
 def add_lanes(i: Operands) -> None:
-    type, _ = i.choice(LANES, (I32, True))
-    i.write(0, join_lanes(i.b, list(map(i.b.add, _lanes(i, 1, type), _lanes(i, 2, type)))))
+    b, (type, signed) = i.b, i.choice(LANES, (I32, True))
+    if not i.has("ISAT"):
+        i.write(0, join_lanes(b, list(map(b.add, _lanes(i, 1, type), _lanes(i, 2, type)))))
+        return
+    sums = map(b.add, *(_exact_lanes(i, n, type, signed) for n in (1, 2)))
+    i.write(0, join_lanes(b, [b.resize(clamp(b, total, type, signed), type) for total in sums]))
+
+
+def _exact_lanes(i: Operands, index: int, type: Type, signed: bool) -> list[Value]:
+    """In a type so wide that neither a minus sign nor a sum can overflow."""
+    b, (word, prefix) = i.b, i.signed_term(index)
+    if prefix == "~" or type is I64:
+        raise Refusal("this saturating sum is not known")
+    wide = I64 if type is I32 else I32
+    lanes = [b.resize(b.field(word, at, type), wide, signed) for at in range(0, 32, type.bits)]
+    return [b.neg(lane) if prefix else lane for lane in lanes]
 
 
 @semantics("IMNMX", "UIMNMX", "VIMNMX", "UVIMNMX", "VIMNMX3", "VIADDMNMX")
@@ -91,9 +106,13 @@ def dot_product(i: Operands) -> None:
 
 
 def clamp(b: Builder, x: Value, type: Type, signed: bool) -> Value:
-    """A signed i32, held within the range of a narrower type."""
-    least = -type.sign_bit if signed else 0
-    return b.binary(ops.SMIN, b.binary(ops.SMAX, x, least), least + type.mask)
+    """A signed integer, held within the range of a narrower type."""
+    return _clamp_to_bits(b, x, type.bits, signed)
+
+
+def _clamp_to_bits(b: Builder, x: Value, bits: int, signed: bool) -> Value:
+    least = -(1 << bits - 1) if signed else 0
+    return b.binary(ops.SMIN, b.binary(ops.SMAX, x, least), least + (1 << bits) - 1)
 
 
 @semantics("I2I")
@@ -113,7 +132,13 @@ def pack_pair(i: Operands, high: Value, low: Value, type: Type) -> Value:
 
 @semantics("I2IP")
 def pack_integers(i: Operands) -> None:
-    type, signed = i.choice(_NARROW)
+    b, (bits, signed) = i.b, i.choice(_FIELDS)
     i.require("S32", "SAT")
-    high, low = (clamp(i.b, i.integer(n), type, signed) for n in (1, 2))
-    i.write(0, pack_pair(i, high, low, type))
+    high, low = (_clamp_to_bits(b, i.integer(n), bits, signed) for n in (1, 2))
+    if bits >= 8:
+        i.write(0, pack_pair(i, high, low, INTEGERS[bits]))
+        return
+    rest = i.operand(3)
+    i.expect_plain(rest, suffix=rest.suffix == str(32 - 2 * bits))  # how many of its bits fit
+    pair = b.or_(b.shl(b.and_(high, (1 << bits) - 1), bits), b.and_(low, (1 << bits) - 1))
+    i.write(0, b.or_(b.shl(i.bits(rest, I32), 2 * bits), pair))
