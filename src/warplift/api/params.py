@@ -20,14 +20,16 @@ class Param:
 def describe(argument: Value) -> Param:
     slot = argument.attr
     if argument.type is not PARAM:
-        return Param(slot.offset, slot.size, spell(argument.type, slot.pointee))
-    parts = [f"[{p} x i8]" if isinstance(p, int) else spell(*p) for p in slot.layout()]
+        return Param(slot.offset, slot.size, spell(argument.type, *slot.pointees))
+    parts = [
+        f"[{p} x i8]" if isinstance(p, int) else spell(p.type, *p.pointees) for p in slot.layout()
+    ]
     return Param(slot.offset, slot.size, "{" + ", ".join(parts) + "}")
 
 
-def spell(type: Type, pointee: Type | None = None) -> str:
+def spell(type: Type, *pointees: Type) -> str:
     if type.kind == "pointer":
-        return f"ptr<{spell(pointee)}>" if pointee else "ptr"
+        return f"ptr<{spell(*pointees)}>" if pointees else "ptr"
     if type.count > 1:
         return "{" + ", ".join([spell(type.element)] * type.count) + "}"
     return type.name

@@ -2,7 +2,8 @@
 
 Facts flow along links to a fixed point, merging where the lattice has a join. Where facts meet that
 have none, the variables are divided between them so that the seeds and links that break weigh
-little, and each break is reported as a clash. Hints only inform variables that no seed reaches.
+little, and each break is reported as a clash. Hints only inform variables that no seed reaches,
+and suggestions only those that no hint reaches either.
 """
 
 from __future__ import annotations
@@ -36,6 +37,7 @@ class Solution(Generic[Fact, Evidence]):
 
     decided: dict[Variable, Seed[Fact, Evidence]] = field(default_factory=dict)
     clashes: list[Clash[Fact, Evidence]] = field(default_factory=list)
+    hinted: set[Variable] = field(default_factory=set)  # their seeds came to them by a hint
 
 
 class Solver(Generic[Fact, Evidence]):
@@ -44,6 +46,8 @@ class Solver(Generic[Fact, Evidence]):
         self._seeds: dict[Variable, dict[Fact, Seed[Fact, Evidence]]] = defaultdict(dict)
         self._links: dict[Variable, list[Variable]] = defaultdict(list)
         self._hints: dict[Variable, list[Variable]] = defaultdict(list)
+        self._hinters: dict[Variable, list[Variable]] = defaultdict(list)
+        self._suggestions: list[tuple[Variable, Seed[Fact, Evidence]]] = []
 
     def seed(self, variable: Variable, fact: Fact, weight: int, evidence: Evidence) -> None:
         """Saying a fact again adds no weight: one conversion would serve every use."""
@@ -56,9 +60,15 @@ class Solver(Generic[Fact, Evidence]):
             self._links[a].append(b)
             self._links[b].append(a)
 
-    def hint(self, a: Variable, b: Variable) -> None:
-        self._hints[a].append(b)
-        self._hints[b].append(a)
+    def hint(self, a: Variable, b: Variable, both_ways: bool = True) -> None:
+        """`b` is likely to have the fact of `a`."""
+        for source, target in ((a, b), (b, a))[: 1 + both_ways]:
+            self._hints[source].append(target)
+            self._hinters[target].append(source)
+
+    def suggest(self, variable: Variable, fact: Fact, weight: int, evidence: Evidence) -> None:
+        """The heaviest suggestion is taken first. One that comes too late is no clash."""
+        self._suggestions.append((variable, Seed(fact, weight, evidence)))
 
     def solve(self) -> Solution[Fact, Evidence]:
         solution: Solution[Fact, Evidence] = Solution()
@@ -69,16 +79,22 @@ class Solver(Generic[Fact, Evidence]):
             if len(seeds) == 1 and variable not in self._links:
                 (decided[variable],) = seeds.values()
                 continue
-            group = self._linked(variable)
+            group = self.linked(variable)
             strongest = self._merge_facts(group)
             if len(strongest) == 1:
                 decided.update(dict.fromkeys(group, strongest[0]))
             else:
                 self._divide(group, strongest, solution)
-        self._follow_hints(decided)
+        self._follow_hints(list(decided), solution)
+        for variable, seed in sorted(self._suggestions, key=lambda entry: -entry[1].weight):
+            if variable not in decided:
+                group = self.linked(variable)
+                decided.update(dict.fromkeys(group, seed))
+                self._follow_hints(group, solution)
         return solution
 
-    def _linked(self, start: Variable) -> list[Variable]:
+    def linked(self, start: Variable) -> list[Variable]:
+        """`start`, and every variable that a chain of links leads to."""
         group, seen = [start], {start}
         for variable in group:
             for other in self._links.get(variable, ()):
@@ -162,14 +178,16 @@ class Solver(Generic[Fact, Evidence]):
             cost += broken * LINK_WEIGHT / 2  # each link is seen from both ends
         return cost
 
-    def _follow_hints(self, decided: dict[Variable, Seed[Fact, Evidence]]) -> None:
-        work = [other for v in decided if v in self._hints for other in self._hints[v]]
+    def _follow_hints(self, starts: list[Variable], solution: Solution[Fact, Evidence]) -> None:
+        decided = solution.decided
+        work = [other for v in starts if v in self._hints for other in self._hints[v]]
         for variable in work:
             if variable in decided:
                 continue
-            group = self._linked(variable)
-            around = [other for member in group for other in self._hints.get(member, ())]
+            group = self.linked(variable)
+            around = [other for member in group for other in self._hinters.get(member, ())]
             votes = [decided[other] for other in around if other in decided]
             winner = Counter(seed.fact for seed in votes).most_common(1)[0][0]
             decided.update(dict.fromkeys(group, next(s for s in votes if s.fact == winner)))
-            work += around
+            solution.hinted.update(group)
+            work += [other for member in group for other in self._hints.get(member, ())]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from warplift.ir import ops
 from warplift.ir.ops import Op
@@ -114,6 +114,22 @@ class Block:
         return phi
 
 
+class Clue(NamedTuple):
+    """What one instruction says about the type of a value."""
+
+    role: Literal["use", "definition", "constant", "part", "pieces", "access"]
+    type: Type
+    location: Location | None
+    depth: int = 0  # how many pointers lie between the parameter and that value
+    nearby: bool = False  # it speaks of another value in the same memory
+
+
+class Field(NamedTuple):
+    type: Type
+    pointees: tuple[Type, ...] = ()  # what it points to, what that points to, and so on
+    clues: tuple[Clue, ...] = ()
+
+
 @dataclass(eq=False)
 class Slot:
     """Where a kernel parameter lies among the launch's bytes, and what the code says it holds.
@@ -124,27 +140,27 @@ class Slot:
     offset: int
     size: int
     known: bool = False  # the argument's type rests on evidence, not only on its size
-    pointee: Type | None = None
-    fields: dict[int, tuple[Type, Type | None]] = field(default_factory=dict)  # type and pointee
+    pointees: tuple[Type, ...] = ()
+    clues: tuple[Clue, ...] = ()
+    fields: dict[int, Field] = field(default_factory=dict)  # by their offsets
 
-    def layout(self) -> list[tuple[Type, Type | None] | int]:
+    def layout(self) -> list[Field | int]:
         """The fields in order, with the number of bytes in each gap that the code never reads."""
-        parts: list[tuple[Type, Type | None] | int] = []
+        parts: list[Field | int] = []
         end = 0
-        for offset, (type, pointee) in sorted(self.fields.items()):
-            if end <= offset <= self.size - type.size:
-                parts += [offset - end, (type, pointee)]
-                end = offset + type.size
+        for offset, member in sorted(self.fields.items()):
+            if end <= offset <= self.size - member.type.size:
+                parts += [offset - end, member]
+                end = offset + member.type.size
         return [part for part in (*parts, self.size - end) if part]
 
 
 class Conflict(NamedTuple):
     """A value that is used as two types. It has the first, and is cast to the second."""
 
-    chosen: Type
-    other: Type
-    chosen_at: Location | None
-    other_at: Location | None
+    location: Location | None  # of its definition
+    chosen: Clue
+    other: Clue
 
 
 @dataclass(eq=False)
@@ -207,6 +223,8 @@ class Module:
     # The code takes the low word of a generic address for the shared address plus this.
     shared_origin: int | None = None
     conflicts: list[Conflict] = field(default_factory=list)
+    cluster: tuple[int, int, int] = (1, 1, 1)  # the blocks of each, if the kernel fixes them
+    registers: int = 0  # what each thread must start with, if warps then trade registers
 
     @property
     def kernel(self) -> Function:

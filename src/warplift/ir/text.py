@@ -22,7 +22,18 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from warplift.errors import InputError
 from warplift.ir import ops, types
-from warplift.ir.core import Block, Function, Global, Location, Module, Slot, Value, const, undef
+from warplift.ir.core import (
+    Block,
+    Field,
+    Function,
+    Global,
+    Location,
+    Module,
+    Slot,
+    Value,
+    const,
+    undef,
+)
 from warplift.ir.types import VOID, Type
 
 
@@ -32,6 +43,10 @@ def show(module: Module, sources: bool = True) -> str:
         lines.append(f"max_threads {module.max_threads}")
     if module.shared_origin is not None:
         lines.append(f"shared_origin {module.shared_origin}")
+    if module.cluster != (1, 1, 1):
+        lines.append("cluster {} {} {}".format(*module.cluster))
+    if module.registers:
+        lines.append(f"registers {module.registers}")
     for function in module.functions:
         lines += _show_function(function, function is module.kernel, sources)
     return "\n".join(lines) + "\n"
@@ -54,9 +69,9 @@ def _show_slot(slot: Slot | None) -> str:
     if slot is None:
         return ""
     words = [f" at {slot.offset} size {slot.size}", *["known"] * slot.known]
-    words += [f"to {slot.pointee}"] if slot.pointee else []
-    for offset, (type, pointee) in slot.fields.items():
-        words.append(f"field {offset} {type} {pointee or VOID}")
+    words += [f"to {pointee}" for pointee in slot.pointees]
+    for offset, (type, pointees, _) in sorted(slot.fields.items()):
+        words += [f"field {offset} {type}", *(f"to {pointee}" for pointee in pointees)]
     return " ".join(words)
 
 
@@ -182,6 +197,10 @@ class _Parser:
             self.module.max_threads = self.number()
         elif self.accept("shared_origin"):
             self.module.shared_origin = self.number()
+        elif self.accept("cluster"):
+            self.module.cluster = self.number(), self.number(), self.number()
+        elif self.accept("registers"):
+            self.module.registers = self.number()
         elif self.tokens[-1] in ("kernel", "function", "inline"):
             self.signature()
         elif self.accept("}"):
@@ -225,13 +244,17 @@ class _Parser:
     def slot(self) -> Slot | None:
         if not self.accept("at"):
             return None
-        slot = Slot(self.number(), self.number("size"), self.accept("known"))
-        if self.accept("to"):
-            slot.pointee = types.named(self.take())
+        slot = Slot(self.number(), self.number("size"), self.accept("known"), self.pointees())
         while self.accept("field"):
-            offset, type, pointee = self.number(), types.named(self.take()), self.take()
-            slot.fields[offset] = type, None if pointee == "void" else types.named(pointee)
+            offset = self.number()
+            slot.fields[offset] = Field(types.named(self.take()), self.pointees())
         return slot
+
+    def pointees(self) -> tuple[Type, ...]:
+        found = []
+        while self.accept("to"):
+            found.append(types.named(self.take()))
+        return tuple(found)
 
     def instruction(self) -> None:
         block = self.module.functions[-1].blocks[-1]

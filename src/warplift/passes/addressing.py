@@ -21,10 +21,8 @@ def use_elements(function: Function, elements: dict[Value, Type]) -> None:
         address, offset = value.args
         offset, fixed = _without_constant(b, offset)
         for part in (offset, const(offset.type, fixed)):
-            if _divisible(part, element.size):
-                address = b.offset(address, _divide(b, part, element.size), element)
-            else:
-                address = b.offset(address, part)
+            unit = next(t for t in (element, element.element, I8) if _divisible(part, t.size))
+            address = b.offset(address, _divide(b, part, unit.size), unit)
         return address
 
     rewrite(function, IDENTITIES.then(Rules({ops.ELEMENT: (scale,)})))

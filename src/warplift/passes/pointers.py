@@ -7,8 +7,9 @@ from warplift.ir.core import Function, Value
 from warplift.ir.types import I64
 
 # How much a value looks like a pointer.
-OFFSET, COUNTED_WITH, UNKNOWN, POINTER = range(4)
+OFFSET, COUNTED_WITH, UNKNOWN, GIVEN, POINTER = range(5)
 _OPAQUE = (ops.ARGUMENT, ops.LOAD, ops.READ, ops.EXTRACT, ops.RESULT, ops.PACK, ops.ATOMIC)
+_COUNTING = (ops.MUL, ops.SHL, ops.SITOF, ops.UITOF, ops.SMIN, ops.SMAX, ops.ABS)
 
 
 def find_bases(function: Function) -> dict[Value, int]:
@@ -19,7 +20,7 @@ def find_bases(function: Function) -> dict[Value, int]:
     for value in function.values():
         if value.op is ops.INTTOPTR:
             addresses.append(value.args[0])
-        elif value.op in (ops.MUL, ops.SHL, ops.SITOF, ops.UITOF) and value.args[0].type is I64:
+        elif _counts(value):
             rank.update(dict.fromkeys(value.args, COUNTED_WITH))
     _rank(wide, rank, set())
 
@@ -45,6 +46,12 @@ def find_bases(function: Function) -> dict[Value, int]:
     return bases
 
 
+def _counts(value: Value) -> bool:
+    """Whether it does to 64-bit operands what is never done to pointers."""
+    is_signed_test = value.op is ops.ICMP and value.attr[0] == "s"
+    return (is_signed_test or value.op in _COUNTING) and value.args[0].type is I64
+
+
 def _rank(values: list[Value], rank: dict[Value, int], certain: set[Value]) -> None:
     for value in values:
         op = value.op
@@ -52,7 +59,8 @@ def _rank(values: list[Value], rank: dict[Value, int], certain: set[Value]) -> N
         if op is ops.PTRTOINT or (value in certain and rank.get(value, OFFSET) > OFFSET):
             rank[value] = POINTER
         elif op in _OPAQUE:
-            rank.setdefault(value, UNKNOWN)
+            # Bytes at a given address plus a loaded offset are more usual than the reverse.
+            rank.setdefault(value, GIVEN if op is ops.ARGUMENT or op is ops.READ else UNKNOWN)
         elif op in (ops.ADD, ops.PHI, ops.SELECT, ops.AND):
             rank[value] = max(ranks)
         else:

@@ -10,31 +10,43 @@ All casts are then dropped, and one is put back for each other type that a value
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable
+from functools import cached_property
 from itertools import repeat
 
 from warplift.infer import Seed, Solution, Solver
-from warplift.ir import ops
-from warplift.ir.builder import Builder
-from warplift.ir.core import Conflict, Function, Location, Module, Value, const, undef
-from warplift.ir.types import GENERIC, GLOBAL, I1, I8, I64, PARAM, Type, vector
+from warplift.ir import asynchronous, matrix, ops
+from warplift.ir.core import Clue, Conflict, Field, Function, Module, Value
+from warplift.ir.types import F64, GENERIC, GLOBAL, I1, I32, I64, PARAM, Type, vector
+from warplift.passes.accesses import (
+    STORES,
+    find_addresses,
+    is_matrix_word,
+    moved_type,
+    only_moves,
+    packed_elements,
+)
 from warplift.passes.addressing import use_elements
+from warplift.passes.literals import literal_type
+from warplift.passes.pointees import Arrays, Sighting
 from warplift.passes.pointers import find_bases
+from warplift.passes.recast import CASTS, recast, uncast
+from warplift.passes.words import edited_double, source_of
 
-Types = Solver[Type, Location | None]
-_CASTS = frozenset({ops.BITCAST, ops.PTRTOINT, ops.INTTOPTR})
-_ACCESSES = frozenset({ops.LOAD, ops.READ, ops.STORE, ops.ATOMIC, ops.CMPXCHG})
+Types = Solver[Type, Clue]
 # The operands that have the type of the value itself.
 _CARRIED = {
     ops.PHI: slice(None), ops.SELECT: slice(1, 3), ops.STORE: slice(1, 2), ops.SHUFFLE: slice(0, 1),
     ops.VECTOR: slice(None), ops.EXTRACT: slice(None), ops.LOAD: slice(0), ops.READ: slice(0),
-    ops.RESULT: slice(0),
+    ops.RESULT: slice(0), matrix.TRANSPOSE: slice(None), matrix.STORE_MATRIX: slice(1, None),
 }  # fmt: skip
 # Integer code also takes floats and pointers apart with these, so they say less.
 _BITWISE = frozenset({
     ops.AND, ops.OR, ops.XOR, ops.LSHR, ops.TRUNC, ops.HIGH, ops.PACK, ops.ZEXT, ops.PERMUTE,
 })  # fmt: skip
+_PLAIN = (ops.LOAD, ops.STORE, ops.PHI, ops.SELECT)
+_PARTS = (ops.TRUNC, ops.HIGH)
 _WEAK, _STRONG, _ADDRESS = 1, 3, 8
 
 
@@ -42,19 +54,45 @@ def recover_types(module: Module) -> None:
     _Recovery(module).run()
 
 
-def _uncast(value: Value) -> Value:
-    while value.op in _CASTS:
-        value = value.args[0]
-    return value
-
-
 def _scalar(type: Type) -> Type:
     """What a variable stands for: the type itself, or the element of a wide vector."""
     return type.element if type.bits > 32 else type
 
 
-def _own_type(value: Value) -> Type:
-    return value.args[1].type if value.op is ops.STORE else value.type
+def _weight(type: Type, witness: Value) -> int:
+    return _ADDRESS if type.kind == "pointer" else _WEAK if witness.op in _BITWISE else _STRONG
+
+
+def _use(user: Value, type: Type) -> Clue:
+    return Clue("part" if user.op in _PARTS else "use", type, user.location)
+
+
+def _definition(value: Value, type: Type) -> Clue:
+    return Clue("pieces" if value.op is ops.PACK else "definition", type, value.location)
+
+
+def _is_leftover(source: Value, user: Value) -> bool:
+    """Whether it is what a register held before a guarded load, which may be anything."""
+    return user.op is ops.SELECT and any(
+        arm.op is ops.LOAD and arm.args[1].op is not ops.CONST
+        for arm in map(source_of, user.args[1:])
+        if arm is not source
+    )
+
+
+def _seed_from_source(solver: Types, carrier: Hashable, source: Value, user: Value) -> None:
+    """`user` moves a value whose type is fixed."""
+    if source.op is ops.CONST:
+        if type := literal_type(source):
+            solver.suggest(carrier, type, 0, Clue("constant", type, user.location))
+    elif source.op is not ops.UNDEF:
+        type = F64 if source.op is ops.PACK and edited_double(source) else _scalar(source.type)
+        inform = solver.suggest if _is_leftover(source, user) else solver.seed
+        inform(carrier, type, _weight(type, source), _definition(source, type))
+
+
+def _detail(field: Field) -> tuple[int, int]:
+    return field.type.size, len(field.clues)
 
 
 def _join_spaces(a: Type, b: Type) -> Type | None:
@@ -68,17 +106,23 @@ class _Recovery:
         self.variables: set[Value] = set()
         # For each user, the variable whose type each operand must have, or None if it is fixed.
         self.carriers: dict[Value, list[Hashable]] = {}
-        self.decided: dict[Hashable, Seed[Type, Location | None]] = {}
-        self.roots: dict[Value, Value] = {}  # a union-find forest of pointers into one array
-        self.bases: dict[Value, int] = {}
+        self.decided: dict[Hashable, Seed[Type, Clue]] = {}
+        self.hinted: set[Hashable] = set()
+        self.copied_as: dict[Hashable, Type] = {}  # moves of several elements at once
+        self.arrays = Arrays()
+        self.bases: dict[Value, int] = {}  # for each sum that is an address, where its pointer is
+        self.addresses = find_addresses(self.values)
+        self.accesses = {v: at for v, at in self.addresses.items() if at.type is not PARAM}
 
     def run(self) -> None:
         for function in self.module.functions:
             self.find_variables(function)
         self.solve_pointers()
-        pointees = self.solve_the_rest()
-        self.describe_parameters(pointees)
-        elements = self.choose_elements(pointees)
+        self.find_arrays()
+        self.find_pointees(self.solve_the_rest())
+        self.keep_wide_vectors_flat()
+        self.describe_parameters()
+        elements = self.choose_elements()
         self.apply()
         for function in self.module.functions:
             use_elements(function, elements)
@@ -93,7 +137,9 @@ class _Recovery:
                     (slot if op is ops.CALL else (function, slot)) if self.is_open(a.type) else None
                     for slot, a in zip(slots, value.args)
                 ]
-            elif op in _CARRIED and self.is_open(_own_type(value)):
+            elif op is ops.OUTPUT and is_matrix_word(value):
+                self.variables.add(value)
+            elif op in _CARRIED and self.is_open(moved_type(value)):
                 self.variables.add(value)
                 carriers[_CARRIED[op]] = [value] * len(carriers[_CARRIED[op]])  # type: ignore[list-item]
                 self.carriers[value] = list(carriers)
@@ -104,9 +150,9 @@ class _Recovery:
 
     def constraints(self, solver: Types, width: int | None) -> None:
         """Seeds and links for the variables of one width, or of all."""
-        variables = self.variables
+        variables, misused = self.variables, set()
         for value in self.values:
-            if value.op in _CASTS:
+            if value.op in CASTS:
                 continue
             if value.op is ops.RESULT and value in variables:
                 solver.link(value, (value.args[0].attr, value.attr))
@@ -114,21 +160,20 @@ class _Recovery:
             for index, arg in enumerate(value.args):
                 if width and arg.type.element.bits != width:
                     continue
-                source, carrier = _uncast(arg), carriers and carriers[index]
+                source = uncast(arg) if arg.op in CASTS else arg
+                carrier = carriers and carriers[index]
                 if source in variables and _scalar(source.type).bits == _scalar(arg.type).bits:
                     if carrier:
                         solver.link(carrier, source)
                     else:
-                        self.seed(solver, source, arg.type, value)
-                elif carrier and source.op is not ops.CONST and source.op is not ops.UNDEF:
-                    self.seed(solver, carrier, source.type, source)
-
-    @staticmethod
-    def seed(solver: Types, variable: Hashable, type: Type, witness: Value) -> None:
-        weight = (
-            _ADDRESS if type.kind == "pointer" else _WEAK if witness.op in _BITWISE else _STRONG
-        )
-        solver.seed(variable, _scalar(type), weight, witness.location)
+                        clue = _use(value, _scalar(arg.type))
+                        solver.seed(source, clue.type, _weight(clue.type, value), clue)
+                elif carrier:
+                    _seed_from_source(solver, carrier, source, value)
+                elif not width and source.type is not arg.type and source not in self.decided:
+                    if (source, arg.type) not in misused:
+                        misused.add((source, arg.type))
+                        self.record_misuse(source, arg.type, value)
 
     def solve_pointers(self) -> None:
         for function in self.module.functions:
@@ -150,19 +195,27 @@ class _Recovery:
             if value not in self.decided:
                 self.variables.discard(value)
                 del self.carriers[value]
+        self.bases = {value: side for value, side in self.bases.items() if value in self.decided}
 
-    def solve_the_rest(self) -> dict[Value, Counter[Type]]:
-        """Gives, for the root of each family of pointers, the types found behind it."""
+    def find_arrays(self) -> None:
+        """A pointer points into the same array as those that it is moved or computed from."""
         pointers = self.decided
         for value in self.values:
             if value in pointers and value.op is not ops.ICMP and value.op is not ops.STORE:
-                for arg, carrier in zip(value.args, self.carriers[value]):
-                    if carrier and (source := _uncast(arg)) in pointers and source.type is I64:
-                        self.roots[self.root(source)] = self.root(value)
+                pairs = [(arg, value) for arg, c in zip(value.args, self.carriers[value]) if c]
             elif value.op is ops.CALL:
-                for arg, parameter in zip(value.args, value.attr.arguments):
-                    if parameter in pointers and _uncast(arg) in pointers:
-                        self.roots[self.root(_uncast(arg))] = self.root(parameter)
+                pairs = [
+                    pair for pair in zip(value.args, value.attr.arguments) if pair[1] in pointers
+                ]
+            else:
+                continue
+            for arg, pointer in pairs:
+                source = self.arrays.behind(arg)
+                if source.op is ops.SYMBOL or (source in pointers and source.type is I64):
+                    self.arrays.unite(pointer, source)
+
+    def solve_the_rest(self) -> Types:
+        pointers = self.decided
         saved = self.variables, self.carriers
         self.variables = self.variables.difference(pointers)
         self.carriers = {
@@ -173,83 +226,140 @@ class _Recovery:
         self.constraints(solver, None)
         self.variables, self.carriers = saved
 
-        accesses = [v for v in self.values if v.op in _ACCESSES and v.args[0].type is not PARAM]
-        for access in accesses:
+        places: dict[Hashable, bool] = {}
+        for access, address in self.accesses.items():
             if access not in pointers:
-                type = _scalar(_own_type(access))
-                if access not in self.variables and access.op is not ops.CMPXCHG:
-                    solver.seed(access, type, _STRONG, access.location)
-                solver.hint(access, (self.root(self.base_of(access)), type.bits))
+                type = _scalar(moved_type(access))
+                if access not in self.variables and not only_moves(access):
+                    solver.seed(access, type, _STRONG, Clue("use", type, access.location))
+                array, bits, offset, is_scalar = self.arrays.place(address, type.bits)
+                solver.hint(access, place := (array, bits, offset))
+                if places.get(place, True):
+                    solver.hint((array, bits), place, both_ways=not is_scalar)
+                    places[place] = is_scalar
         solution = solver.solve()
         self.decided = {v: s for v, s in solution.decided.items() if s.fact.kind != "pointer"}
         self.decided |= pointers
+        self.hinted = solution.hinted
         self.record(solution, of_pointers=False)
+        return solver
 
-        pointees: dict[Value, Counter[Type]] = defaultdict(Counter)
-        for access in accesses:
-            seed, type = self.decided.get(access), _own_type(access).element
-            if seed or type.bits < 32:  # a word that is only copied could be anything
-                found = seed.fact.element if seed else type
-                pointees[self.root(self.base_of(access))][found] += seed.weight if seed else _WEAK
-        return pointees
+    def find_pointees(self, solver: Types) -> None:
+        decided, accesses = self.decided, self.accesses
+        vague = {v for v in accesses if v in decided and decided[v].weight == _WEAK}
+        packed = packed_elements({v for v in vague if v.op is ops.LOAD}, self.values)
+        copies: list[list[Hashable]] = []
+        seen: set[Hashable] = set()
+        for access, address in accesses.items():
+            seed, type = decided.get(access), moved_type(access).element
+            if seed:
+                # What is copied into shared memory is read as tiles, if anything there is.
+                weight = max(seed.weight, _WEAK) * (8 if access.op is ops.OUTPUT else 1)
+                type = packed.get(access, seed.fact.element)
+                self.arrays.add(address, Sighting(access, type, weight, self.clue(access)))
+            elif type.bits < 32:  # a word that is only copied could be anything
+                self.arrays.add(address, Sighting(access, type, _WEAK, None))
+            elif access not in seen:
+                copies.append(solver.linked(access))
+                seen.update(copies[-1])
+        ends = [[v for v in copy if isinstance(v, Value) and v in accesses] for copy in copies]
+        moves = [[(v, accesses[v], moved_type(v).size) for v in each] for each in ends]
+        for value in self.values:
+            if value.op is asynchronous.COPY_ASYNC:
+                moves.append([(value, address, value.attr.size) for address in value.args[:2]])
+        self.arrays.decide(moves)
+        for copy, each in zip(copies, ends):
+            self.copy_as_elements(copy, each)
 
-    def record(self, solution: Solution[Type, Location | None], of_pointers: bool) -> None:
+    def copy_as_elements(self, copy: list[Hashable], ends: list[Value]) -> None:
+        element, type = self.arrays.element(self.accesses[ends[0]]), moved_type(ends[0])
+        if element and element.bits < type.bits and self.variables.issuperset(copy):
+            # Vectors of more than a word only go to and from memory.
+            is_direct = len(copy) == len(ends) and element.bits == 32
+            if is_direct or (element.kind == "float" and type is I32 and self.are_words(copy)):
+                self.copied_as |= dict.fromkeys(copy, vector(element, type.bits // element.bits))
+
+    @staticmethod
+    def are_words(copy: list[Hashable]) -> bool:
+        return all(isinstance(v, Value) and moved_type(v) is I32 and v.op in _PLAIN for v in copy)
+
+    def keep_wide_vectors_flat(self) -> None:
+        """A vector cannot have pairs of halves as its elements, so it keeps its words."""
+        for value in self.values:
+            if value.op in _CARRIED and value in self.decided:
+                whole = value.args[0].type if value.op is ops.EXTRACT else moved_type(value)
+                if whole.bits > 32 and self.decided[value].fact.count > 1:
+                    del self.decided[value]
+            elif value.op is ops.OUTPUT:
+                self.decided.pop(value, None)
+
+    def record(self, solution: Solution[Type, Clue], of_pointers: bool) -> None:
         self.module.conflicts += [
-            Conflict(chosen.fact, other.fact, chosen.evidence, other.evidence)
-            for _, chosen, other in solution.clashes
+            Conflict(getattr(variable, "location", None), chosen.evidence, other.evidence)
+            for variable, chosen, other in solution.clashes
             if ("pointer" in (chosen.fact.kind, other.fact.kind)) == of_pointers
         ]
 
-    @staticmethod
-    def base_of(access: Value) -> Value:
-        address = _uncast(access.args[0])
-        while address.op is ops.ELEMENT:
-            address = address.args[0]
-        return address
+    def record_misuse(self, source: Value, type: Type, user: Value) -> None:
+        """An op's result is used as another type."""
+        if source.op is not ops.CONST and source.op is not ops.UNDEF:
+            used = _use(user, type)
+            if used.role == "part":  # the instruction that made the value also cut it in two
+                used = used._replace(location=self.word_users.get(user, user).location)
+            defined = _definition(source, source.type)
+            self.module.conflicts.append(Conflict(source.location, defined, used))
 
-    def root(self, value: Value) -> Value:
-        roots = self.roots
-        while (parent := roots.get(value, value)) is not value:
-            roots[value] = grandparent = roots.get(parent, parent)
-            value = grandparent
-        return value
+    @cached_property
+    def word_users(self) -> dict[Value, Value]:
+        return {arg: v for v in reversed(self.values) for arg in v.args if arg.op in _PARTS}
+
+    def clue(self, variable: Hashable) -> Clue:
+        return self.decided[variable].evidence._replace(nearby=variable in self.hinted)
 
     def type_of(self, variable: Hashable, old: Type) -> Type:
         seed = self.decided.get(variable)
         if seed is None:
-            return old
+            return self.copied_as.get(variable, old)
         return vector(seed.fact, old.count) if old.bits > 32 and old.count > 1 else seed.fact
 
-    def describe_parameters(self, pointees: dict[Value, Counter[Type]]) -> None:
-        def pointee(value: Value) -> Type | None:
-            found = pointees.get(self.root(value))
-            return found.most_common(1)[0][0] if found else None
+    def describe(self, value: Value) -> Field:
+        pointees, clues = self.arrays.describe(value)
+        own = (self.clue(value),) if value in self.decided else ()
+        return Field(self.type_of(value, value.type), pointees, own + clues)
 
+    def describe_parameters(self) -> None:
         for argument in self.module.kernel.arguments:
-            argument.attr.known = argument in self.decided
-            argument.attr.pointee = pointee(argument)
+            slot = argument.attr
+            if argument.type is not PARAM:
+                _, slot.pointees, slot.clues = self.describe(argument)
+                slot.known = argument in self.decided
         for read in self.module.kernel.values():
             if read.op is ops.READ and read.args[0].type is PARAM:
                 (base,), offset = read.args, 0
                 while base.op is ops.ELEMENT and base.args[1].op is ops.CONST:
                     base, offset = base.args[0], offset + base.args[1].attr
                 if base.op is ops.ARGUMENT:
-                    base.attr.fields[offset] = self.type_of(read, read.type), pointee(read)
+                    # A field is read again in each branch that uses it.
+                    readings = [self.describe(read), base.attr.fields.get(offset)]
+                    base.attr.fields[offset] = max(filter(None, readings), key=_detail)
 
-    def choose_elements(self, pointees: dict[Value, Counter[Type]]) -> dict[Value, Type]:
-        """The type that each address counts in: what is accessed there, or else its pointee."""
+    def choose_elements(self) -> dict[Value, Type]:
+        """The type that each address counts in: its pointee, or else what is accessed there."""
+        accessed = {access: self.type_of(access, moved_type(access)) for access in self.addresses}
+        units: dict[Value, set[Type]] = defaultdict(set)
+        for access, address in self.accesses.items():
+            units[self.arrays.behind(address)].add(accessed[access])
         elements = {}
         for value in self.bases:
-            if found := pointees.get(self.root(value)):
-                elements[value] = found.most_common(1)[0][0]
-        for access in self.values:
-            if access.op in _ACCESSES:
-                address = _uncast(access.args[0])
-                while address not in elements and (
-                    address.op is ops.ELEMENT or address in self.bases
-                ):
-                    elements[address] = self.type_of(access, _own_type(access)).element
-                    address = address.args[self.bases.get(address, 0)]
+            if len(types := units[self.arrays.root(value)]) == 1:
+                (elements[value],) = types  # perhaps a vector, as in an array of float4
+            elif element := self.arrays.element(value):
+                elements[value] = element
+        for access, address in self.addresses.items():
+            address = uncast(address)
+            while address not in elements and (address.op is ops.ELEMENT or address in self.bases):
+                elements[address] = accessed[access].element
+                address = address.args[self.bases.get(address, 0)]
         return elements
 
     def apply(self) -> None:
@@ -259,7 +369,7 @@ class _Recovery:
                 for arg, carrier in zip(value.args, self.carriers.get(value) or repeat(None))
             ]
             for value in self.values
-            if value.op not in _CASTS
+            if value.op not in CASTS
         }
         for function in self.module.functions:
             function.results = [
@@ -268,46 +378,7 @@ class _Recovery:
         for value in self.variables:
             if value.op is ops.RESULT:
                 value.type = value.args[0].attr.results[value.attr]
-            elif value.op is not ops.STORE and value.op is not ops.ICMP:
+            elif value.op not in STORES and value.op is not ops.ICMP:
                 value.type = self.type_of(value, value.type)
         for function in self.module.functions:
-            self.recast(function, wanted)
-
-    def recast(self, function: Function, wanted: dict[Value, list[Type]]) -> None:
-        """Each cast goes straight after the definition, where it serves every use."""
-        needed: dict[Value, dict[Type, Value]] = defaultdict(dict)
-        for value in function.values():
-            if value in wanted:
-                args = []
-                for arg, type in zip(value.args, wanted[value]):
-                    arg = _uncast(arg)
-                    if arg.type is not type:
-                        if arg.op is ops.CONST or arg.op is ops.UNDEF:
-                            arg = undef(type) if arg.op is ops.UNDEF else const(type, arg.attr)
-                        else:
-                            arg = needed[arg].setdefault(type, Value(ops.UNDEF, type))
-                    args.append(arg)
-                value.args = args
-
-        b = Builder(function.blocks[0])
-        at_entry = [value for value in needed if value.block is None]
-        for block in function.blocks:
-            b.block, body, block.body = block, block.body, []
-            for value in (*at_entry, *block.phis, *body):
-                b.location = value.location
-                if value.op in _CASTS:
-                    continue
-                if value in self.bases and value in self.decided:
-                    _to_element(b, value, self.bases[value])
-                if value.block is not None and value.op is not ops.PHI:
-                    block.body.append(value)
-                for type, placeholder in needed.get(value, {}).items():
-                    placeholder.forward = b.cast(value, type)
-            at_entry = []
-        function.resolve_operands()
-
-
-def _to_element(b: Builder, value: Value, position: int) -> None:
-    base, offset = value.args[position], value.args[1 - position].resolved()
-    value.args = (base, b.neg(offset) if value.op is ops.SUB else offset)
-    value.op, value.attr = ops.ELEMENT, I8
+            recast(function, wanted, self.bases)

@@ -1,88 +1,173 @@
-"""Finds the 64-bit loads, stores and parameters that are really two separate words."""
+"""Gives each value the width that it is used at.
+
+Machine code loads two words at once, keeps a half in a whole register, and tests the sign of a
+64-bit number in its high word. None of that is in the program.
+"""
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from warplift.ir import ops
 from warplift.ir.builder import Builder
-from warplift.ir.core import Function, Module, Value
-from warplift.ir.identities import IDENTITIES, Rules
-from warplift.ir.types import I32, I64, vector
+from warplift.ir.core import ZERO, Function, Module, Value
+from warplift.ir.identities import IDENTITIES, Rules, is_const
+from warplift.ir.ops import CONST
+from warplift.ir.types import I8, I32, I64, PARAM, vector
+from warplift.passes.accesses import part_taken
+from warplift.passes.fields import FIELDS
+from warplift.passes.narrow import narrow_moves
 from warplift.passes.rewrite import rewrite
+from warplift.passes.words import edited_double, moved_into, source_of
 
 _PAIR = vector(I32, 2)
+_WHOLES = Rules()
+_BOUNDS = frozenset({ops.SMIN, ops.SMAX, ops.UMIN, ops.UMAX, ops.SITOF, ops.UITOF, ops.SEXT})
+# The high word of one of these may well be a field of its own.
+_GIVEN = frozenset({ops.ARGUMENT, ops.READ, ops.LOAD, ops.EXTRACT, ops.PACK})
+_EXTREMES = {"sl": ops.SMIN, "sg": ops.SMAX, "ul": ops.UMIN, "ug": ops.UMAX}
 
 
 def split_words(module: Module) -> None:
     for function in module.functions:
-        _split(function, function is module.kernel)
+        narrow_moves(function)
+        _Splitter(function).run(function is module.kernel)
 
 
-def _source(value: Value) -> Value:
-    return value.args[0] if value.op is ops.EXTRACT else value
+@_WHOLES.on(ops.PACK)
+def _extended_or_shifted(b: Builder, value: Value) -> Value | None:
+    low, high = value.args
+    if high.op is ops.ASHR and high.args[0] is low and is_const(high.args[1], 31):
+        return b.resize(low, I64, signed=True)
+    if low is ZERO and high.op is ops.SHL and high.args[1].op is CONST and high.args[1].attr < 32:
+        word, count = high.args
+        return b.shl(word.args[0] if word.op is ops.TRUNC else b.resize(word, I64), 32 + count.attr)
+    return b.resize(low, I64) if high is ZERO else None
 
 
-def _split(function: Function, is_kernel: bool) -> None:
-    words: dict[Value, list[Value]] = {}
-    whole, floats, has_packs = set(), [], False
-    for value in function.values():
-        op = value.op
-        has_packs |= op is ops.PACK
-        if op is ops.BITCAST and value.args[0].type is I32:
-            floats.append(value.args[0])
-        elif (op is ops.TRUNC or op is ops.HIGH) and value.args[0].type is I64:
-            words.setdefault(_source(value.args[0]), []).append(value)
-        elif op is not ops.STORE and op is not ops.VECTOR:
-            whole.update([_source(arg) for arg in value.args if arg.type is I64])
-    separate = {
-        source
-        for source, parts in words.items()
-        if source not in whole
-        and (source.op is ops.READ or (source.op is ops.LOAD and len(parts) > 1))
-    }
-    # The words of a 64-bit integer parameter are often used apart too, but not as floats.
-    arguments = [a for a in function.arguments if is_kernel and a in words and a not in whole]
-    floating = _moved_into(floats) if arguments else set()
-    arguments = [argument for argument in arguments if not floating.isdisjoint(words[argument])]
-    if not (separate or arguments or has_packs):
-        return
+@_WHOLES.on(ops.ZEXT, ops.SEXT)
+def _shifted_past_a_word(b: Builder, value: Value) -> Value | None:
+    (word,), count = value.args, 0
+    shift = ops.LSHR if value.op is ops.ZEXT else ops.ASHR
+    if word.op is shift and word.args[1].op is CONST and word.args[1].attr < 32:
+        word, count = word.args[0], word.args[1].attr
+    if value.type is not I64 or word.op is not ops.HIGH or word.args[0].op in _GIVEN:
+        return None
+    return b.shift(shift, word.args[0], 32 + count)
 
-    b = Builder(function.blocks[0])
-    body, b.block.body = b.block.body, []
-    for argument in arguments:
-        pair = Value(ops.ARGUMENT, _PAIR, (), argument.attr)
-        function.arguments[function.arguments.index(argument)] = pair
-        argument.forward = b.pack(*b.elements(pair))
-    b.block.body += body
 
-    def split_source(b: Builder, value: Value) -> Value | None:
-        if value not in separate:
+def _negative(test: Value) -> Value | None:
+    """x, if `test` is x < 0."""
+    if test.op is ops.ICMP and test.attr == "slt" and is_const(test.args[1], 0):
+        x = test.args[0]
+        return x.args[0] if x.op is ops.HIGH else x
+    return None
+
+
+@_WHOLES.on(ops.SELECT)
+def _extreme_or_magnitude(b: Builder, value: Value) -> Value | None:
+    test, yes, no = value.args
+    if value.type is not I64 or test.op is not ops.ICMP:
+        return None
+    if _negative(test) is no and yes.op is ops.SUB and yes.args[1] is no:
+        return b.unary(ops.ABS, no) if is_const(yes.args[0], 0) else None
+    order = test.attr if test.args[0] is yes else ops.SWAPPED[test.attr]
+    if {yes, no} == set(test.args) and order[:2] in _EXTREMES:
+        return b.binary(_EXTREMES[order[:2]], yes, no)
+    return None
+
+
+class _Splitter:
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.words: dict[Value, list[Value]] = defaultdict(list)  # by what they are taken from
+        self.whole: set[Value] = set()
+        self.stored: set[Value] = set()
+        self.floats: list[Value] = []
+        self.users: dict[Value, list[Value]] = defaultdict(list)  # of each word
+        for value in function.values():
+            op = value.op
+            if (op is ops.TRUNC or op is ops.HIGH) and value.args[0].type is I64:
+                self.words[source_of(value.args[0])].append(value)
+                continue
+            if op is ops.BITCAST and value.args[0].type is I32:
+                self.floats.append(value.args[0])
+            for arg in value.args:
+                if arg.type is I64:
+                    is_stored = op is ops.STORE or op is ops.VECTOR
+                    (self.stored if is_stored else self.whole).add(source_of(arg))
+                elif arg.op is ops.TRUNC or arg.op is ops.HIGH or arg.op is ops.READ:
+                    self.users[arg].append(value)
+
+    def run(self, is_kernel: bool) -> None:
+        if is_kernel:
+            self.split_arguments()
+        rules = Rules({ops.LOAD: (self.load,), ops.READ: (self.read,), ops.STORE: (_split_store,)})
+        rewrite(self.function, IDENTITIES.then(FIELDS).then(_WHOLES).then(rules))
+
+    def is_apart(self, source: Value) -> bool:
+        return source in self.words and source not in self.whole
+
+    def split_arguments(self) -> None:
+        function = self.function
+        apart = [argument for argument in function.arguments if self.is_apart(argument)]
+        floats = moved_into(self.floats) if apart else set()
+        b = Builder(function.blocks[0])
+        body, b.block.body = b.block.body, []
+        for argument in apart:
+            if any(word in floats or self.is_own_number(word) for word in self.words[argument]):
+                pair = Value(ops.ARGUMENT, _PAIR, (), argument.attr)
+                function.arguments[function.arguments.index(argument)] = pair
+                argument.forward = b.pack(*b.elements(pair))
+        b.block.body += body
+
+    def is_own_number(self, word: Value) -> bool:
+        """Whether a high word is used as the high word of a 64-bit number never would be.
+
+        That is as a bound of a 32-bit value, or when the low word is not used at all.
+        """
+        if word.op is not ops.HIGH:
+            return False
+        users = self.users[word]
+        if len(self.words[word.args[0]]) == 1:
+            return any(_negative(user) is None for user in users)
+        return any(user.op in _BOUNDS or _is_bound_test(user) for user in users)
+
+    def load(self, b: Builder, value: Value) -> Value | None:
+        if not self.is_apart(value) or len(self.words[value]) < 2:
             return None
-        if value.op is ops.READ:
-            return b.pack(*(b.emit(ops.READ, I32, b.offset(value.args[0], n)) for n in (0, 4)))
-        loaded = b.elements(
-            b.emit(ops.LOAD, vector(I32, value.type.size // 4), *value.args, attr=value.attr)
-        )
+        type = vector(I32, value.type.size // 4)
+        loaded = b.elements(b.emit(ops.LOAD, type, *value.args, attr=value.attr))
         pairs = [b.pack(*loaded[n : n + 2]) for n in range(0, len(loaded), 2)]
         return b.vector(pairs) if len(pairs) > 1 else pairs[0]
 
-    rules = Rules(
-        {ops.LOAD: (split_source,), ops.READ: (split_source,), ops.STORE: (_split_store,)}
-    )
-    rewrite(function, IDENTITIES.then(rules))
+    def read(self, b: Builder, value: Value) -> Value | None:
+        (address,) = value.args
+        if not self.is_apart(value):
+            masked = value.type is I32 and value in self.users
+            return self.read_word(b, address, 0, self.users[value]) if masked else None
+        users = [[value] if value in self.stored else [] for _ in range(2)]
+        for word in self.words[value]:
+            users[word.op is ops.HIGH].extend(self.users[word] if word.type is I32 else [word])
+        return b.pack(*(self.read_word(b, address, 4 * n, users[n]) for n in (0, 1)))
+
+    @staticmethod
+    def read_word(b: Builder, address: Value, offset: int, users: list[Value]) -> Value:
+        """A struct's bool or short is often read as a whole word, and then masked."""
+        if address.op is ops.ELEMENT and address.attr is I8 and address.args[1].op is CONST:
+            address, offset = address.args[0], offset + address.args[1].attr
+        type = max((part_taken(u) or I32 for u in users), key=lambda type: type.bits, default=I32)
+        type = type if address.type is PARAM else I32
+        return b.resize(b.emit(ops.READ, type, b.offset(address, offset)), I32)
 
 
-def _moved_into(values: list[Value]) -> set[Value]:
-    found = set(values)
-    for value in values:
-        if value.op is ops.PHI or value.op is ops.SELECT:
-            values += [arg for arg in value.args if arg not in found]
-            found.update(value.args)
-    return found
+def _is_bound_test(user: Value) -> bool:
+    return user.op is ops.ICMP and user.attr not in ("eq", "ne") and _negative(user) is None
 
 
 def _split_store(b: Builder, store: Value) -> Value | None:
     address, data, guard = store.args
     pairs = data.args if data.op is ops.VECTOR else [data]
-    if pairs[0].type is I64 and any(pair.op is ops.PACK for pair in pairs):
+    if pairs[0].type is I64 and any(p.op is ops.PACK and not edited_double(p) for p in pairs):
         store.args = (address, b.vector([w for p in pairs for w in (b.low(p), b.high(p))]), guard)
     return None

@@ -15,16 +15,27 @@ from warplift.ir.core import ZERO, Function, Module, Value, const
 from warplift.ir.identities import IDENTITIES, Rules, complement_of, is_const
 from warplift.ir.ops import CONST
 from warplift.ir.types import I32, I64
+from warplift.passes.cleanup import clean_up
 from warplift.passes.rewrite import rewrite
+from warplift.passes.signatures import join_signatures
+from warplift.passes.words import Uses
 
 _MAX_DEPTH = 48
 _BITWISE = (ops.AND, ops.OR, ops.XOR)
+_FROM_MEMORY = (ops.LOAD, ops.EXTRACT, ops.READ)
+_MAX_CALL_ROUNDS = 3  # each takes a pair one call further up or down
 _CARRIES = Rules()
 
 
 def join_words(module: Module) -> None:
-    for function in module.functions:
-        _Joiner(function).run()
+    changed = module.functions
+    for _ in range(_MAX_CALL_ROUNDS):
+        for function in changed:
+            _Joiner(function).run()
+        if len(module.functions) == 1:
+            return
+        clean_up(module)
+        changed = join_signatures(module)
 
 
 def _carry_above(value: Value, threshold: int) -> Value | None:
@@ -64,6 +75,17 @@ def _two_carries(_: Builder, value: Value) -> Value | None:
     return None
 
 
+@_CARRIES.on(ops.FSHL)
+def _shifted_out_of_one_word(b: Builder, value: Value) -> Value | None:
+    """The high word of an extended word that is scaled. LEA.HI spells a plain sign this way too."""
+    high, low, count = value.args
+    if count.op is not CONST or not 0 < count.attr < 32:
+        return None
+    if high is ZERO:
+        return b.lshr(low, 32 - count.attr)
+    return b.ashr(low, 32 - count.attr) if _is_sign_of(high, low) else None
+
+
 def _operands(value: Value) -> list[Value]:
     return [arg.resolved() for arg in value.args]
 
@@ -95,6 +117,23 @@ def _is_sign_of(high: Value, low: Value) -> bool:
     return source is low or (low.op is ops.ASHR and low.args[0].resolved() is source)
 
 
+def _is_variable_shift(low: Value, high: Value) -> bool:
+    """One word of a 64-bit shift needs both words of the operand, and the other only its own."""
+    part, word = (high, low) if low.op is ops.SHL else (low, high)
+    return (
+        word.op in (ops.SHL, ops.LSHR, ops.ASHR)
+        and part.op is (ops.HIGH if word is low else ops.TRUNC)
+        and part.args[0].op is word.op
+        and part.args[0].args[1].resolved() is word.args[1].resolved()
+    )
+
+
+def _rotation(low: Value, high: Value) -> tuple[Value, Value, int] | None:
+    """The words and the count, if the pair is a 64-bit value rotated left by less than 32."""
+    lower, upper = _funnel(low), _funnel(high)
+    return upper if lower and upper == (lower[1], lower[0], lower[2]) else None
+
+
 def _terms_beside(total: Value, whole: Value, depth: int = 4) -> list[Value] | None:
     """What a sum adds to the high word of `whole`, or None if that word is not in it."""
     if total.op is ops.HIGH and total.args[0] is whole:
@@ -120,14 +159,7 @@ class _Joiner:
         self.words: dict[Value, tuple[Value, Value]] = {}
         self.unfilled: list[tuple[Value, Value, Value]] = []
         self.depth = 0
-        # A pair that is only stored may as well be two neighbouring words.
-        self.computed_with = {
-            arg
-            for value in function.values()
-            if value.op is not ops.STORE and value.op is not ops.VECTOR
-            for arg in value.args
-            if arg.op is ops.PACK
-        }
+        self.uses = Uses(function)
 
     def run(self) -> None:
         rules = Rules({ops.PACK: (self.on_pack,), ops.ICMP_CHAIN: (self.on_comparison,)})
@@ -138,7 +170,7 @@ class _Joiner:
             args = []
             for b.block, pair in zip(phi.block.preds, zip(low.args, high.args)):
                 end = b.block.body.pop()
-                b.location = pair[1].resolved().location or end.location
+                b.location = end.location
                 args.append(self.join(*pair))
                 b.block.body.append(end)
             phi.args = args
@@ -146,7 +178,8 @@ class _Joiner:
 
     def on_pack(self, b: Builder, value: Value) -> Value | None:
         self.b = b
-        if self.depth or not (value in self.computed_with or self.belong(*value.args)):
+        # A pair that is only stored may as well be two neighbouring words.
+        if self.depth or not (value in self.uses.whole or self.belong(value)):
             return None
         return self.join(*value.args)
 
@@ -173,6 +206,8 @@ class _Joiner:
             return 4
         if (low, high) in self.joined or _is_sign_of(high, low) or self.shift_of(low, high):
             return 4
+        if _is_variable_shift(low, high) or _rotation(low, high):
+            return 4
         if high.op is CONST:
             return 3 if low.op is CONST else int(high is ZERO or complement_of(low) is not None)
         if pairs := self.alternatives(low, high):
@@ -189,17 +224,25 @@ class _Joiner:
             return list(zip(_operands(low)[1:], _operands(high)[1:]))
         return []
 
-    def belong(self, low: Value, high: Value) -> bool:
-        """Whether, on some path, the words are those of one value that is more than a copy."""
-        pairs = [(low.resolved(), high.resolved())]
+    def belong(self, pack: Value) -> bool:
+        """Whether, on some path, the words are those of one value.
+
+        Words that were loaded together may be two floats, unless nothing ever takes one alone.
+        """
+        pairs, copied, floats = [tuple(pack.args)], False, False
         for low, high in pairs:
             if more := self.alternatives(low, high):
                 pairs += [pair for pair in more if pair not in pairs and len(pairs) < 64]
             elif self.affinity(low, high, 1) == 4:
                 whole = low.args[0] if low.op is ops.TRUNC and high.op is ops.HIGH else low
-                if whole.op not in (ops.LOAD, ops.EXTRACT, ops.READ):
+                if whole.op not in _FROM_MEMORY or whole in self.uses.whole or whole in self.words:
                     return True
-        return high is ZERO and len(pairs) == 1 and low.op is not ops.BITCAST
+                copied = True
+            else:
+                floats |= ops.BITCAST in (low.op, high.op)
+        if len(pairs) == 1 and not floats and pack.args[1] is ZERO:
+            return True
+        return copied and not floats and pack in self.uses.copied
 
     def shift_of(self, low: Value, high: Value) -> tuple[ops.Op, Value, Value | None, int] | None:
         """The op, words and count of the constant shift that gives this pair; None is a sign."""
@@ -225,8 +268,10 @@ class _Joiner:
         if whole is not None and (whole.block is None or whole.block.dominates(b.block)):
             return whole
         self.depth += 1
+        user, b.location = b.location, high.location or b.location
         whole = self.search(low, high) if self.depth < _MAX_DEPTH else None
         whole = whole or b.pack(low, high)
+        b.location = user
         self.depth -= 1
         if whole.op is not ops.PACK:
             self.joined[low, high] = whole
@@ -243,6 +288,9 @@ class _Joiner:
         if shift := self.shift_of(low, high):
             op, x, top, count = shift
             return b.shift(op, self.join(x, top) if top else b.resize(x, I64, True), count)
+        if rotation := _rotation(low, high):
+            whole, count = self.join(*rotation[:2]), rotation[2]
+            return b.or_(b.shl(whole, count), b.lshr(whole, 64 - count))
         if pairs := self.alternatives(low, high):
             if low.op is ops.PHI:
                 return self.join_phis(low, high)

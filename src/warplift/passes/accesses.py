@@ -1,0 +1,59 @@
+"""The values that move data to or from memory, as type recovery sees them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+from warplift.ir import matrix, ops
+from warplift.ir.core import Value
+from warplift.ir.types import I8, I16, Type
+
+STORES = (ops.STORE, matrix.STORE_MATRIX)
+_DIRECT = frozenset({ops.LOAD, ops.READ, ops.ATOMIC, ops.CMPXCHG, *STORES})
+_MASKS = {I8.mask: I8, I16.mask: I16}
+
+
+def is_matrix_word(value: Value) -> bool:
+    return value.op is ops.OUTPUT and value.args[0].op is matrix.LOAD_MATRIX
+
+
+def find_addresses(values: Iterable[Value]) -> dict[Value, Value]:
+    """Each access, with its address."""
+    return {
+        value: value.args[0] if value.op in _DIRECT else value.args[0].args[0]
+        for value in values
+        if value.op in _DIRECT or (value.op is ops.OUTPUT and is_matrix_word(value))
+    }
+
+
+def moved_type(value: Value) -> Type:
+    return value.args[1].type if value.op in STORES else value.type
+
+
+def only_moves(atomic: Value) -> bool:
+    return atomic.op is ops.CMPXCHG or (atomic.op is ops.ATOMIC and atomic.attr.operation == "xchg")
+
+
+def part_taken(user: Value) -> Type | None:
+    """The low byte or half, if that is all that `user` sees of its first operand."""
+    if user.op is ops.TRUNC and user.type in (I8, I16):
+        return user.type
+    if user.op is ops.AND and user.args[1].op is ops.CONST:
+        return _MASKS.get(user.args[1].attr)
+    return None
+
+
+def packed_elements(loads: Collection[Value], values: Iterable[Value]) -> dict[Value, Type]:
+    """The loads whose words are only ever cut into bytes, or only into halves."""
+    parts: dict[Value, list[Type | None]] = defaultdict(list)
+    for user in values if loads else ():
+        for arg in user.args:
+            load = arg.args[0] if arg.op is ops.EXTRACT else arg
+            if load not in loads or user.op is ops.EXTRACT:
+                continue
+            if user.op is not ops.LSHR or user.args[1].op is not ops.CONST:
+                parts[load].append(part_taken(user))
+            elif user.args[1].attr != 16:  # which leads to a byte or to a half
+                parts[load].append(I8 if user.args[1].attr in (8, 24) else None)
+    return {load: seen[0] for load, seen in parts.items() if seen[0] and len(set(seen)) == 1}
