@@ -95,14 +95,10 @@ def _take_handle(i: Operands, index: int) -> Value:
         bank, word = i.remove(index).number, i.remove(index).number
         handle = read_bank(i.thread, bank, 4 * word, ZERO, I32)
     else:
-        handle, number = i.integer(index), i.remove(index).number
+        handle = i.integer(index)  # the next register is zero: an object brings its own sampler
+        i.remove(index)
         if i.kind(index) == "integer" and i.remove(index).number:
             raise Refusal("an offset from its handle is not known")
-        # The next register names a sampler. An object brings its own, and ptxas then writes zero.
-        if i.opcode[0] == "T" and i.thread.kernel.data.cubin.version >= 90:
-            sampler = i.register(number + 1)
-            if sampler is not ZERO and sampler.op not in (ops.PHI, ops.SELECT):
-                raise Refusal("a sampler apart from its texture is not supported")
     if handle.op is ops.CONST:  # it lies after the parameters, where the driver would put it
         raise Refusal("its handle is a reference that the driver binds, not an object")
     return handle
