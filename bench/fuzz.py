@@ -43,7 +43,9 @@ def find_failure(kernels, arch, options):
             for kernel in kernels:
                 run_on_host(library, kernel)
             return None
-        comparison = Comparison(kernels, arch, options.nvcc)
+        comparison = Comparison(kernels, arch, options.nvcc, options.without)
+        if options.roundtrip:
+            comparison.recompile(options.roundtrip)
         lines = [line for kernel in kernels for line in comparison.differences(kernel)]
         return Failure("mismatch", "\n".join(lines)) if lines else None
     except Exception as error:
@@ -136,6 +138,8 @@ def parse_arguments():
     add("-j", "--jobs", type=int, default=1, metavar="N")
     add("--timeout", type=float, default=120, help="seconds for one program, builds included")
     add("--keep", type=Path, default=Path("out/fuzz"), help="the folder for failing sources")
+    add("--without", nargs="+", default=[], metavar="PASS", help="leave these passes out")
+    add("--roundtrip", type=int, metavar="ARCH", help="recompile for ARCH, and lift again")
     add("--reduce", action="store_true", help="shrink each failing kernel")
     add(
         "--check-generator",

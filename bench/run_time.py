@@ -9,12 +9,9 @@ index can turn its contiguous accesses into gathers, up to six times slower, and
 import argparse
 import fnmatch
 import os
-import platform
 import statistics
 import sys
-import time
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,13 +22,20 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 import numpy as np
 import pyopencl as cl
 import toolchain
-from workloads import WORKLOADS, Argument, Shape, Workload
+from timing import (
+    KERNELS,
+    Measurement,
+    cubin_of,
+    measure,
+    measure_warplift,
+    page_aligned_copy,
+    print_head,
+    print_row,
+)
+from workloads import WORKLOADS, Shape, Workload
 
 import warplift
 
-KERNELS = Path(__file__).resolve().parent / "kernels"
-PAGE_BYTES = 4096
-SETTLE_SECONDS = 0.25  # idle workers spin before they sleep, and would slow the next side
 COLUMNS = (
     "Kernel",
     "Block",
@@ -42,13 +46,6 @@ COLUMNS = (
     "Checked / Intel",
     "Compile s",
 )
-
-
-@dataclass(frozen=True)
-class Measurement:
-    best_seconds: float
-    compile_seconds: float  # what the first launch took beyond the best
-    mismatch: str | None
 
 
 @dataclass(frozen=True)
@@ -69,31 +66,6 @@ class Comparison:
         intel, unchecked, checked = (1e3 * side.best_seconds for side in self.sides.values())
         ratios = [unchecked / intel, checked / intel]
         return [intel, unchecked, checked, *ratios, self.unchecked.compile_seconds]
-
-
-def page_aligned_copy(argument: Argument) -> Argument:
-    """Intel's runtime works in place only on aligned memory; every side gets the same."""
-    if not isinstance(argument, np.ndarray):
-        return argument
-    storage = np.empty(argument.nbytes + PAGE_BYTES, np.uint8)
-    start = -storage.ctypes.data % PAGE_BYTES
-    copy = storage[start : start + argument.nbytes].view(argument.dtype).reshape(argument.shape)
-    copy[...] = argument
-    return copy
-
-
-def measure(
-    work: Workload, launch: Callable[[], object], output: np.ndarray, repeat: int
-) -> Measurement:
-    time.sleep(SETTLE_SECONDS)
-    seconds = []
-    for _ in range(1 + repeat):
-        output[...] = work.arguments[-1]  # some kernels read their output too
-        start = time.perf_counter()
-        launch()
-        seconds.append(time.perf_counter() - start)
-    warm_up, best = seconds[0], min(seconds[1:])
-    return Measurement(best, max(warm_up - best, 0.0), work.mismatch(output))
 
 
 def measure_intel(context: cl.Context, name: str, work: Workload, repeat: int) -> Measurement:
@@ -117,27 +89,15 @@ def measure_intel(context: cl.Context, name: str, work: Workload, repeat: int) -
     return measure(work, launch, arguments[-1], repeat)
 
 
-def measure_warplift(
-    cubin: Path, name: str, work: Workload, repeat: int, *, checked: bool
-) -> Measurement:
-    kernel = warplift.load(cubin)[name]
-    arguments = [page_aligned_copy(argument) for argument in work.arguments]
-
-    def launch() -> None:
-        kernel.launch(work.grid, work.block, *arguments, checked=checked)
-
-    return measure(work, launch, arguments[-1], repeat)
-
-
 def compare(context: cl.Context, name: str, arch: int, repeat: int) -> Comparison:
-    cubin = toolchain.cubin((KERNELS / f"{name}.cu").read_text(), arch)
+    kernel = warplift.load(cubin_of(name, arch))[name]
     work = WORKLOADS[name](np.random.default_rng(0))
     return Comparison(
         name,
         work.block,
         measure_intel(context, name, work, repeat),
-        measure_warplift(cubin, name, work, repeat, checked=False),
-        measure_warplift(cubin, name, work, repeat, checked=True),
+        measure_warplift(kernel, work, repeat, checked=False),
+        measure_warplift(kernel, work, repeat, checked=True),
     )
 
 
@@ -147,17 +107,6 @@ def intel_context() -> cl.Context:
     warnings.simplefilter("ignore", cl.CompilerWarning)  # Intel logs every successful build
     intel = next(vendor for vendor in cl.get_platforms() if "Intel" in vendor.name)
     return cl.Context(intel.get_devices(cl.device_type.CPU))
-
-
-def cpu_model() -> str:
-    for line in Path("/proc/cpuinfo").read_text().splitlines():
-        if line.startswith("model name"):
-            return line.partition(":")[2].strip()
-    return platform.machine()
-
-
-def print_row(*cells: str) -> None:
-    print("|", " | ".join(cells), "|", flush=True)
 
 
 def parse_options() -> argparse.Namespace:
@@ -177,10 +126,7 @@ def parse_options() -> argparse.Namespace:
 def main() -> int:
     options = parse_options()
     context = intel_context()
-    cores = len(os.sched_getaffinity(0))
-    print(f"{cpu_model()}, {cores} cores; sm_{options.arch}; best of {options.repeat}\n")
-    print_row(*COLUMNS)
-    print_row("---", "---", *["---:"] * (len(COLUMNS) - 2))
+    print_head(options.arch, options.repeat, 2, *COLUMNS)
     rows = []
     for name in options.names:
         row = compare(context, name, options.arch, options.repeat)

@@ -12,6 +12,8 @@ from random_programs.reduce import reduce
 from random_programs.statements import render
 from toolchain import ARCHITECTURES
 
+from warplift.passes.pipeline import PASSES
+
 SAMPLE = list(enumerate(ARCHITECTURES))
 
 
@@ -26,6 +28,20 @@ def built(seed, arch):
 def test_lifted_kernel_agrees_with_host_build(seed, arch, number):
     kernels, comparison = built(seed, arch)
     assert comparison.differences(kernels[number]) == []
+
+
+@pytest.mark.parametrize("without", [*([name] for name in PASSES), list(PASSES)], ids="+".join)
+def test_leaving_passes_out_changes_no_result(without):
+    kernels = generate(1)
+    assert Comparison(kernels, 80, without=without).differences(kernels[0]) == []
+
+
+@pytest.mark.parametrize(("seed", "arch", "target"), [(0, 75, 120), (4, 90, 90), (6, 120, 100)])
+def test_recompiled_kernel_agrees_with_host_build(seed, arch, target):
+    kernels = generate(seed)
+    comparison = Comparison(kernels, arch)
+    comparison.recompile(target)
+    assert comparison.differences(kernels[0]) == []
 
 
 def test_a_seed_names_the_same_program_in_another_process():

@@ -4,7 +4,7 @@ import ctypes
 
 import numpy as np
 from host_build import host_library
-from toolchain import cubin
+from toolchain import cubin, ptxas
 
 import warplift
 
@@ -54,9 +54,14 @@ def differences(expected, actual):
 class Comparison:
     """Some kernels, built once for both sides."""
 
-    def __init__(self, kernels, arch, nvcc_flags=()):
+    def __init__(self, kernels, arch, nvcc_flags=(), without=()):
         self.library = host_library(source(kernels))
-        self.module = warplift.load(device_binary(kernels, arch, nvcc_flags))
+        self.binary = device_binary(kernels, arch, nvcc_flags)
+        self.module = warplift.load(self.binary, without=without)
+
+    def recompile(self, target):
+        """From now on, compare what ptxas makes of the lifted code."""
+        self.module = warplift.load(ptxas(self.module.ptx(f"sm_{target}"), target))
 
     def differences(self, kernel):
         return differences(run_on_host(self.library, kernel), run_lifted(self.module, kernel))

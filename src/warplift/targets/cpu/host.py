@@ -16,6 +16,10 @@ class Host(NamedTuple):
     features: str
 
     @property
+    def family(self) -> str:
+        return self.triple.partition("-")[0]
+
+    @property
     def has_masked_moves(self) -> bool:
         """AVX2's do not count: on AMD's cores they are slower than going lane by lane."""
         return "+avx512bw" in self.features
@@ -25,10 +29,12 @@ class Host(NamedTuple):
 def host() -> Host:
     llvm = binding()
     triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
+    found = Host(triple, llvm.get_host_cpu_name(), features.flatten())
     # Without these LLVM would call library routines that a JIT does not have.
-    if triple.startswith("x86") and not all(features.get(f) for f in ("avx2", "fma", "f16c")):
-        raise UnsupportedError("running kernels on an x86 CPU needs AVX2, FMA and F16C")
-    return Host(triple, llvm.get_host_cpu_name(), features.flatten())
+    modern_x86 = found.family == "x86_64" and all(map(features.get, ("avx2", "fma", "f16c")))
+    if not modern_x86 and found.family != "aarch64":
+        raise UnsupportedError("running kernels needs AArch64, or x86-64 with AVX2, FMA and F16C")
+    return found
 
 
 def optimised(text: str) -> tuple[Any, Any]:

@@ -20,6 +20,7 @@ from warplift.passes.lowering import lower
 from warplift.targets.cpu import abi
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.flatten import Inputs, flatten
+from warplift.targets.cpu.host import host
 from warplift.targets.cpu.lanewise import LanewiseWriter, is_native
 from warplift.targets.cpu.layout import REGION_CACHE, Layout
 from warplift.targets.cpu.shapes import Shapes
@@ -62,7 +63,7 @@ def support_routines(layout: Layout, lockstep: bool, accesses: dict[LaneAccess, 
     constants = {name: getattr(layout, name) for name in names.split()}
     constants["last_lanes"] = (1 << (layout.threads - 1) % abi.LANES + 1) - 1
     constants["shared_window"] = abi.SHARED_WINDOW + layout.shared_origin
-    parts = ("grid", "lockstep" if lockstep else "independent", "regions", "permute")
+    parts = ("grid", "lockstep" if lockstep else "independent", "regions", "permute", host().family)
     routines = [_fill(name, **constants) for name in parts]
     for access, name in accesses.items():
         window_bytes = layout.window_bytes(access.place.memory)

@@ -1,6 +1,7 @@
 ; The entry point: takes blocks from the launch, a few at a time, until none is left.
 define void @run_blocks(ptr %launch, ptr %worker) #0 {
 entry:
+  call void @reset_floats()
   %next_block = field(launch.next_block)
   %stop_flag = field(launch.stop)
   %blocks_at = field(launch.blocks)

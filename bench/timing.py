@@ -1,0 +1,86 @@
+"""Times the benchmark's kernels, and prints tables of the results."""
+
+import os
+import platform
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+
+import numpy as np
+import toolchain
+from workloads import Argument, Workload
+
+import warplift
+
+KERNELS = Path(__file__).resolve().parent / "kernels"
+PAGE_BYTES = 4096
+SETTLE_SECONDS = 0.25  # idle workers spin before they sleep, and would slow the next side
+
+
+@dataclass(frozen=True)
+class Measurement:
+    best_seconds: float
+    compile_seconds: float  # what the first launch took beyond the best
+    mismatch: str | None
+
+
+def page_aligned_copy(argument: Argument) -> Argument:
+    """Intel's runtime works in place only on aligned memory; every side gets the same."""
+    if not isinstance(argument, np.ndarray):
+        return argument
+    storage = np.empty(argument.nbytes + PAGE_BYTES, np.uint8)
+    start = -storage.ctypes.data % PAGE_BYTES
+    copy = storage[start : start + argument.nbytes].view(argument.dtype).reshape(argument.shape)
+    copy[...] = argument
+    return copy
+
+
+def measure(
+    work: Workload, launch: Callable[[], object], output: np.ndarray, repeat: int
+) -> Measurement:
+    time.sleep(SETTLE_SECONDS)
+    seconds = []
+    for _ in range(1 + repeat):
+        output[...] = work.arguments[-1]  # some kernels read their output too
+        start = time.perf_counter()
+        launch()
+        seconds.append(time.perf_counter() - start)
+    warm_up, best = seconds[0], min(seconds[1:])
+    return Measurement(best, max(warm_up - best, 0.0), work.mismatch(output))
+
+
+def cubin_of(name: str, arch: int) -> Path:
+    return toolchain.cubin((KERNELS / f"{name}.cu").read_text(), arch)
+
+
+def measure_warplift(
+    kernel: warplift.Kernel, work: Workload, repeat: int, *, checked: bool
+) -> Measurement:
+    arguments = [page_aligned_copy(argument) for argument in work.arguments]
+
+    def launch() -> None:
+        kernel.launch(work.grid, work.block, *arguments, checked=checked)
+
+    return measure(work, launch, arguments[-1], repeat)
+
+
+def cpu_model() -> str:
+    for line in Path("/proc/cpuinfo").read_text().splitlines():
+        if line.startswith("model name"):
+            return line.partition(":")[2].strip()
+    return platform.machine()
+
+
+def print_row(*cells: str) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def print_head(arch: int, repeat: int, labels: int, *columns: str) -> None:
+    """The columns after the first few `labels` hold numbers."""
+    print(f"{cpu_model()}, {len(os.sched_getaffinity(0))} cores; sm_{arch}; best of {repeat}\n")
+    print_row(*columns)
+    print_row(*["---"] * labels, *["---:"] * (len(columns) - labels))

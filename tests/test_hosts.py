@@ -1,0 +1,61 @@
+"""The CPU target on hosts other than this one, and in a process with other float modes."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from random_programs.compare import Comparison, device_binary
+from random_programs.program import generate
+from toolchain import build
+
+import warplift
+from warplift.targets.cpu import host, memory, support
+from warplift.targets.cpu.compile import Variant, translate
+
+OTHER_HOSTS = [
+    host.Host("x86_64-unknown-linux-gnu", "znver4", "+avx512bw"),
+    host.Host("aarch64-unknown-linux-gnu", "neoverse-n1", ""),
+]
+
+
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize("checked", [False, True])
+def test_partial_warps_with_and_without_masked_moves(sample_path, monkeypatch, masked, checked):
+    monkeypatch.setattr(host.Host, "has_masked_moves", masked)
+    x, y = np.arange(128, dtype=np.float32), np.ones(128, np.float32)
+    warplift.load(sample_path)["saxpy"].launch(2, 64, 77, 2.0, x, y, checked=checked)
+    assert_array_equal(y, np.where(x < 77, 2 * x + 1, 1))
+
+
+def test_a_random_program_with_the_other_kind_of_moves(monkeypatch):
+    monkeypatch.setattr(host.Host, "has_masked_moves", not host.host().has_masked_moves)
+    kernels = generate(1)
+    assert Comparison(kernels, 80).differences(kernels[1]) == []
+
+
+@pytest.mark.parametrize("other", OTHER_HOSTS, ids=lambda other: other.name)
+def test_code_for_another_host_calls_no_library(monkeypatch, tmp_path, other):
+    for module in (host, memory, support):
+        monkeypatch.setattr(module, "host", lambda: other)
+    kernels = generate(1)
+    lifted = warplift.load(device_binary(kernels, 80))[kernels[0].name]._lifted
+    module, machine = host.optimised(translate(lifted, Variant((16, 4, 1), 1024, True)).text)
+    (tmp_path / "kernel.o").write_bytes(machine.emit_object(module))
+    symbols = subprocess.check_output(["readelf", "-sW", tmp_path / "kernel.o"], text=True)
+    undefined = {line.split()[-1] for line in symbols.splitlines() if " UND " in line}
+    assert "run_blocks" in symbols
+    assert undefined <= {"UND", "memset", "memcpy"}
+
+
+def test_subnormals_survive_a_fast_math_library(sample_path):
+    library = build("int unused;", ".c", ["gcc", "-shared", "-fPIC", "-ffast-math"], ".so")
+    script = """
+import ctypes, sys, numpy as np, warplift
+ctypes.CDLL(sys.argv[1])
+x, y = np.array([3], np.uint32), np.array([4], np.uint32)
+warplift.load(sys.argv[2])["saxpy"].launch(1, 1, 1, 2.0, x, y)
+print(y[0])
+"""
+    assert subprocess.check_output([sys.executable, "-c", script, library, sample_path]) == b"10\n"
