@@ -70,6 +70,14 @@ def test_lift_writes_only_the_module_to_standard_output(warplift, sample_path):
     assert any("fmul double" in line and "DMUL" in line for line in out.splitlines())
 
 
+def test_lift_explains_each_parameter_in_comments(warplift, sample_path):
+    status, out, _ = warplift("lift", sample_path, "-k", "saxpy", "--explain")
+    reasons = out[out.index("; p1: f32") : out.index("; p2: ptr<f32>")]
+    assert status == 0
+    assert "FFMA" in reasons
+    assert llvm.parse_assembly(out).get_function("saxpy")
+
+
 def test_lift_gives_a_file_for_each_cubin_and_says_which_code_it_took(warplift, fatbin, tmp_path):
     status, _, err = warplift("lift", fatbin, "-o", "out", "-j", 2)
     assert status == 0

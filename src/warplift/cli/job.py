@@ -9,10 +9,11 @@ from typing import Literal
 from warplift.api.params import describe
 from warplift.api.unit import Unit
 from warplift.binary.names import demangle
+from warplift.cli.explain import explain
 from warplift.errors import UnsupportedError
 from warplift.ir import ops, text
 from warplift.ir.core import Module
-from warplift.targets.nvvm import ModuleWriter
+from warplift.targets.nvvm import ModuleWriter, as_comments
 
 SUFFIXES = {"llvm": ".ll", "ptx": ".ptx", "ir": ".wir"}
 _CASTS = (ops.BITCAST, ops.PTRTOINT, ops.INTTOPTR)
@@ -27,6 +28,7 @@ class Job:
     target_arch: str | None
     without: list[str]
     sources: bool
+    explain: bool = False
 
 
 @dataclass
@@ -62,10 +64,11 @@ def lift_cubin(job: Job) -> tuple[str, list[Outcome]]:
         outcomes.append(outcome)
         try:
             module = unit.lift(info)
+            note = explain(module) if job.explain else ""
             if job.form == "ir":
-                shown.append(text.show(module, job.sources))
+                shown.append(as_comments(note) + text.show(module, job.sources))
             else:
-                writer.add(module)
+                writer.add(module, note=note)
             outcome.measure(module)
         except UnsupportedError as error:
             outcome.status, outcome.reason = "refused", str(error)

@@ -32,6 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="FILE|DIR", help="where to write (default: standard output)")
     add("-j", "--jobs", type=int, metavar="N", help="processes to use (default: one per core)")
     add("--sources", action="store_true", help="put each value's SASS line beside it")
+    add("--explain", action="store_true", help="say which instructions decided each type")
     add("--report", type=Path, metavar="FILE.json", help="write how each kernel fared")
     add(
         "--without",
@@ -55,6 +56,7 @@ def run(options: argparse.Namespace) -> int:
             options.target_arch,
             options.without,
             options.sources,
+            options.explain,
         )
         for path, arch, kernels in select(container, options.arch, options.kernel, True)
     ]
@@ -95,6 +97,8 @@ def _check(options: argparse.Namespace) -> str:
             raise InputError(f"{written} is the input; name another file to write")
     by_suffix = {suffix: form for form, suffix in SUFFIXES.items()}
     form: str = options.to or by_suffix.get(Path(options.output or "").suffix, "llvm")
+    if (options.explain or options.sources) and form not in ("llvm", "ir"):
+        raise InputError("--explain and --sources write comments, and need --to llvm or --to ir")
     if form == "spirv":
         raise UnsupportedError("this version of warplift cannot write SPIR-V")
     return form

@@ -18,8 +18,8 @@ def mark_polled_loads(function: Function) -> None:
         value.op is ops.LOAD and value.args[0].type is SHARED for value in function.values()
     ):
         return
-    for loop in _avoiding_barriers(find_loops(function)):
-        for value in _deciding_values(loop.blocks):
+    for loop, blocks in _avoiding_barriers(find_loops(function)):
+        for value in _deciding_values(blocks):
             plain = value.op is ops.LOAD and value.attr.scope == "thread"
             if plain and value.args[0].type is SHARED and _is_fixed(value.args[0], loop.blocks):
                 value.attr = Access("block")
@@ -32,12 +32,15 @@ def polling_loops(loops: list[Loop]) -> list[Loop]:
         volatile = value.op is ops.LOAD and value.attr.scope != "thread"
         return volatile or value.op is ops.ATOMIC or value.op is ops.CMPXCHG
 
-    candidates = _avoiding_barriers(loops)
-    return [loop for loop in candidates if any(map(sees_others, _deciding_values(loop.blocks)))]
+    return [
+        loop
+        for loop, blocks in _avoiding_barriers(loops)
+        if any(map(sees_others, _deciding_values(blocks)))
+    ]
 
 
-def _avoiding_barriers(loops: list[Loop]) -> list[Loop]:
-    """The loops that can go round without a barrier, which would let the other threads run."""
+def _avoiding_barriers(loops: list[Loop]) -> list[tuple[Loop, set[Block]]]:
+    """The loops that can go round without a barrier, and the blocks that they then go through."""
 
     def is_free(block: Block) -> bool:
         return not any(v.op is ops.BARRIER or v.op is ops.BARRIER_COUNT for v in block.body)
@@ -45,7 +48,7 @@ def _avoiding_barriers(loops: list[Loop]) -> list[Loop]:
     outermost = [block for loop in loops if loop.parent is None for block in loop.blocks]
     cycles = cfg.cycles(filter(is_free, outermost), lambda block: block.succs)
     circling = {block for cycle in cycles for block in cycle}
-    return [loop for loop in loops if not circling.isdisjoint(loop.entries)]
+    return [(loop, loop.blocks & circling) for loop in loops if circling.intersection(loop.entries)]
 
 
 def _deciding_values(loop: set[Block]) -> list[Value]:

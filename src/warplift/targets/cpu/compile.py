@@ -48,6 +48,8 @@ class Program:
 
 
 def translate(original: Module, variant: Variant) -> Program:
+    if original.cluster != (1, 1, 1):
+        raise UnsupportedError("the CPU cannot run thread-block clusters")
     module = copy_module(original)
     inline_calls(module, lambda _: True)
     remove_calls(module)

@@ -1,5 +1,11 @@
 """The GPU target: LLVM IR for NVPTX, and PTX made from it."""
 
-from warplift.targets.nvvm.module import ModuleWriter, check_architecture, to_llvm, to_ptx
+from warplift.targets.nvvm.module import (
+    ModuleWriter,
+    as_comments,
+    check_architecture,
+    to_llvm,
+    to_ptx,
+)
 
-__all__ = ["ModuleWriter", "check_architecture", "to_llvm", "to_ptx"]
+__all__ = ["ModuleWriter", "as_comments", "check_architecture", "to_llvm", "to_ptx"]

@@ -143,6 +143,10 @@ class FunctionWriter(PureEmitter):
         if not self.is_kernel:
             return f"define internal {_joined(function.results)} {head} convergent {{"
         bound = f' "nvvm.maxntid"="{module.max_threads}"' if module.max_threads else ""
+        if module.cluster != (1, 1, 1):
+            bound += f' "nvvm.cluster_dim"="{",".join(map(str, module.cluster))}"'
+        if module.registers:
+            bound += f' "nvvm.maxnreg"="{module.registers}"'
         return f"define ptx_kernel void {head}{bound} {{"
 
     def nvvm(self, name: str, result: Type, *values: Value) -> str:

@@ -33,6 +33,10 @@ def check_architecture(arch: str) -> None:
         raise InputError(f"cannot write code for {arch!r}: name one like sm_75, sm_90 or sm_120")
 
 
+def as_comments(text: str) -> str:
+    return "".join(f"; {line}\n" for line in text.splitlines())
+
+
 def _version(arch: str) -> int:
     return int(arch[3:].rstrip("af"))
 
@@ -59,8 +63,8 @@ class ModuleWriter:
         self._functions: list[str] = []
         self._declarations: set[str] = set()
 
-    def add(self, *modules: Module) -> ModuleWriter:
-        """A kernel that is refused leaves nothing behind."""
+    def add(self, *modules: Module, note: str = "") -> ModuleWriter:
+        """The note goes above the code, as comments. A refused kernel leaves nothing behind."""
         for original in modules:
             module = copy_module(original)
             for function in module.functions:
@@ -81,7 +85,7 @@ class ModuleWriter:
             for variable in module.globals():
                 if variable not in self._variables:
                     self._variables[variable] = define(variable, contents)
-            self._functions.append("\n".join(writer.lines).rstrip())
+            self._functions.append(as_comments(note) + "\n".join(writer.lines).rstrip())
             self._has_loops |= writer.has_loops
             self._declarations.update(writer.declarations)
         return self
@@ -114,6 +118,8 @@ def _give_cases_own_edges(function: Function) -> None:
 def _check_portable(module: Module, arch: str) -> None:
     """LLVM ends the process when it meets what an architecture lacks, so look first."""
     version, name = _version(arch), module.kernel.name
+    if module.cluster != (1, 1, 1) and version < 90:
+        raise UnsupportedError(f"{name}: {arch} has no thread-block clusters")
     if module.shared_origin is not None and version < 90:
         raise UnsupportedError(f"{name} counts on how sm_90 and later place shared memory")
     for function in module.functions:
