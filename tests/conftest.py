@@ -16,6 +16,10 @@ extern "C" __global__ void tensor_memory(unsigned *out, unsigned address) {
 """
 
 
+def pytest_addoption(parser):
+    parser.addoption("--every-arch", action="store_true", help="run tests/execution on all seven")
+
+
 @pytest.fixture(scope="session")
 def sample_path():
     return cubin(Path(__file__).with_name("sample.cu").read_text())
