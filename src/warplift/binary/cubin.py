@@ -36,6 +36,7 @@ class _Attribute(IntEnum):
     BRANCH_TARGETS = 0x34
     CLUSTER_SIZE = 0x3D
     LARGE_PARAMETER = 0x45
+    SEPARATE_SAMPLERS = 0x4D
 
 
 @dataclass(eq=False)
@@ -84,7 +85,11 @@ class KernelInfo:
     stack_bytes: int | None = 0  # with its callees; None if they recurse
     registers: int = 0
     max_threads: int = 0
-    in_cluster: bool = False
+    cluster: tuple[int, int, int] = (1, 1, 1)
+
+    @property
+    def in_cluster(self) -> bool:
+        return self.cluster != (1, 1, 1)
 
 
 class Cubin:
@@ -94,6 +99,7 @@ class Cubin:
         self.sections: dict[str, Section] = {}
         self.symbols: list[Symbol] = []
         self.kernels: dict[str, KernelInfo] = {}
+        self.separate_samplers = False  # textures and samplers are independent, as in OpenCL
         try:
             self._read(ELFFile(io.BytesIO(data)))
         except (ELFError, struct.error, LookupError, ValueError, OverflowError) as error:
@@ -163,6 +169,7 @@ class Cubin:
 
     def _read_module_info(self, section: Section) -> None:
         records = _records(section.data)
+        self.separate_samplers = bool(records[_Attribute.SEPARATE_SAMPLERS])
         for attribute in (_Attribute.REGISTERS, _Attribute.FRAME_SIZE, _Attribute.MIN_STACK_SIZE):
             for symbol, number in records[attribute]:
                 if kernel := self.kernels.get(self.symbols[symbol].name):
@@ -195,7 +202,8 @@ class Cubin:
             kernel.parameter_base = place & 0xFFFF
         for x, y, z in records[_Attribute.MAX_THREADS] + records[_Attribute.REQUIRED_THREADS]:
             kernel.max_threads = x * y * z
-        kernel.in_cluster = any(size != (1, 1, 1) for size in records[_Attribute.CLUSTER_SIZE])
+        for x, y, z in records[_Attribute.CLUSTER_SIZE]:
+            kernel.cluster = x, y, z
 
 
 def _records(data: bytes) -> dict[int, list[tuple[int, ...]]]:

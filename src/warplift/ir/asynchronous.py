@@ -102,3 +102,6 @@ CLUSTER = Op(
     "cluster_ctarank, cluster_nctaid.x, nclusterid.y, is_explicit_cluster and so on, as in PTX.",
     attribute=str,
 )
+IN_CLUSTER = Op(
+    "in_cluster", "ptr.generic -> i1", "Whether it points into the shared memory of the cluster."
+)

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 
 from warplift.binary.cubin import Symbol
 from warplift.ir import ops
+from warplift.ir.asynchronous import CLUSTER
 from warplift.ir.core import ZERO, Value, const
-from warplift.ir.types import GENERIC, I32, I64, INTEGERS, PARAM, Type
+from warplift.ir.ops import Assembly
+from warplift.ir.types import F32, GENERIC, I32, I64, INTEGERS, PARAM, Type
 from warplift.sass.data import code_address
 from warplift.sass.syntax import Refusal
 
@@ -61,11 +63,64 @@ def _parameters_window(thread: Thread) -> Value:
     return thread.b.add(address, -thread.kernel.info.parameters[number].offset)
 
 
+def _bank_window(thread: Thread) -> Value:
+    """The generic address of bank 0 itself, which serves the same end before sm_90."""
+    return thread.b.add(_parameters_window(thread), -thread.kernel.info.parameter_base)
+
+
 def _descriptor(_: Thread) -> Value:
     """A cache policy. Accesses name it, but it changes no result."""
     return const(I64, 0)
 
 
+def _cluster_fact(name: str) -> Fact:
+    return lambda thread: thread.b.emit(CLUSTER, I32, attr=name)
+
+
+def _cluster_reciprocal(axis: str) -> Fact:
+    """A float just above one over the size: a block's index times it truncates to the quotient."""
+
+    def reciprocal(thread: Thread) -> Value:
+        b, size = thread.b, _cluster_fact(f"cluster_nctaid.{axis}")(thread)
+        near = b.bits(b.unary(ops.APPROX, b.emit(ops.UITOF, F32, size, attr="rn"), "rcp"))
+        exact = b.icmp("eq", b.and_(size, b.add(size, -1)), 0)
+        return b.select(exact, near, b.add(near, 2))
+
+    return reciprocal
+
+
+def _cluster_facts(sizes: int, reciprocals: int, counts: int, blocks: int) -> dict[int, Fact]:
+    facts = {blocks: _cluster_fact("cluster_nctarank")}
+    for index, axis in enumerate("xyz"):
+        facts[sizes + 4 * index] = _cluster_fact(f"cluster_nctaid.{axis}")
+        facts[reciprocals + 4 * index] = _cluster_reciprocal(axis)
+        facts[counts + 4 * index] = _cluster_fact(f"nclusterid.{axis}")
+    return facts
+
+
+def _driver_register(name: str, feature: str) -> Fact:
+    instruction = Assembly(f"mov.u32 $0, %{name};", feature, outputs=(I32,))
+    return lambda thread: thread.b.assembly(instruction)[0]
+
+
+def _environment(start: int) -> dict[int, Fact]:
+    """PTX's %envreg1 and %envreg2 hold the address of a cooperative launch's workspace."""
+    return {start + 4 * n: _driver_register(f"envreg{n}", "cooperative launches") for n in (1, 2)}
+
+
+def _reserved_scratch(thread: Thread) -> Value:
+    """Where cooperative groups keeps the state of tiles wider than a warp."""
+    thread.kernel.module.shared_origin = thread.kernel.data.cubin.reserved_shared
+    return _driver_register("reserved_smem_offset_1", "the reserved shared memory")(thread)
+
+
+# From sm_100 a launch may have clusters of two sizes, and the code picks its facts by SR_CgaSize.
+_BY_CLUSTER_SIZE: dict[int, Fact] = {
+    **_environment(0x250),
+    0x27C: _reserved_scratch,
+    **_cluster_facts(0x2A0, 0x2B0, 0x2C0, 0x2CC),
+    0x2AC: lambda thread: thread.special("dynamic_smem_size"),
+}
 _SINCE_75 = {
     **_sizes(0x0, "ntid"),
     **_sizes(0xC, "nctaid"),
@@ -77,13 +132,18 @@ _FACTS: dict[int, dict[int, Fact]] = {
     75: {
         **_SINCE_75,
         **_pair(0x18, shared_window),
-        **_pair(0x40, _parameters_window),
+        **_pair(0x40, _bank_window),
         **_pair(0x50, _variables_window),
+        **_environment(0x88),
         **_pair(0x118, _descriptor),
     },
     90: {
         **_SINCE_75,
+        **_environment(0x40),
+        0x6C: _reserved_scratch,
         **_pair(0xD0, _variables_window),
+        0x140: _cluster_fact("is_explicit_cluster"),
+        **_cluster_facts(0x144, 0x150, 0x15C, 0x188),
         **_pair(0x198, _parameters_window),
         **_pair(0x208, _descriptor),
     },
@@ -91,10 +151,11 @@ _FACTS: dict[int, dict[int, Fact]] = {
         **_sizes(0x360, "ntid"),
         **_sizes(0x370, "nctaid"),
         **_pair(0x120, _variables_window),
-        0x2AC: _SINCE_75[0x2C],
+        **_BY_CLUSTER_SIZE,
         **_pair(0x2F8, _local_window),
         **_pair(0x348, _parameters_window),
         **_pair(0x358, _descriptor),
+        0x36C: _cluster_fact("is_explicit_cluster"),
         0x37C: _stack_top,
     },
 }
@@ -107,7 +168,7 @@ def read_bank(thread: Thread, bank: int, offset: int, index: Value, type: Type) 
     offset &= 0xFFFF  # large offsets are printed as negative ones
     b = thread.b
     if bank == 0:
-        if index is ZERO:
+        if index is ZERO or _is_chosen_by_cluster_size(thread, offset):
             return _read_launch(thread, offset, type)
         return _read_indexed_parameter(thread, offset, index, type)
     section = thread.kernel.data.bank(bank, thread.kernel.info.name)
@@ -118,6 +179,12 @@ def read_bank(thread: Thread, bank: int, offset: int, index: Value, type: Type) 
     if index is ZERO and bank != 3:
         return const(type, int.from_bytes(section.data[offset : offset + type.size], "little"))
     return b.emit(ops.READ, type, b.offset(b.offset(base, index), _signed_offset(offset, index)))
+
+
+def _is_chosen_by_cluster_size(thread: Thread, offset: int) -> bool:
+    if offset not in _BY_CLUSTER_SIZE or thread.kernel.data.cubin.version < 100:
+        return False
+    return any("SR_CgaSize" in text for _, text in thread.code.instructions)
 
 
 def _signed_offset(offset: int, index: Value) -> int:

@@ -7,15 +7,16 @@ addresses become plain offsets, which is right in a cluster of any size. Otherwi
 
 from __future__ import annotations
 
-from enum import IntEnum
+from enum import IntFlag, auto
+from functools import reduce
+from operator import or_
 from typing import TYPE_CHECKING, TypeVar
 
 from warplift.ir import ops
 from warplift.ir.asynchronous import CLUSTER
 from warplift.ir.builder import Builder
 from warplift.ir.core import ZERO, Function, Module, Value
-from warplift.ir.identities import is_const
-from warplift.ir.types import I32, LOCAL, SHARED
+from warplift.ir.types import I32, SHARED
 
 if TYPE_CHECKING:
     from warplift.sass.thread import Thread
@@ -24,17 +25,21 @@ Key = TypeVar("Key")
 CLUSTERS = "thread-block clusters"  # the feature of the instructions that reach other blocks
 RANK = "cluster_ctarank"
 _RANK_SHIFT = 24
-_KEEPING_ADDRESSES = frozenset({
-    ops.ADD, ops.SUB, ops.AND, ops.OR, ops.XOR, ops.ADD_WIDE, ops.TRUNC,
-})  # fmt: skip
+_VARIABLE_OFFSETS = range(0x400, 1 << 18)
+_KEEPING_ADDRESSES = frozenset({ops.ADD, ops.SUB, ops.AND, ops.OR, ops.XOR})
+_TAKING_BYTES = frozenset({ops.FSHL, ops.FSHR, ops.PERMUTE})
 
 
-class _Role(IntEnum):
-    """What a value makes of the rank."""
+class _Role(IntFlag):
+    """What a value may have made of the rank."""
 
-    RANK = 1
-    ADDRESS = 2
-    DATA = 3
+    RANK = auto()
+    WINDOW = auto()  # the rank in the top byte
+    ADDRESS = auto()
+    DATA = auto()
+
+
+_NONE = _Role(0)
 
 
 def shared_address(thread: Thread, word: Value) -> Value:
@@ -84,45 +89,52 @@ def _is_data(module: Module, ranks: list[Value]) -> bool:
         for function in module.functions:
             for value in function.values():
                 if value.op is ops.RESULT:
-                    _note(roles, value, returned.get((value.args[0].attr, value.attr)))
+                    _note(roles, value, returned.get((value.args[0].attr, value.attr), _NONE))
                 elif known.isdisjoint(value.args):
                     continue
                 elif value.op is ops.CALL:
                     for parameter, arg in zip(value.attr.arguments, value.args):
-                        _note(roles, parameter, roles.get(arg))
+                        _note(roles, parameter, roles.get(arg, _NONE))
                 elif value.op is ops.RETURN:
                     for number, arg in enumerate(value.args):
-                        _note(returned, (function, number), roles.get(arg))
+                        _note(returned, (function, number), roles.get(arg, _NONE))
                 elif value.op.removable:
-                    _note(roles, value, _role(value, [roles.get(arg) for arg in value.args]))
-                elif not _spills_address(value, roles):
+                    _note(roles, value, _role(value, [roles.get(arg, _NONE) for arg in value.args]))
+                elif any(roles.get(arg, _NONE) & ~_Role.ADDRESS for arg in value.args):
                     return True
     return False
 
 
-def _note(roles: dict[Key, _Role], key: Key, role: _Role | None) -> None:
+def _note(roles: dict[Key, _Role], key: Key, role: _Role) -> None:
     if role:
-        roles[key] = role if roles.get(key, role) is role else _Role.DATA
+        roles[key] = roles.get(key, _NONE) | role
 
 
-def _spills_address(value: Value, roles: dict[Value, _Role]) -> bool:
-    if value.op is not ops.STORE or value.args[0].type is not LOCAL:
-        return False
-    return [roles.get(arg) for arg in value.args] == [None, _Role.ADDRESS, None]
+def _role(value: Value, operands: list[_Role]) -> _Role:
+    op, roles = value.op, reduce(or_, operands)
+    if op is ops.PHI or (op is ops.SELECT and not operands[0]):
+        return roles
+    result, amount = roles & _Role.DATA, _constant(value.args[-1])
+    if _Role.RANK in roles:
+        shifts = (op, amount) in ((ops.SHL, _RANK_SHIFT), (ops.MUL, 1 << _RANK_SHIFT))
+        result |= _Role.WINDOW if shifts else _Role.DATA
+    if _Role.WINDOW in roles:  # ptxas makes an address by adding a variable's offset to it
+        offsets = [_constant(arg) for arg, role in zip(value.args, operands) if not role]
+        if op is ops.ADD and offsets and offsets[0] in _VARIABLE_OFFSETS:
+            result |= _Role.ADDRESS
+        elif value.type is not SHARED:
+            result |= _Role.WINDOW if op is ops.ADD else _Role.DATA
+    if _Role.ADDRESS in roles:  # its value is the compiler's choice, all but the top byte
+        if op in _TAKING_BYTES or (op is ops.LSHR and amount >= _RANK_SHIFT):
+            result |= _Role.DATA
+        elif op in _KEEPING_ADDRESSES:
+            result |= _Role.ADDRESS
+    return result
 
 
-def _role(value: Value, operands: list[_Role | None]) -> _Role | None:
-    op, last, roles = value.op, value.args[-1], set(filter(None, operands))
-    if len(roles) > 1 or (op is ops.SELECT and operands[0]):
-        return _Role.DATA
-    (role,) = roles
-    if role is _Role.DATA or op is ops.PHI or op is ops.SELECT:
-        return role
-    if role is _Role.RANK:
-        shifts = op is ops.SHL and is_const(last, _RANK_SHIFT)
-        scales = op is ops.MUL and is_const(last, 1 << _RANK_SHIFT)
-        return _Role.ADDRESS if shifts or scales else _Role.DATA
-    masks = op is ops.AND and last.op is ops.CONST and last.attr < 1 << _RANK_SHIFT
-    if masks or value.type is SHARED or (op is ops.ICMP and all(operands)):
-        return None
-    return _Role.ADDRESS if op in _KEEPING_ADDRESSES else _Role.DATA
+def _constant(value: Value, depth: int = 3) -> int:
+    """Negative if it is none. Sums of constants from other blocks are not yet folded."""
+    if value.op is ops.ADD and depth:
+        x, y = (_constant(arg, depth - 1) for arg in value.args)
+        return x + y & I32.mask if min(x, y) >= 0 else -1
+    return int(value.attr) if value.op is ops.CONST else -1

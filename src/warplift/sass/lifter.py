@@ -60,7 +60,7 @@ class KernelLifter:
     ) -> None:
         self.data = data
         self.info = info
-        self.module = Module([Function(info.name)], info.max_threads)
+        self.module = Module([Function(info.name)], info.max_threads, cluster=info.cluster)
         self.arguments = self.module.kernel.arguments
         self.shared = Global(f"{info.name}_shared", "shared", info.shared_bytes, 16)
         stack = info.stack_bytes
@@ -75,8 +75,6 @@ class KernelLifter:
         self._code: dict[Section, tuple[Code, set[int]]] = {}
 
     def lift(self, scalar_sizes: tuple[int, ...]) -> None:
-        if self.info.in_cluster:
-            raise UnsupportedError(f"{self.info.name}: thread-block clusters are not supported")
         function = self.module.kernel
         thread = self._thread(function, self.info.code)
         end = 0

@@ -11,7 +11,7 @@ from warplift.ir.builder import Builder
 from warplift.ir.core import ONE, TRUE, ZERO, Value, const
 from warplift.ir.identities import Rules, is_const
 from warplift.ir.ops import Access, Atomic
-from warplift.ir.types import I8, I16, I32, I64, INTEGERS, VOID, Type, vector
+from warplift.ir.types import I1, I8, I16, I32, I64, INTEGERS, VOID, Type, vector
 
 ASYNCHRONOUS = Rules()
 _SEEN_BY_BLOCK = Access("block")
@@ -136,3 +136,8 @@ def _cluster_of_one(b: Builder, value: Value) -> Value:
     if name == "nclusterid":
         return b.emit(ops.SPECIAL, I32, attr=f"nctaid.{axis}")
     return const(I32, name in ("cluster_nctaid", "cluster_nctarank"))
+
+
+@ASYNCHRONOUS.on(asynchronous.IN_CLUSTER)
+def _in_own_block(b: Builder, value: Value) -> Value:
+    return b.emit(ops.IN_SPACE, I1, *value.args, attr="shared")

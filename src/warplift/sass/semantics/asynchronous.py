@@ -11,7 +11,7 @@ from warplift.ir.types import GLOBAL, I1, I32, I64, VOID, Space
 from warplift.sass.operands import Operands
 from warplift.sass.semantics.registry import semantics
 from warplift.sass.semantics.sync import _collective
-from warplift.sass.serial import in_serial_loop
+from warplift.sass.serial import for_served_lanes, takes_turns
 from warplift.sass.syntax import Refusal
 from warplift.sass.thread import Thread
 
@@ -84,6 +84,7 @@ def mbarrier(i: Operands) -> None:
     i.choice({"EXCH": _initialise, "ARRIVE": _arrive, "PHASECHK": _test, "CCTL": _invalidate})(i)
 
 
+@for_served_lanes
 def _initialise(i: Operands) -> None:
     """ptxas exchanges only to set a first state, whose bits 1 to 20 hold minus the arrivals."""
     i.require("64")
@@ -142,7 +143,7 @@ def proxy_fence(i: Operands) -> None:
 def elect(i: Operands) -> None:
     if i.predicate(2) is not TRUE:
         raise Refusal("an election among only some of the lanes is not known")
-    if in_serial_loop(i.thread):
+    if takes_turns(i):
         lane, chosen = i.thread.special("laneid"), TRUE
     elif i.guard is not TRUE:
         raise Refusal("an election under a guard is not known")

@@ -14,7 +14,7 @@ from warplift.sass.operands import Operands
 from warplift.sass.semantics.external import call_external
 from warplift.sass.semantics.registry import semantics
 from warplift.sass.semantics.sync import end_meeting
-from warplift.sass.serial import in_serial_loop
+from warplift.sass.serial import serial_loop
 from warplift.sass.syntax import Refusal
 from warplift.sass.thread import Thread
 
@@ -49,7 +49,7 @@ def branch(i: Operands) -> None:
     if test == "none":
         i.has("U")  # all lanes agree
         target = _label(i, 0)
-        if target <= thread.address and in_serial_loop(thread):
+        if target <= thread.address and serial_loop(thread):
             i.has("ANY")
         else:
             thread.leave_if(condition, thread.block_at(target))

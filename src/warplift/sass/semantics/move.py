@@ -5,20 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from warplift.ir import ops
+from warplift.ir.asynchronous import CLUSTER
 from warplift.ir.core import ALL_ONES, FALSE, ONE, ZERO, ZERO64, Value, const
 from warplift.ir.ops import Collective
 from warplift.ir.types import I8, I32, I64
 from warplift.sass.banks import shared_window
+from warplift.sass.clusters import RANK
 from warplift.sass.operands import Operands
 from warplift.sass.semantics.registry import semantics
 from warplift.sass.semantics.sync import active_mask
-from warplift.sass.serial import in_serial_loop
+from warplift.sass.serial import takes_turns
 from warplift.sass.syntax import UP, P, Refusal
 from warplift.sass.thread import Thread
 
 
 @semantics("MOV", "UMOV", "MOV32I")
 def move(i: Operands) -> None:
+    i.has("SPILL")  # of a uniform register, which R2UR.FILL brings back
     i.write(0, i.integer(1, I64 if i.has("64") else I32))
 
 
@@ -38,12 +41,12 @@ def select(i: Operands) -> None:
 @semantics("R2UR")
 def to_uniform_register(i: Operands) -> None:
     """ptxas moves only what all lanes agree on, or asks here whether they disagree."""
-    i.has("BROADCAST")
+    i.has("BROADCAST", "FILL")
     b, outputs = i.b, i.optional_outputs(0, most=1)
     x = i.integer(1)
     i.write(0, x)
     for output in outputs:
-        if not in_serial_loop(i.thread):
+        if not takes_turns(i):
             active = active_mask(i.thread)
             alike = b.emit(ops.MATCH, I32, x, active, attr=Collective())
             i.write(output, b.icmp("ne", alike, active))
@@ -98,8 +101,8 @@ _SPECIAL: dict[str, Callable[[Thread], Value]] = {
     "SR_LEMASK": lambda t: t.b.xor(_lanes_from(t, 1), ALL_ONES),
     "SR_VIRTUALSMID": lambda t: t.special("smid"),
     "SR_SWINHI": _shared_window_high,
-    "SR_CgaCtaId": lambda _: ZERO,  # kernels that need clusters are refused
-    "SR_CgaSize": lambda _: ZERO,
+    "SR_CgaCtaId": lambda t: t.b.emit(CLUSTER, I32, attr=RANK),
+    "SR_CgaSize": lambda _: ZERO,  # only chooses among the copies of the cluster's facts in bank 0
     "SR_LMEMHIOFF": lambda _: ZERO,  # the lowest address of the stack
 }
 

@@ -186,3 +186,8 @@ def _cluster(b: Builder, value: Value) -> Value:
     if value.attr == "is_explicit_cluster":
         return b.resize(_result(b, 90, I1, "mov.pred $0, %is_explicit_cluster;"), I32)
     return b.emit(ops.SPECIAL, I32, attr=value.attr.replace("_", "."))
+
+
+@_SINCE_90.on(asynchronous.IN_CLUSTER)
+def _in_cluster(b: Builder, value: Value) -> Value:
+    return b.emit(ops.IN_SPACE, I1, *value.args, attr="shared.cluster")
