@@ -11,6 +11,7 @@ from warplift.passes.cleanup import clean_up
 from warplift.passes.frame import promote_frame
 from warplift.passes.idioms import recognise_idioms
 from warplift.passes.inline import inline_helpers
+from warplift.passes.predicates import resolve_predicates
 from warplift.passes.recover import recover_types
 from warplift.passes.simplify import simplify
 from warplift.passes.split import split_words
@@ -19,6 +20,7 @@ from warplift.passes.wide import join_words
 PASSES: dict[str, Callable[[Module], None]] = {
     "inline": inline_helpers,
     "frame": promote_frame,
+    "predicates": resolve_predicates,
     "idioms": recognise_idioms,
     "wide": join_words,
     "simplify": simplify,
