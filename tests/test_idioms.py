@@ -84,11 +84,19 @@ FLOAT_CASES = [
 ]
 CASES = {
     "uint16": [*by_variables("u")[:2], *by_constants("u", [10])[:1]],
-    "int16": [Case("div_s16(x, y)", "sdiv", quotient), Case("rem_s16(x, y)", "srem", remainder)],
+    "int16": [
+        Case("div_s16(x, y)", "sdiv", quotient),
+        Case("rem_s16(x, y)", "srem", remainder),
+        *by_constants("s", [10])[:1],
+    ],
     "uint32": by_variables("u") + by_constants("u", [3, 7, 14, 641, 1000003]),
     "int32": by_variables("s") + by_constants("s", [2, 3, 7, 64, 100, -5, -7]),
-    "uint64": by_variables("u"),
-    "int64": [*by_variables("s"), Case("div_s64(x, y)", "sdiv", quotient)],
+    "uint64": by_variables("u") + by_constants("u", [7, 10])[::2],
+    "int64": [
+        *by_variables("s"),
+        *by_constants("s", [2, 8]),
+        Case("div_s64(x, y)", "sdiv", quotient),
+    ],
     "float32": [
         *FLOAT_CASES,
         Case("div_ftz(x, y)", "fdiv", lambda x, y: flush(flush(x) / flush(y))),
@@ -191,3 +199,25 @@ def test_a_multiplier_that_is_only_nearly_right_stays_a_multiplication():
     }"""
     text = warplift.load(cubin(source))["nearly"].llvm()
     assert re.findall(r"udiv i32 \S+ (\d+)", text) == ["28"]
+
+
+def test_high_products_and_widened_bfloats():
+    source = """extern "C" __global__ void plain(size_t *p, unsigned short *h, float *f) {
+        p[0] = __umul64hi(p[1], p[2]);
+        f[0] += __uint_as_float(h[0] << 16);
+    }"""
+    kernel = warplift.load(cubin(source))["plain"]
+    assert "fpext bfloat" in kernel.llvm()
+    x, y = 0xFEDCBA9876543211, 0xF00DFACEFFFFFFFF
+    p, f = np.array([0, x, y], np.uint64), np.ones(1, np.float32)
+    kernel.launch(1, 1, p, np.array([0x4020], np.uint16), f)
+    assert (p[0], f[0]) == (x * y >> 64, 3.5)
+
+
+def test_a_test_for_zero_survives_a_division_that_comes_first():
+    source = r"""extern "C" __global__ void late(unsigned *p) {
+        unsigned quotient;
+        asm volatile("div.u32 %0, %1, %2;" : "=r"(quotient) : "r"(p[0]), "r"(p[1]));
+        p[2] = p[1] ? quotient : 12345;
+    }"""
+    assert "12345" in warplift.load(cubin(source))["late"].ptx("sm_90")

@@ -125,6 +125,7 @@ EVALUATORS: dict[Op, Evaluator] = {
     ops.ADD: lambda _, a, b: a + b,
     ops.SUB: lambda _, a, b: a - b,
     ops.MUL: lambda _, a, b: a * b,
+    ops.UMULH: lambda _, a, b: a * b >> 64,
     **dict.fromkeys(ops.DIVISIONS, _divide),
     ops.AND: lambda _, a, b: a & b,
     ops.OR: lambda _, a, b: a | b,

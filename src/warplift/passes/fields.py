@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from warplift.ir import ops
 from warplift.ir.builder import Builder
-from warplift.ir.core import Value
+from warplift.ir.core import ZERO, Value, const
 from warplift.ir.identities import Rules
 from warplift.ir.ops import CONST
-from warplift.ir.types import I16, I32, INTEGERS, Type, vector
+from warplift.ir.types import BF16, F32, I16, I32, INTEGERS, Type, vector
 
 FIELDS = Rules()
 SIGN = 8  # added to a byte's position for its sign, repeated eight times
@@ -101,6 +101,47 @@ def _extension(b: Builder, value: Value) -> Value | None:
         if run and (signed := rest == {_sign(found[size - 1])}) | (rest <= {None}):
             return b.resize(_field(b, *run, INTEGERS[8 * size]), I32, signed)
     return None
+
+
+@FIELDS.on(ops.PERMUTE)
+def _plainer_permute(b: Builder, value: Value) -> Value | None:
+    """A shift and a mask, or else a permute that goes straight to the sources that it needs."""
+    if value.args[2].op is not CONST:
+        return None
+    found = _bytes(value)
+    moves = {(byte[0], position - byte[1]) for position, byte in enumerate(found) if byte}
+    sources = list(dict.fromkeys(byte[0] for byte in found if byte))
+    if len(moves) == 1 and all(byte[1] < SIGN for byte in found if byte):
+        ((source, distance),) = moves
+        word = b.resize(b.bits(source), I32)
+        moved = b.shl(word, 8 * distance) if distance > 0 else b.lshr(word, -8 * distance)
+        return b.and_(moved, sum(255 << 8 * n for n, byte in enumerate(found) if byte))
+    if len(sources) + (None in found) > 2:
+        return None
+    selector = 0
+    for position, byte in enumerate(found):
+        selector |= (4 * sources.index(byte[0]) + byte[1] if byte else 4) << 4 * position
+    words = [b.resize(b.bits(source), I32) for source in sources]
+    value.args = (*words, *[ZERO] * (2 - len(words)), const(I32, selector))
+    return None
+
+
+@FIELDS.on(ops.BITCAST)
+def _from_bfloat(b: Builder, value: Value) -> Value | None:
+    """A float with sixteen zeros for its low half is a bf16 that was widened."""
+    (x,) = value.args
+    if value.type is not F32 or x.type is not I32 or x.op not in (ops.SHL, ops.AND):
+        return None
+    found = _bytes(x)
+    half = _run(found[2:])
+    if found[:2] != [None, None] or not half or not _holds_halves(half[0]):
+        return None
+    return b.fconvert(_field(b, *half, BF16), F32)
+
+
+def _holds_halves(value: Value) -> bool:
+    """Arithmetic that builds a float's exponent leaves the same zeros."""
+    return value.type.element is BF16 or value.op in (ops.LOAD, ops.READ, ops.EXTRACT, ops.ARGUMENT)
 
 
 @FIELDS.on(ops.BITCAST)

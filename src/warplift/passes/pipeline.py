@@ -9,7 +9,7 @@ from warplift.ir.core import Module
 from warplift.ir.verify import verify
 from warplift.passes.cleanup import clean_up
 from warplift.passes.frame import promote_frame
-from warplift.passes.idioms import recognise_idioms
+from warplift.passes.idioms import recognise_idioms, recognise_quotients
 from warplift.passes.inline import inline_helpers
 from warplift.passes.predicates import resolve_predicates
 from warplift.passes.recover import recover_types
@@ -24,6 +24,7 @@ PASSES: dict[str, Callable[[Module], None]] = {
     "idioms": recognise_idioms,
     "wide": join_words,
     "simplify": simplify,
+    "quotients": recognise_quotients,
     "split": split_words,
     "types": recover_types,
 }

@@ -112,6 +112,8 @@ def _uses(value: Value, known: Facts) -> list[tuple[Value, Facts]]:
     if op in ops.GUARDED:
         guarded = known.union(_implied(args[-1], True))
         return [(args[-1], known), *((arg, guarded) for arg in args[:-1])]
-    if op is ops.AND or op is ops.OR:  # a comparison comes first, then the predicate it is joined to
+    if (
+        op is ops.AND or op is ops.OR
+    ):  # a comparison comes first, then the predicate it is joined to
         return [(args[1], known), (args[0], known.union(_implied(args[1], op is ops.AND)))]
     return [(arg, known) for arg in args]

@@ -11,6 +11,7 @@ from warplift.ir.identities import IDENTITIES, Rules, complement_of, is_const
 from warplift.ir.ops import CONST
 from warplift.ir.types import I1, I8, I32, I64
 from warplift.passes.fields import FIELDS
+from warplift.passes.ranges import most
 from warplift.passes.rewrite import rewrite
 
 _RULES = Rules()
@@ -39,6 +40,8 @@ def _add(b: Builder, value: Value) -> Value | None:
     for kept, other in ((x, y), (y, x)):
         if negated := _negation_of(other):
             return b.sub(kept, negated)
+        if inverse := complement_of(other):
+            return b.add(b.sub(kept, inverse), -1)
     return None
 
 
@@ -59,6 +62,9 @@ def _multiply(b: Builder, value: Value) -> Value | None:
     x, y = value.args
     if y.op is CONST and y.attr.bit_count() == 1:
         return b.shl(x, y.attr.bit_length() - 1)
+    for kept, other in ((x, y), (y, x)):
+        if negated := _negation_of(other):
+            return b.mul(negated, -y.attr) if y.op is CONST else b.neg(b.mul(kept, negated))
     return b.neg(x) if is_const(y, -1) else None
 
 
@@ -71,6 +77,8 @@ def _shift(b: Builder, value: Value) -> Value | None:
         return b.ashr(x, width - 1) if value.op is ops.ASHR else const(x.type, 0)
     if x.op is value.op and x.args[1].op is CONST:
         return b.shift(x.op, x.args[0], min(count.attr + x.args[1].attr, width))
+    if x.op is ops.PACK and x.args[0] is ZERO and value.op is not ops.SHL and count.attr <= 32:
+        return b.shl(b.resize(x.args[1], I64, signed=value.op is ops.ASHR), 32 - count.attr)
     return None
 
 
@@ -84,6 +92,8 @@ def _funnel_shift(b: Builder, value: Value) -> Value | None:
         return b.or_(b.shl(high, left), b.lshr(low, 32 - left))
     if high.op is ops.ASHR and high.args[0] is low and is_const(high.args[1], 31):
         return b.ashr(low, 32 - left)
+    if high.op is ops.HIGH and low.op is ops.TRUNC and high.args[0] is low.args[0]:
+        return b.field(low.args[0], 32 - left, I32)
     return None
 
 
@@ -92,6 +102,45 @@ def _merge_masks(b: Builder, value: Value) -> Value | None:
     x, y = value.args
     if y.op is CONST and x.op is value.op and x.args[1].op is CONST:
         return b.binary(x.op, x.args[0], b.binary(x.op, x.args[1], y))
+    return None
+
+
+def _masked(value: Value) -> tuple[Value, int] | None:
+    is_masked = value.op is ops.AND and value.args[1].op is CONST
+    return (value.args[0], value.args[1].attr) if is_masked else None
+
+
+@_RULES.on(ops.AND)
+def _needless_mask(_: Builder, value: Value) -> Value | None:
+    x, mask = value.args
+    if mask.op is CONST and mask.attr & mask.attr + 1 == 0 and most(x) <= mask.attr:
+        return x
+    return None
+
+
+@_RULES.on(ops.OR)
+def _rejoin_fields(b: Builder, value: Value) -> Value | None:
+    first, second = map(_masked, value.args)
+    if first and second and first[0] is second[0]:
+        return b.and_(first[0], first[1] | second[1])
+    return None
+
+
+@_RULES.on(ops.XOR)
+def _blend(b: Builder, value: Value) -> Value | None:
+    """(x ^ y) & mask ^ y takes some bits from x and the others from y."""
+    for masked, y in (value.args, value.args[::-1]):
+        if (parts := _masked(masked)) and parts[0].op is ops.XOR and y in parts[0].args:
+            x = parts[0].args[parts[0].args[0] is y]
+            return b.or_(b.and_(x, parts[1]), b.and_(y, ~parts[1]))
+    return None
+
+
+@_RULES.on(ops.ZEXT)
+def _needless_narrowing(_: Builder, value: Value) -> Value | None:
+    (x,) = value.args
+    if x.op is ops.TRUNC and x.args[0].type is value.type and most(x.args[0]) <= x.type.mask:
+        return x.args[0]
     return None
 
 
@@ -148,6 +197,12 @@ def _compare(b: Builder, value: Value) -> Value | None:
         return None
     if order in ("uge", "ult") and not y.attr:
         return TRUE if order == "uge" else FALSE
+    if order in ("ule", "ugt") and is_const(y, -1):
+        return TRUE if order == "ule" else FALSE
+    if order in ("eq", "ne") and not y.attr and x.op in (ops.SUB, ops.XOR):
+        return b.icmp(order, *x.args)
+    if x.op is ops.ZEXT and x.args[0].type is I32 and y.attr <= I32.mask:
+        return b.icmp(order.replace("s", "u"), x.args[0], y.attr)
     if x.op is ops.ZEXT and x.args[0].type is I1:
         return b.select(x.args[0], *(b.icmp(order, const(x.type, n), y) for n in (1, 0)))
     if x.op is ops.SELECT and x.args[1].op is CONST and x.args[2].op is CONST:
@@ -198,6 +253,18 @@ def _select(b: Builder, value: Value) -> Value | None:
     ):
         return b.resize(condition if yes.attr else b.not_(condition), value.type)
     return None
+
+
+_EXTREMES = {"sl": ops.SMIN, "sg": ops.SMAX, "ul": ops.UMIN, "ug": ops.UMAX}
+
+
+@_RULES.on(ops.SELECT)
+def _extreme(b: Builder, value: Value) -> Value | None:
+    test, yes, no = value.args
+    if test.op is not ops.ICMP or value.type is not I32 or {yes, no} != set(test.args):
+        return None
+    order = test.attr if yes is test.args[0] else ops.SWAPPED[test.attr]
+    return b.binary(_EXTREMES[order[:2]], yes, no) if order[:2] in _EXTREMES else None
 
 
 @_RULES.on(ops.SWITCH)

@@ -136,6 +136,12 @@ class PureEmitter(Emitter):
         x, y = value.args
         return f"{_BINARY[value.op]} {self.typed(x)}, {self.operand(y)}"
 
+    @emits(ops.UMULH)
+    def high_product(self, value: Value) -> str:
+        x, y = (self.let(f"zext {self.typed(factor)} to i128") for factor in value.args)
+        product = self.let(f"mul i128 {x}, {y}")
+        return f"trunc i128 {self.let(f'lshr i128 {product}, 64')} to i64"
+
     @emits(ops.SHL, ops.LSHR, ops.ASHR)
     def shift(self, value: Value) -> str:
         (x, count), type, name = value.args, self.type(value.type), value.op.name

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from warplift.ir import ops
 from warplift.ir.core import Function, Module, Value
 from warplift.ir.identities import IDENTITIES
+from warplift.ir.types import I32, I64
 from warplift.passes.idioms.constants import CONSTANTS
 from warplift.passes.idioms.diamonds import flatten
+from warplift.passes.idioms.products import PRODUCTS
 from warplift.passes.idioms.reciprocals import RECIPROCALS
 from warplift.passes.idioms.short_operands import merge_short_divisions
 from warplift.passes.idioms.slow_paths import bypass_slow_path
@@ -13,7 +16,8 @@ from warplift.passes.idioms.subroutines import Meaning, bypass_subroutine, meani
 from warplift.passes.inline import results_by_call
 from warplift.passes.rewrite import rewrite
 
-_RULES = IDENTITIES.then(RECIPROCALS).then(CONSTANTS)
+_CONSTANTS = IDENTITIES.then(CONSTANTS)
+_RULES = IDENTITIES.then(RECIPROCALS).then(PRODUCTS).then(CONSTANTS)
 
 
 def recognise_idioms(module: Module) -> None:
@@ -25,6 +29,19 @@ def recognise_idioms(module: Module) -> None:
             rewrite(function, _RULES)
             if any(routines.values()):
                 merge_short_divisions(function)
+
+
+def recognise_quotients(module: Module) -> None:
+    """Division of 16 or 64 bits by a constant, which shows only once those values are whole."""
+    for function in module.functions:
+        if any(map(_may_divide, function.values())):
+            rewrite(function, _CONSTANTS)
+
+
+def _may_divide(value: Value) -> bool:
+    if value.op is ops.MUL:
+        return value.args[0].op is ops.SEXT and value.type is I32
+    return value.op is ops.UMULH or (value.type is I64 and value.op in (ops.ASHR, ops.AND))
 
 
 def _replace_calls(function: Function, routines: dict[Function, dict[int, Meaning]]) -> None:

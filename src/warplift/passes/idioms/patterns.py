@@ -64,6 +64,18 @@ def plain(op: Op, attr: object = None) -> Callable[..., Node]:
 
 add, sub, mul, and_, or_, xor = map(plain, (ops.ADD, ops.SUB, ops.MUL, ops.AND, ops.OR, ops.XOR))
 low, high, pack, bitcast = map(plain, (ops.TRUNC, ops.HIGH, ops.PACK, ops.BITCAST))
+zext = plain(ops.ZEXT)
+
+
+@viewed
+def add_wide(value: Value) -> Readings:
+    if value.op is ops.ADD_WIDE and len(value.args) == 2:
+        yield from (value.args, value.args[::-1])
+
+
+def carry(total: Pattern) -> Node:
+    """The carry out of a sum of two words, as a number."""
+    return zext(plain(ops.ICMP, "ugt")(high(total), 0))
 
 
 def named(name: str, pattern: Pattern) -> Node:
@@ -98,12 +110,12 @@ def when(order: str, x: Pattern, y: Pattern, yes: Pattern, no: Pattern) -> Node:
 
 
 def right_shift(value: Value) -> tuple[Op, Value, int] | None:
-    """The op, word and constant count, which machine code often writes as a funnel shift."""
-    if value.type is not I32 or not value.args or value.args[-1].op is not CONST:
+    """The op, operand and constant count, which machine code often writes as a funnel shift."""
+    if not value.args or value.args[-1].op is not CONST:
         return None
     count = value.args[-1].attr
     if value.op is ops.LSHR or value.op is ops.ASHR:
-        return (value.op, value.args[0], count) if count < 32 else None
+        return (value.op, value.args[0], count) if count < value.type.bits else None
     if (value.op is ops.FSHL or value.op is ops.FSHR) and 0 < count < 32:
         fill, word, _ = value.args
         count = count if value.op is ops.FSHR else 32 - count
@@ -126,6 +138,15 @@ lshr, ashr = _shifted(ops.LSHR), _shifted(ops.ASHR)
 
 
 Term = tuple[int, Sequence[Value]]  # a number times a product
+
+
+def terms_of(total: Value, op: Op) -> list[Value]:
+    """The values with this op that a small expression adds or multiplies."""
+    found = [total]
+    for value in found:
+        if value.op in (ops.ADD, ops.SUB, ops.MUL) and len(found) < 16:
+            found += value.args
+    return [value for value in found if value.op is op]
 
 
 def equals(value: Value, *terms: Term) -> bool:

@@ -22,6 +22,7 @@ from warplift.passes.idioms.patterns import (
     named,
     pack,
     plain,
+    terms_of,
     viewed,
     when,
     widened,
@@ -64,18 +65,10 @@ def _corrected_twice(b: Builder, value: Value) -> Value | None:
                 return b.select(b.icmp("ne", m["d"], 0), b.divide(ops.UDIV, n, m["d"]), 2)
     for m in matches(_REMAINDER, value, {}):
         if equals(m["r1 - d"], (1, [m["r1"]]), (-1, [m["d"]])):
-            for estimate in _high_words(m["r0"]):
+            for estimate in terms_of(m["r0"], ops.HIGH):
                 if n := _dividend(estimate, m):
                     return b.select(b.icmp("ne", m["d"], 0), b.divide(ops.UREM, n, m["d"]), n)
     return None
-
-
-def _high_words(total: Value) -> list[Value]:
-    found = [total]
-    for value in found:
-        if value.op in (ops.ADD, ops.SUB, ops.MUL) and len(found) < 16:
-            found += value.args
-    return [value for value in found if value.op is ops.HIGH]
 
 
 def _dividend(estimate: Value, m: Bindings) -> Value | None:

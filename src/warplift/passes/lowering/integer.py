@@ -21,6 +21,14 @@ def _add_wide(b: Builder, value: Value) -> Value:
     return reduce(b.add, [b.resize(term, I64) for term in value.args])
 
 
+@INTEGER.on(ops.UMULH)
+def _high_product(b: Builder, value: Value) -> Value:
+    (x0, x1), (y0, y1) = ((b.and_(x, I32.mask), b.lshr(x, 32)) for x in value.args)
+    first = b.add(b.mul(x1, y0), b.lshr(b.mul(x0, y0), 32))
+    second = b.add(b.mul(x0, y1), b.and_(first, I32.mask))
+    return b.add(b.add(b.mul(x1, y1), b.lshr(first, 32)), b.lshr(second, 32))
+
+
 @INTEGER.on(ops.PERMUTE)
 def _permute(b: Builder, value: Value) -> Value:
     (low, high, selector), result = value.args, ZERO
