@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from warplift.ir.core import Global
 from warplift.runtime.arguments import Array
 from warplift.runtime.driver import Gpu
-from warplift.runtime.storage import ALIGNMENT, Storage
+from warplift.runtime.storage import ALIGNMENT, HEAP, Storage
 
 
 class Span(NamedTuple):
@@ -81,7 +81,7 @@ class VariableCopies:
     def __init__(self, gpu: Gpu, storage: Storage, banks: Mapping[Global, int]) -> None:
         self._gpu, homes = gpu, homes_of(storage, gpu)
         # The GPU has a heap of its own.
-        self._data = {v: data for v, data in storage.made() if v.name != "the heap"}
+        self._data = {v: data for v, data in storage.made() if v is not HEAP}
         self.spans = {
             variable: Span(data.ctypes.data, banks.get(variable) or homes[variable], variable.size)
             for variable, data in self._data.items()

@@ -49,7 +49,7 @@ _INSTRUCTION = re.compile(r"(?:@(\S+) +)?(\w+)((?:\.\w+)*) *(.*)")
 _TOKEN = re.compile(
     r"\{.*\}|`\([^,]*\)|(?:[^ ,]|(?<=\]) (?=\[))*\([^,]*\)\S*?(?=,|$)|(?:[^ ,]|(?<=\]) )+"
 )
-_DECORATED = re.compile(r"([-~!]?)(\|?)(.*?)\|?((?:\.[A-Z0-9_]+)*)\|?")
+_DECORATED = re.compile(r"([-~!]?)(\|?)(.*?)\|?((?:\.[A-Z0-9_x]+)*)\|?")
 _REGISTER = re.compile(r"(U?R|U?P|B)(\d+|Z|T)")
 _FLOAT = re.compile(r"[-+]?(\d[\d.]*(e[-+]?\d+)?|INF|QNAN|SNAN)")
 _CONSTANT = re.compile(r"c\[(0x\w+)\] ?\[(.*)\]")

@@ -131,6 +131,26 @@ def reduction(i: Operands) -> None:
     _update(i, 0, "G")
 
 
+@semantics("LDGMC", needs_branch=True)
+def load_and_reduce(i: Operands) -> None:
+    """Combines the copies that several GPUs hold of one address."""
+    i.require("STRONG", "SYS")
+    b, operation = i.b, "add.acc::f32" if i.has("F32ADD", "HPADD") else i.choice(_OPERATIONS)
+    type, signed = i.choice(_TYPES, (I32, False))
+    type, count = i.choice(_VECTORS, (type, 1))
+    if type.element.kind == "float":
+        i.require("RN")
+        name = type.name
+    else:
+        name = ("b" if operation in ("and", "or", "xor") else "us"[signed]) + str(type.bits)
+    results = ", ".join(f"${n}" for n in range(count))
+    target = f"v{count}.{name} {{{results}}}" if count > 1 else f"{name} {results}"
+    text = f"multimem.ld_reduce.relaxed.sys.global.{operation}.{target}, [${count}];"
+    outputs = (I64 if type.bits == 64 else I32,) * count
+    instruction = Assembly(text, "memory shared among GPUs", "sm_90", outputs)
+    i.write(0, _joined(b, b.assembly(instruction, i.address(1, "global"))))
+
+
 @semantics("MEMBAR", needs_branch=True)
 def fence(i: Operands) -> None:
     i.has("SC", "ALL")  # lifted as the stronger of the two
