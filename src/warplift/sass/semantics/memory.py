@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from warplift.ir import ops
+from warplift.ir.asynchronous import IN_CLUSTER
 from warplift.ir.core import Value
 from warplift.ir.ops import Access
 from warplift.ir.types import I1, I8, I16, I32, I64, Space, Type, vector
@@ -108,9 +109,11 @@ def load_constant(i: Operands) -> None:
 
 @semantics("QSPC")
 def query_space(i: Operands) -> None:
-    # .D asks about the shared memory of the whole cluster, which by default is one block.
-    cluster = "shared.cluster" if i.thread.kernel.info.in_cluster else "shared"
-    space = i.choice({"G": "global", "S": "shared", "L": "local", "D": cluster})
     if not i.discards(1):
         raise Refusal("its register result is not known")
-    i.write(0, i.b.emit(ops.IN_SPACE, I1, i.address(2, "generic"), attr=space))
+    address = i.address(2, "generic")
+    if i.has("D"):
+        i.write(0, i.b.emit(IN_CLUSTER, I1, address))
+    else:
+        space = i.choice({letter: space for letter, space in SPACES.items() if letter})
+        i.write(0, i.b.emit(ops.IN_SPACE, I1, address, attr=space))
