@@ -59,21 +59,25 @@ def _write_fragment(i: Operands, values: Sequence[Value]) -> None:
 
 def _matrices(i: Operands, form: Product) -> list[Value]:
     end_meeting(i)
-    return [
-        *_fragment(i, 1, form.a_registers, "row"),
-        *_fragment(i, 2, form.b_registers, "col"),
-        *_fragment(i, 3, form.d_registers),
-    ]
+    factors = _fragment(i, 1, form.a_registers, "row") + _fragment(i, 2, form.b_registers, "col")
+    addends = _fragment(i, 3, form.d_registers)
+    if i.kind(4) == "predicate":  # when it is false, the sum starts afresh
+        adds = i.predicate(4)
+        i.remove(4)
+        addends = [i.b.select(adds, x, 0) for x in addends]
+    return factors + addends
 
 
 def _multiply(i: Operands, form: Product) -> None:
-    if i.has("SP"):
-        form = form._replace(sparse=True, selector=i.immediate(5))
+    form = form._replace(sparse=i.has("SP"))
     bits = ELEMENT_BITS[form.a]
     depth = form.k * bits // max(bits, 32) >> form.sparse  # the registers in a row of A
     if depth not in (4, 8, 16) or bits != ELEMENT_BITS[form.b]:
         raise Refusal("its shape does not fit its types")
-    operands = _matrices(i, form) + (i.words(4, 1) if form.sparse else [])
+    operands = _matrices(i, form)
+    if form.sparse:
+        operands += i.words(4, 1)
+        form = form._replace(selector=i.immediate(5))
     product = i.b.emit(matrix.MMA, VOID, *operands, attr=form)
     _write_fragment(i, i.b.outputs(product, form.d_registers))
 
