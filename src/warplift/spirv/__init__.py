@@ -1,0 +1,22 @@
+"""A SPIR-V toolkit that needs nothing else in warplift."""
+
+from warplift.spirv.builder.function import Block, Function, Phi
+from warplift.spirv.builder.ids import Forward, ForwardPointer, Id, Type, Value
+from warplift.spirv.builder.module import Module
+from warplift.spirv.errors import BinaryError, TextError
+from warplift.spirv.generated import enums
+
+__all__ = [
+    "BinaryError",
+    "Block",
+    "Forward",
+    "ForwardPointer",
+    "Function",
+    "Id",
+    "Module",
+    "Phi",
+    "TextError",
+    "Type",
+    "Value",
+    "enums",
+]

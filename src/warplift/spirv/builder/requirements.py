@@ -1,0 +1,131 @@
+"""Works out the capabilities, extensions and version that a module must declare."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from warplift.errors import InputError
+from warplift.spirv import tables
+from warplift.spirv.builder.ids import Type, Value, Words
+from warplift.spirv.grammar import (
+    FIRST_VERSION,
+    NO_VERSION,
+    Enumerant,
+    Instruction,
+    Needs,
+    version_text,
+)
+
+_INTEGER_WIDTHS = {4: "Int4TypeINTEL", 8: "Int8", 16: "Int16", 64: "Int64"}
+_FLOAT_WIDTHS = {16: "Float16", 64: "Float64"}
+_FLOAT_ATOMICS = {
+    "OpAtomicFAddEXT": "Add",
+    "OpAtomicFMinEXT": "MinMax",
+    "OpAtomicFMaxEXT": "MinMax",
+}
+
+
+class Declarations(NamedTuple):
+    version: int
+    capabilities: list[str]
+    extensions: list[str]
+
+
+class Requirements:
+    def __init__(self, environment: str) -> None:
+        """`environment` is Kernel or Shader. It settles the choice among capabilities."""
+        self._foreign = "Shader" if environment == "Kernel" else "Kernel"
+        self._needs: dict[Needs, str] = {}  # with the first thing that had each
+        self.add_capability(environment)
+
+    def copy(self) -> Requirements:
+        other = copy.copy(self)
+        other._needs = dict(self._needs)
+        return other
+
+    def add(self, user: str, needs: Needs) -> None:
+        self._needs.setdefault(needs, user)
+
+    def add_capability(self, name: str) -> None:
+        self.add(name, Needs((name,)))
+
+    def add_operand(self, kind: str, enumerant: Enumerant) -> None:
+        if kind != "Capability":  # as an operand it only names a capability
+            self.add(enumerant.name, enumerant.needs)
+
+    def add_extended(self, instruction: Instruction) -> None:
+        version = NO_VERSION if instruction.needs.extensions else FIRST_VERSION
+        self.add(instruction.name, instruction.needs._replace(version=version))
+
+    def add_instructions(self, instructions: Iterable[Words]) -> None:
+        by_opcode: dict[object, list[Words]] = {}
+        for words in instructions:
+            by_opcode.setdefault(words[0], []).append(words)
+        for group in by_opcode.values():
+            instruction = tables.BY_OPCODE[int(group[0][0])]
+            needs = instruction.needs
+            if needs.capabilities and all(_needs_of(c).extensions for c in needs.capabilities):
+                needs = needs._replace(version=FIRST_VERSION)  # the capability brings it
+            self.add(instruction.name, needs)
+            if instruction.family in ("Type-Declaration", "Atomic") or "Atomic" in instruction.name:
+                for name in filter(None, (_by_width(instruction.name, w) for w in group)):
+                    self.add_capability(name)
+
+    def resolve(self, version: int | None) -> Declarations:
+        """With no version given, takes the lowest in which extensions can supply the rest."""
+        capabilities = self._capabilities()
+        needs = {**{_needs_of(name): name for name in capabilities}, **self._needs}
+        if version is None:
+            version = max(n.version for n in needs if not n.extensions and n.version < NO_VERSION)
+        extensions: list[str] = []
+        for need, user in sorted(needs.items(), key=lambda item: len(item[0].extensions)):
+            if version > need.last_version:
+                raise InputError(f"{user} is gone after SPIR-V {version_text(need.last_version)}")
+            if need.version <= version or set(need.extensions) & set(extensions):
+                continue
+            if need.extensions:
+                extensions.append(min(need.extensions, key=lambda name: "_KHR_" not in name))
+            elif need.version < NO_VERSION:
+                raise InputError(
+                    f"{user} needs SPIR-V {version_text(need.version)},"
+                    f" and the module is {version_text(version)}"
+                )
+        return Declarations(version, capabilities, extensions)
+
+    def _capabilities(self) -> list[str]:
+        """What has no alternative comes first, because it may settle what has."""
+        declared: dict[str, None] = {}
+        enabled: set[str] = set()
+        for options in sorted((need.capabilities for need in self._needs), key=len):
+            if len(options) == 1 or (options and enabled.isdisjoint(options)):
+                choice = min(options, key=lambda name: self._foreign in tables.implied_by(name))
+                declared[choice] = None
+                enabled |= tables.implied_by(choice)
+        return list(declared)
+
+
+def _needs_of(capability: str) -> Needs:
+    return tables.enumerants_by_name("Capability")[capability].needs._replace(capabilities=())
+
+
+def _by_width(name: str, words: Words) -> str | None:
+    """The grammar does not know of the capabilities that depend on a size."""
+    if name == "OpTypeInt":
+        width = int(words[2])
+        return (
+            None if width == 32 else _INTEGER_WIDTHS.get(width, "ArbitraryPrecisionIntegersALTERA")
+        )
+    if name == "OpTypeFloat" and len(words) == 3:
+        return _FLOAT_WIDTHS.get(int(words[2]))
+    if name == "OpTypeVector" and words[3] in (8, 16):
+        return "Vector16"
+    if name.startswith("OpAtomic"):
+        type = words[-1].type if isinstance(words[-1], Value) and "Store" in name else words[1]
+        if isinstance(type, Type) and type.op == "OpTypeInt" and type.operands[0] == 64:
+            return "Int64Atomics"
+        if isinstance(type, Type) and type.op == "OpTypeFloat" and name in _FLOAT_ATOMICS:
+            if type.operands[0] in (16, 32, 64):
+                return f"AtomicFloat{type.operands[0]}{_FLOAT_ATOMICS[name]}EXT"
+    return None

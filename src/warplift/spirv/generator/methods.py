@@ -1,0 +1,152 @@
+"""Writes the builder's method for each instruction."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from warplift.spirv.builder.results import RULES
+from warplift.spirv.generator.spelling import attribute_name, class_name, signature, snake_case
+from warplift.spirv.grammar import Grammar, Instruction, Kind, Operand
+from warplift.spirv.layout import ALSO_DECLARATIONS, Section, declares_type, section_of
+
+# The scopes write these by themselves, or have methods that know more than the grammar does.
+HANDWRITTEN = frozenset(
+    {
+        "OpCapability",
+        "OpExtension",
+        "OpExtInstImport",
+        "OpMemoryModel",
+        "OpEntryPoint",
+        "OpFunction",
+        "OpLabel",
+        "OpFunctionParameter",
+        "OpFunctionEnd",
+        "OpTypeInt",
+        "OpTypeArray",
+        "OpTypeRuntimeArray",
+        "OpTypeStruct",
+        "OpTypeForwardPointer",
+        "OpConstant",
+        "OpSpecConstant",
+        "OpSpecConstantOp",
+        "OpVariable",
+        "OpPhi",
+        "OpSwitch",
+        "OpExtInst",
+        "OpExtInstWithForwardRefsKHR",
+    }
+)
+# Families in which an id can be anything: the grammar does not tell values from the rest.
+_LOOSE = ("", "@exclude", "Reserved", "Debug", "Annotation", "Mode-Setting", "Extension", "Graph")
+_IMPORTS = [
+    "",
+    "from __future__ import annotations",
+    "",
+]
+
+
+def render_core(grammar: Grammar) -> list[str]:
+    kinds = {kind.name: kind for kind in grammar.kinds}
+    in_module, in_block = [], []
+    for instruction in grammar.instructions:
+        if instruction.name not in HANDWRITTEN:
+            method = list(_core_method(instruction, kinds))
+            in_function = section_of(instruction) is Section.FUNCTIONS
+            in_block += method * in_function
+            in_module += method * (not in_function or instruction.name in ALSO_DECLARATIONS)
+    return [
+        '"""A method for each core instruction."""',
+        *_IMPORTS,
+        "from warplift.spirv.builder.ids import Id, Label, Routine, Type, Value",
+        "from warplift.spirv.generated import enums",
+        "from warplift.spirv.generated.extended import ExtendedSets",
+        *["", "", "class ModuleInstructions(ExtendedSets):", *in_module[1:]],
+        *["", "", "class BlockInstructions(ExtendedSets):", *in_block[1:]],
+    ]
+
+
+def _core_method(instruction: Instruction, kinds: dict[str, Kind]) -> Iterator[str]:
+    parameters, names = signature(instruction.inputs, kinds, partial(_id_class, instruction))
+    if instruction.name in RULES:
+        star = [] if any(parameter.startswith("*") for parameter in parameters) else ["*"]
+        parameters += [*star, "result_type: Type | None = None"]
+    elif instruction.has_type:
+        parameters.insert(0, "result_type: Type")
+    if instruction.has_type:
+        result, call, names = "Value", "return self._value", ["result_type", *names]
+    elif declares_type(instruction):
+        result, call = "Type", "return self._type"
+    elif instruction.has_result:
+        result, call = "Id", "return self._id"
+    else:
+        result, call = "None", "self._statement"
+    body = f"{call}({', '.join([str(instruction.opcode), *names])})"
+    return _method(instruction, parameters, result, body, lambda name: name.removeprefix("Op"))
+
+
+def _id_class(instruction: Instruction, operand: Operand) -> str:
+    name = operand.name.lower()
+    if instruction.family == "Control-Flow" and re.search("label|block|target", name):
+        return "Label"
+    if name in ("function", "entry point", "invoke"):
+        return "Routine"
+    if instruction.family == "Type-Declaration" and "type" in name:
+        return "Type"
+    if instruction.family in _LOOSE or re.search("type|func|^operand$", name):
+        return "Value" if instruction.name in RULES else "Id"
+    return "Value"
+
+
+def _method(
+    instruction: Instruction,
+    parameters: list[str],
+    result: str,
+    body: str,
+    bare: Callable[[str], str] = str,
+) -> Iterator[str]:
+    name = snake_case(bare(instruction.name))
+    needs = " or ".join(instruction.needs.capabilities)
+    yield ""
+    yield f"    def {name}({', '.join(['self', *parameters])}) -> {result}:"
+    yield f'        """{instruction.name}{f", which needs {needs}" if needs else ""}."""'
+    yield f"        {body}"
+    for alias in sorted({snake_case(bare(alias)) for alias in instruction.aliases} - {name}):
+        yield f"    {alias} = {name}"
+
+
+def render_extended(grammar: Grammar) -> list[str]:
+    kinds = {kind.name: kind for kind in grammar.kinds}
+    classes, accessors = [], []
+    for extended in grammar.sets:
+        name = class_name(extended.name)
+        ids = "Id" if re.search("NonSemantic|DebugInfo", extended.name) else "Value"
+        classes += ["", "", f"class {name}(Imported):", f'    _name = "{extended.name}"']
+        for instruction in extended.instructions:
+            parameters, names = signature(instruction.operands, kinds, partial(_always, ids))
+            body = (
+                f"return self._call({', '.join([str(instruction.opcode), 'result_type', *names])})"
+            )
+            classes += _method(instruction, ["result_type: Type", *parameters], "Value", body)
+        accessors += [
+            "",
+            "    @property",
+            f"    def {attribute_name(extended.name)}(self) -> {name}:",
+            f'        """The instructions of {extended.name}."""',
+            f"        return {name}(self)",
+        ]
+    return [
+        '"""A class for each extended set, with a method for each of its instructions."""',
+        *_IMPORTS,
+        "from warplift.spirv.builder.emitter import Emitter, Imported",
+        "from warplift.spirv.builder.ids import Id, Type, Value",
+        "from warplift.spirv.generated import enums",
+        *classes,
+        *["", "", "class ExtendedSets(Emitter):", '    """Each is imported on first use."""'],
+        *accessors,
+    ]
+
+
+def _always(id_class: str, _: Operand) -> str:
+    return id_class
