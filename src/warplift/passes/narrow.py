@@ -4,14 +4,49 @@ from __future__ import annotations
 
 from warplift.ir import ops
 from warplift.ir.builder import Builder
-from warplift.ir.core import Function, Value, undef
-from warplift.ir.types import I32, INTEGERS, Type
+from warplift.ir.core import ZERO, Function, Value, const, undef
+from warplift.ir.identities import Rules
+from warplift.ir.types import I16, I32, INTEGERS, Type
 
+NARROWINGS = Rules()
 _MOVES = (ops.PHI, ops.SELECT)
+_ALL_BYTES = 15
+
+
+@NARROWINGS.on(ops.TRUNC)
+def _half_of_permutation(b: Builder, value: Value) -> Value | None:
+    """ptxas writes half a register by merging it with whatever the other half held."""
+    (x,) = value.args
+    if (
+        value.type is I16
+        and _is_permutation(x)
+        and (choice := x.args[2].attr & 255) in (0x10, 0x54)
+    ):
+        return b.resize(x.args[choice == 0x54], I16)
+    is_cleared = (
+        x.op is ops.AND and x.args[1].op is ops.CONST and not x.args[1].attr & value.type.mask
+    )
+    return const(value.type, 0) if is_cleared else None
+
+
+@NARROWINGS.on(ops.PERMUTE)
+def _half_above_zeros(b: Builder, value: Value) -> Value | None:
+    low, high, selector = value.args
+    if low is not ZERO or selector.op is not ops.CONST or selector.attr not in (0x5410, 0x7610):
+        return None
+    return b.shl(high, 16) if selector.attr == 0x5410 else b.and_(high, 0xFFFF0000)
+
+
+def _is_permutation(value: Value) -> bool:
+    return value.op is ops.PERMUTE and value.args[2].op is ops.CONST
 
 
 def narrow_moves(function: Function) -> None:
-    widths = {move: bits for move, bits in _bits_needed(function).items() if bits < 32}
+    widths = {
+        value: 16 if seen & 2 else 8
+        for value, seen in _bytes_seen(function).items()
+        if seen < 4 and value.op in _MOVES
+    }
     if not widths:
         return
     b = Builder(function.blocks[0])
@@ -54,22 +89,29 @@ def _narrowed(b: Builder, value: Value, type: Type) -> Value:
     return undef(type) if value.op is ops.UNDEF else b.resize(value, type)
 
 
-def _bits_needed(function: Function) -> dict[Value, int]:
-    """For each phi and select of a word, how many low bits its users can see."""
+def _bytes_seen(function: Function) -> dict[Value, int]:
+    """For each move or permutation of words, a mask of the bytes that can have any effect."""
     values = list(function.values())
     if not any(v.op is ops.TRUNC and v.args[0].op in _MOVES for v in values if v.type.bits < 32):
         return {}
-    needed = {value: 8 for value in values if value.op in _MOVES and value.type is I32}
+    seen = {v: 0 for v in values if v.type is I32 and (v.op in _MOVES or _is_permutation(v))}
     for value in values:
-        if value not in needed:
-            bits = value.type.bits if value.op is ops.TRUNC else 32
+        if value not in seen:
+            mask = (1 << max(value.type.size, 1)) - 1 if value.op is ops.TRUNC else _ALL_BYTES
             for arg in value.args:
-                if needed.get(arg, 32) < bits:
-                    needed[arg] = bits
-    work = list(needed)
-    for move in work:
-        for arg in move.args:
-            if needed.get(arg, 32) < needed[move]:
-                needed[arg] = needed[move]
+                if arg in seen:
+                    seen[arg] |= mask
+    work = list(seen)
+    for value in work:
+        for arg, mask in _passed_on(value, seen[value]):
+            if mask & ~seen.get(arg, _ALL_BYTES):
+                seen[arg] |= mask
                 work.append(arg)
-    return needed
+    return seen
+
+
+def _passed_on(value: Value, mask: int) -> list[tuple[Value, int]]:
+    if value.op in _MOVES:
+        return [(arg, mask) for arg in value.args]
+    choices = [value.args[2].attr >> 4 * n & 7 for n in range(4) if mask >> n & 1]
+    return [(value.args[choice // 4], 1 << choice % 4) for choice in choices]

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from warplift.ir import ops
-from warplift.ir.core import Function, Value
+from warplift.ir.core import ZERO, Function, Value, signed_value
 from warplift.ir.types import I64
 
 # How much a value looks like a pointer.
 OFFSET, COUNTED_WITH, UNKNOWN, GIVEN, POINTER = range(5)
+_MAX_ALIGNMENT = 4096
 _OPAQUE = (ops.ARGUMENT, ops.LOAD, ops.READ, ops.EXTRACT, ops.RESULT, ops.PACK, ops.ATOMIC)
 _COUNTING = (ops.MUL, ops.SHL, ops.SITOF, ops.UITOF, ops.SMIN, ops.SMAX, ops.ABS)
 
 
 def find_bases(function: Function) -> dict[Value, int]:
-    """For each sum or difference that can be a pointer plus an offset, the pointer's position."""
+    """For each op that can be a pointer plus an offset, the position of the pointer."""
     wide = [*function.arguments, *(value for value in function.values() if value.type is I64)]
     rank: dict[Value, int] = {}
     addresses = []
@@ -28,7 +29,7 @@ def find_bases(function: Function) -> dict[Value, int]:
     certain = set(addresses)
     for value in addresses:
         sources: list[Value] = []
-        if value.op is ops.PHI or value.op is ops.SELECT:
+        if value.op is ops.PHI or value.op is ops.SELECT or _aligns(value):
             sources = [arg for arg in value.args if rank.get(arg, OFFSET) > OFFSET]
         elif value.op is ops.ADD or value.op is ops.SUB:
             x, y = (rank.get(arg, OFFSET) for arg in value.args)
@@ -43,7 +44,17 @@ def find_bases(function: Function) -> dict[Value, int]:
             x, y = (rank.get(arg, OFFSET) for arg in value.args)
             if max(x, y) > OFFSET if value.op is ops.ADD else x > y:
                 bases[value] = int(y > x)
+        elif _aligns(value) and rank[value] > OFFSET:
+            bases[value] = 0
     return bases
+
+
+def _aligns(value: Value) -> bool:
+    """Whether it rounds down to a multiple of a small power of two."""
+    if value.op is not ops.AND or value.args[1].op is not ops.CONST:
+        return False
+    step = -signed_value(value.args[1])
+    return 0 < step <= _MAX_ALIGNMENT and step.bit_count() == 1
 
 
 def _counts(value: Value) -> bool:
@@ -58,6 +69,8 @@ def _rank(values: list[Value], rank: dict[Value, int], certain: set[Value]) -> N
         ranks = [rank.get(arg, OFFSET) for arg in value.args if arg.type is I64]
         if op is ops.PTRTOINT or (value in certain and rank.get(value, OFFSET) > OFFSET):
             rank[value] = POINTER
+        elif op is ops.PACK and ZERO in value.args:
+            rank[value] = OFFSET
         elif op in _OPAQUE:
             # Bytes at a given address plus a loaded offset are more usual than the reverse.
             rank.setdefault(value, GIVEN if op is ops.ARGUMENT or op is ops.READ else UNKNOWN)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from warplift.ir import ops
 from warplift.ir.builder import Builder
 from warplift.ir.core import Function, Value, const, undef
-from warplift.ir.types import I8, Type
+from warplift.ir.types import I8, I64, Type
 
 CASTS = frozenset({ops.BITCAST, ops.PTRTOINT, ops.INTTOPTR})
 
@@ -58,5 +58,7 @@ def recast(function: Function, wanted: dict[Value, list[Type]], sums: dict[Value
 
 def _to_element(b: Builder, value: Value, position: int) -> None:
     base, offset = value.args[position], value.args[1 - position].resolved()
-    value.args = (base, b.neg(offset) if value.op is ops.SUB else offset)
+    if value.op is ops.AND:
+        offset = b.and_(b.cast(base.resolved(), I64), b.not_(offset))
+    value.args = (base, offset if value.op is ops.ADD else b.neg(offset))
     value.op, value.attr = ops.ELEMENT, I8

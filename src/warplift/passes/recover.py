@@ -11,14 +11,14 @@ All casts are then dropped, and one is put back for each other type that a value
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from functools import cached_property
 from itertools import repeat
 
 from warplift.infer import Seed, Solution, Solver
 from warplift.ir import asynchronous, matrix, ops
 from warplift.ir.core import Clue, Conflict, Field, Function, Module, Value
-from warplift.ir.types import F64, GENERIC, GLOBAL, I1, I32, I64, PARAM, Type, vector
+from warplift.ir.types import F32, F64, GENERIC, GLOBAL, I1, I32, I64, PARAM, Type, vector
 from warplift.passes.accesses import (
     STORES,
     find_addresses,
@@ -28,6 +28,8 @@ from warplift.passes.accesses import (
     packed_elements,
 )
 from warplift.passes.addressing import use_elements
+from warplift.passes.bfloat import possible_widenings, widen
+from warplift.passes.cleanup import clean_up
 from warplift.passes.literals import literal_type
 from warplift.passes.pointees import Arrays, Sighting
 from warplift.passes.pointers import find_bases
@@ -51,7 +53,14 @@ _WEAK, _STRONG, _ADDRESS = 1, 3, 8
 
 
 def recover_types(module: Module) -> None:
-    _Recovery(module).run()
+    recovery = _Recovery(module)
+    if widenings := recovery.solve(possible_widenings(recovery.values)):
+        for function in module.functions:
+            widen(function, widenings)
+        clean_up(module)
+        recovery = _Recovery(module)
+        recovery.solve(())
+    recovery.finish()
 
 
 def _scalar(type: Type) -> Type:
@@ -109,19 +118,28 @@ class _Recovery:
         self.decided: dict[Hashable, Seed[Type, Clue]] = {}
         self.hinted: set[Hashable] = set()
         self.copied_as: dict[Hashable, Type] = {}  # moves of several elements at once
+        self.conflicts: list[Conflict] = []
         self.arrays = Arrays()
         self.bases: dict[Value, int] = {}  # for each sum that is an address, where its pointer is
         self.addresses = find_addresses(self.values)
         self.accesses = {v: at for v, at in self.addresses.items() if at.type is not PARAM}
 
-    def run(self) -> None:
+    def solve(self, widenings: Collection[Value]) -> set[Value]:
+        """Gives those of the possible widenings of a bf16 that are used as floats."""
         for function in self.module.functions:
             self.find_variables(function)
         self.solve_pointers()
         self.find_arrays()
-        self.find_pointees(self.solve_the_rest())
-        self.keep_wide_vectors_flat()
+        self.variables.update(widenings)
+        solver = self.solve_the_rest(widenings)
+        self.variables.difference_update(widenings)
+        self.find_pointees(solver)
+        return {value for value in widenings if self.decided.pop(value).fact is F32}
+
+    def finish(self) -> None:
+        self.module.conflicts = self.conflicts
         self.describe_parameters()
+        self.settle_wide_vectors()
         elements = self.choose_elements()
         self.apply()
         for function in self.module.functions:
@@ -214,7 +232,7 @@ class _Recovery:
                 if source.op is ops.SYMBOL or (source in pointers and source.type is I64):
                     self.arrays.unite(pointer, source)
 
-    def solve_the_rest(self) -> Types:
+    def solve_the_rest(self, widenings: Collection[Value]) -> Types:
         pointers = self.decided
         saved = self.variables, self.carriers
         self.variables = self.variables.difference(pointers)
@@ -225,6 +243,8 @@ class _Recovery:
         solver: Types = Solver()
         self.constraints(solver, None)
         self.variables, self.carriers = saved
+        for value in widenings:
+            solver.suggest(value, I32, _WEAK, _definition(value, I32))
 
         places: dict[Hashable, bool] = {}
         for access, address in self.accesses.items():
@@ -283,18 +303,25 @@ class _Recovery:
     def are_words(copy: list[Hashable]) -> bool:
         return all(isinstance(v, Value) and moved_type(v) is I32 and v.op in _PLAIN for v in copy)
 
-    def keep_wide_vectors_flat(self) -> None:
-        """A vector cannot have pairs of halves as its elements, so it keeps its words."""
+    def settle_wide_vectors(self) -> None:
+        """They are never cast whole, nor made of pairs of halves: their elements are cast."""
+        decided = self.decided
         for value in self.values:
-            if value.op in _CARRIED and value in self.decided:
-                whole = value.args[0].type if value.op is ops.EXTRACT else moved_type(value)
-                if whole.bits > 32 and self.decided[value].fact.count > 1:
-                    del self.decided[value]
-            elif value.op is ops.OUTPUT:
-                self.decided.pop(value, None)
+            if value not in self.variables:
+                continue
+            takes_vector = value.op is ops.EXTRACT or value.op is ops.STORE
+            whole = value.args[_CARRIED[value.op]][0] if takes_vector else value
+            if whole.type.bits <= 32 or whole.type.count == 1:
+                continue
+            if whole is not value and whole in self.variables:
+                decided.pop(value, None)
+                if whole in decided:
+                    decided[value] = decided[whole]
+            elif value in decided and decided[value].fact.count > 1:
+                del decided[value]
 
     def record(self, solution: Solution[Type, Clue], of_pointers: bool) -> None:
-        self.module.conflicts += [
+        self.conflicts += [
             Conflict(getattr(variable, "location", None), chosen.evidence, other.evidence)
             for variable, chosen, other in solution.clashes
             if ("pointer" in (chosen.fact.kind, other.fact.kind)) == of_pointers
@@ -307,7 +334,7 @@ class _Recovery:
             if used.role == "part":  # the instruction that made the value also cut it in two
                 used = used._replace(location=self.word_users.get(user, user).location)
             defined = _definition(source, source.type)
-            self.module.conflicts.append(Conflict(source.location, defined, used))
+            self.conflicts.append(Conflict(source.location, defined, used))
 
     @cached_property
     def word_users(self) -> dict[Value, Value]:

@@ -16,6 +16,8 @@ Layout = list[tuple[int, ...]]  # for each new position, the one or two old ones
 
 def join_signatures(module: Module) -> list[Function]:
     """Gives the functions that changed. They have new `pack`s, which may be worth joining."""
+    if len(module.functions) == 1:
+        return []
     argument_votes: dict[Function, Counter[Pair]] = defaultdict(Counter)
     result_votes: dict[Function, Counter[Pair]] = defaultdict(Counter)
     for function in module.functions:

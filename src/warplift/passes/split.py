@@ -10,13 +10,13 @@ from collections import defaultdict
 
 from warplift.ir import ops
 from warplift.ir.builder import Builder
-from warplift.ir.core import ZERO, Function, Module, Value
-from warplift.ir.identities import IDENTITIES, Rules, is_const
+from warplift.ir.core import ALL_ONES, ZERO, Function, Module, Value, signed_value
+from warplift.ir.identities import IDENTITIES, Rules, complement_of, is_const
 from warplift.ir.ops import CONST
 from warplift.ir.types import I8, I32, I64, PARAM, vector
 from warplift.passes.accesses import part_taken
 from warplift.passes.fields import FIELDS
-from warplift.passes.narrow import narrow_moves
+from warplift.passes.narrow import NARROWINGS, narrow_moves
 from warplift.passes.rewrite import rewrite
 from warplift.passes.words import edited_double, moved_into, source_of
 
@@ -25,6 +25,7 @@ _WHOLES = Rules()
 _BOUNDS = frozenset({ops.SMIN, ops.SMAX, ops.UMIN, ops.UMAX, ops.SITOF, ops.UITOF, ops.SEXT})
 # The high word of one of these may well be a field of its own.
 _GIVEN = frozenset({ops.ARGUMENT, ops.READ, ops.LOAD, ops.EXTRACT, ops.PACK})
+_SIGN_TESTS = {("slt", ZERO), ("sge", ZERO), ("sgt", ALL_ONES), ("sle", ALL_ONES)}
 _EXTREMES = {"sl": ops.SMIN, "sg": ops.SMAX, "ul": ops.UMIN, "ug": ops.UMAX}
 
 
@@ -42,7 +43,19 @@ def _extended_or_shifted(b: Builder, value: Value) -> Value | None:
     if low is ZERO and high.op is ops.SHL and high.args[1].op is CONST and high.args[1].attr < 32:
         word, count = high.args
         return b.shl(word.args[0] if word.op is ops.TRUNC else b.resize(word, I64), 32 + count.attr)
+    if high is ALL_ONES and (inverse := complement_of(low)):
+        return b.not_(b.resize(inverse, I64))
     return b.resize(low, I64) if high is ZERO else None
+
+
+@_WHOLES.on(ops.VECTOR)
+def _same_vector(_: Builder, value: Value) -> Value | None:
+    whole = source_of(value.args[0])
+    in_order = all(
+        part.op is ops.EXTRACT and part.args[0] is whole and part.attr == n
+        for n, part in enumerate(value.args)
+    )
+    return whole if in_order and whole.type is value.type else None
 
 
 @_WHOLES.on(ops.ZEXT, ops.SEXT)
@@ -56,12 +69,41 @@ def _shifted_past_a_word(b: Builder, value: Value) -> Value | None:
     return b.shift(shift, word.args[0], 32 + count)
 
 
-def _negative(test: Value) -> Value | None:
-    """x, if `test` is x < 0."""
-    if test.op is ops.ICMP and test.attr == "slt" and is_const(test.args[1], 0):
-        x = test.args[0]
-        return x.args[0] if x.op is ops.HIGH else x
+@_WHOLES.on(ops.ASHR, ops.LSHR)
+def _extended_and_scaled(b: Builder, value: Value) -> Value | None:
+    whole, count = value.args
+    if whole.op is ops.PACK and whole.args[0] is ZERO and count.op is CONST and count.attr <= 32:
+        return b.shl(b.resize(whole.args[1], I64, value.op is ops.ASHR), 32 - count.attr)
     return None
+
+
+@_WHOLES.on(ops.ICMP)
+def _test_of_whole(b: Builder, value: Value) -> Value | None:
+    """A sign is tested in the high word alone, and a zero in both words at once."""
+    (x, bound), order, whole = value.args, value.attr, None
+    if x.op is ops.HIGH and (order, bound) in _SIGN_TESTS:
+        whole = x.args[0]
+    elif x.op is ops.OR and bound is ZERO and order in ("eq", "ne"):
+        low, high = x.args if x.args[0].op is ops.TRUNC else x.args[::-1]
+        if low.op is ops.TRUNC and high.op is ops.HIGH and low.args[0] is high.args[0]:
+            whole = low.args[0]
+    return whole and b.icmp(order, whole, signed_value(bound))
+
+
+@_WHOLES.on(ops.ICMP)
+def _test_before_extension(b: Builder, value: Value) -> Value | None:
+    (x, y), order = value.args, value.attr
+    if x.type is not I64 or x.op is not (ops.SEXT if order[0] == "s" else ops.ZEXT):
+        return None
+    (word,) = x.args
+    if y.op is CONST and y.attr <= word.type.mask >> 1:
+        return b.icmp(order, word, y.attr)
+    is_alike = y.op is x.op and y.args[0].type is word.type
+    return b.icmp(order, word, y.args[0]) if is_alike else None
+
+
+def _is_sign_test(test: Value) -> bool:
+    return test.op is ops.ICMP and (test.attr, test.args[1]) in _SIGN_TESTS
 
 
 @_WHOLES.on(ops.SELECT)
@@ -69,12 +111,18 @@ def _extreme_or_magnitude(b: Builder, value: Value) -> Value | None:
     test, yes, no = value.args
     if value.type is not I64 or test.op is not ops.ICMP:
         return None
-    if _negative(test) is no and yes.op is ops.SUB and yes.args[1] is no:
-        return b.unary(ops.ABS, no) if is_const(yes.args[0], 0) else None
+    x, bound = test.args
+    if is_const(bound, 0) and test.attr in ("slt", "sle", "sgt", "sge"):
+        kept, negated = (no, yes) if test.attr[1] == "l" else (yes, no)
+        if kept is x and negated.op is ops.SUB and tuple(negated.args) == (bound, x):
+            return b.unary(ops.ABS, x)
     order = test.attr if test.args[0] is yes else ops.SWAPPED[test.attr]
     if {yes, no} == set(test.args) and order[:2] in _EXTREMES:
         return b.binary(_EXTREMES[order[:2]], yes, no)
     return None
+
+
+_PLAINER = IDENTITIES.then(NARROWINGS).then(FIELDS).then(_WHOLES)
 
 
 class _Splitter:
@@ -103,7 +151,7 @@ class _Splitter:
         if is_kernel:
             self.split_arguments()
         rules = Rules({ops.LOAD: (self.load,), ops.READ: (self.read,), ops.STORE: (_split_store,)})
-        rewrite(self.function, IDENTITIES.then(FIELDS).then(_WHOLES).then(rules))
+        rewrite(self.function, _PLAINER.then(rules))
 
     def is_apart(self, source: Value) -> bool:
         return source in self.words and source not in self.whole
@@ -130,7 +178,7 @@ class _Splitter:
             return False
         users = self.users[word]
         if len(self.words[word.args[0]]) == 1:
-            return any(_negative(user) is None for user in users)
+            return not all(map(_is_sign_test, users))
         return any(user.op in _BOUNDS or _is_bound_test(user) for user in users)
 
     def load(self, b: Builder, value: Value) -> Value | None:
@@ -162,7 +210,7 @@ class _Splitter:
 
 
 def _is_bound_test(user: Value) -> bool:
-    return user.op is ops.ICMP and user.attr not in ("eq", "ne") and _negative(user) is None
+    return user.op is ops.ICMP and user.attr not in ("eq", "ne") and not _is_sign_test(user)
 
 
 def _split_store(b: Builder, store: Value) -> Value | None:

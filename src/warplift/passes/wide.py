@@ -7,7 +7,7 @@ choice of partners costs only readability.
 
 from __future__ import annotations
 
-from itertools import permutations
+import itertools
 
 from warplift.ir import ops
 from warplift.ir.builder import Builder
@@ -16,26 +16,39 @@ from warplift.ir.identities import IDENTITIES, Rules, complement_of, is_const
 from warplift.ir.ops import CONST
 from warplift.ir.types import I32, I64
 from warplift.passes.cleanup import clean_up
+from warplift.passes.pairs import (
+    as_funnel,
+    as_rotation,
+    as_scaled,
+    is_sign_of,
+    is_variable_shift,
+    leaves_of,
+    operands_of,
+    other_factor,
+    terms_beside,
+)
+from warplift.passes.reuse import Joined, reuse_wholes
 from warplift.passes.rewrite import rewrite
 from warplift.passes.signatures import join_signatures
 from warplift.passes.words import Uses
 
 _MAX_DEPTH = 48
+_MAX_PERMUTED = 3
 _BITWISE = (ops.AND, ops.OR, ops.XOR)
 _FROM_MEMORY = (ops.LOAD, ops.EXTRACT, ops.READ)
-_MAX_CALL_ROUNDS = 3  # each takes a pair one call further up or down
+_MAX_CALL_ROUNDS = 4  # each takes a pair one call further up or down
 _CARRIES = Rules()
 
 
 def join_words(module: Module) -> None:
-    changed = module.functions
-    for _ in range(_MAX_CALL_ROUNDS):
-        for function in changed:
-            _Joiner(function).run()
-        if len(module.functions) == 1:
-            return
+    changed, rounds = module.functions, 0
+    while changed:
+        joined = {function: _Joiner(function).run() for function in changed}
         clean_up(module)
-        changed = join_signatures(module)
+        for function, wholes in joined.items():
+            reuse_wholes(function, wholes)
+        rounds += 1
+        changed = join_signatures(module) if rounds < _MAX_CALL_ROUNDS else []
 
 
 def _carry_above(value: Value, threshold: int) -> Value | None:
@@ -83,85 +96,20 @@ def _shifted_out_of_one_word(b: Builder, value: Value) -> Value | None:
         return None
     if high is ZERO:
         return b.lshr(low, 32 - count.attr)
-    return b.ashr(low, 32 - count.attr) if _is_sign_of(high, low) else None
-
-
-def _operands(value: Value) -> list[Value]:
-    return [arg.resolved() for arg in value.args]
-
-
-def _scaled(value: Value) -> tuple[Value, int] | None:
-    """x and k, if `value` is x << k for a constant k."""
-    if (value.op is ops.SHL or value.op is ops.MUL) and value.args[1].op is CONST:
-        x, factor = _operands(value)
-        if value.op is ops.SHL:
-            return x, factor.attr
-        if factor.attr.bit_count() == 1:
-            return x, factor.attr.bit_length() - 1
-    return None
-
-
-def _funnel(value: Value) -> tuple[Value, Value, int] | None:
-    """low, high and k, if `value` is the high word of (high, low) << k for a constant k."""
-    if (value.op is ops.FSHL or value.op is ops.FSHR) and value.args[2].op is CONST:
-        high, low, count = _operands(value)
-        if 0 < count.attr < 32:
-            return low, high, count.attr if value.op is ops.FSHL else 32 - count.attr
-    return None
-
-
-def _is_sign_of(high: Value, low: Value) -> bool:
-    if high.op is not ops.ASHR or not is_const(high.args[1], 31):
-        return False
-    source = high.args[0].resolved()
-    return source is low or (low.op is ops.ASHR and low.args[0].resolved() is source)
-
-
-def _is_variable_shift(low: Value, high: Value) -> bool:
-    """One word of a 64-bit shift needs both words of the operand, and the other only its own."""
-    part, word = (high, low) if low.op is ops.SHL else (low, high)
-    return (
-        word.op in (ops.SHL, ops.LSHR, ops.ASHR)
-        and part.op is (ops.HIGH if word is low else ops.TRUNC)
-        and part.args[0].op is word.op
-        and part.args[0].args[1].resolved() is word.args[1].resolved()
-    )
-
-
-def _rotation(low: Value, high: Value) -> tuple[Value, Value, int] | None:
-    """The words and the count, if the pair is a 64-bit value rotated left by less than 32."""
-    lower, upper = _funnel(low), _funnel(high)
-    return upper if lower and upper == (lower[1], lower[0], lower[2]) else None
-
-
-def _terms_beside(total: Value, whole: Value, depth: int = 4) -> list[Value] | None:
-    """What a sum adds to the high word of `whole`, or None if that word is not in it."""
-    if total.op is ops.HIGH and total.args[0] is whole:
-        return []
-    if total.op is ops.ADD and depth:
-        for inner, other in (_operands(total), _operands(total)[::-1]):
-            if (terms := _terms_beside(inner, whole, depth - 1)) is not None:
-                return [*terms, other]
-    return None
-
-
-def _leaves(terms: list[Value]) -> list[Value]:
-    for _ in range(2):
-        terms = [leaf for t in terms for leaf in (_operands(t) if t.op is ops.ADD else [t])]
-    return terms
+    return b.ashr(low, 32 - count.attr) if is_sign_of(high, low) else None
 
 
 class _Joiner:
     def __init__(self, function: Function) -> None:
         self.function = function
         self.b = Builder(function.blocks[0])
-        self.joined: dict[tuple[Value, Value], Value] = {}
+        self.joined: Joined = {}
         self.words: dict[Value, tuple[Value, Value]] = {}
         self.unfilled: list[tuple[Value, Value, Value]] = []
         self.depth = 0
         self.uses = Uses(function)
 
-    def run(self) -> None:
+    def run(self) -> Joined:
         rules = Rules({ops.PACK: (self.on_pack,), ops.ICMP_CHAIN: (self.on_comparison,)})
         b = self.b = rewrite(self.function, IDENTITIES.then(_CARRIES).then(rules))
         while self.unfilled:
@@ -175,6 +123,7 @@ class _Joiner:
                 b.block.body.append(end)
             phi.args = args
         self.function.resolve_operands()
+        return self.joined
 
     def on_pack(self, b: Builder, value: Value) -> Value | None:
         self.b = b
@@ -192,7 +141,7 @@ class _Joiner:
             or tie.args[0].type is not I32
         ):
             return None
-        x, y = _operands(tie)
+        x, y = operands_of(tie)
         straight = self.affinity(x, x_high) + self.affinity(y, y_high)
         if order in ("eq", "ne") and self.affinity(y, x_high) + self.affinity(x, y_high) > straight:
             x, y = y, x
@@ -202,11 +151,11 @@ class _Joiner:
 
     def affinity(self, low: Value, high: Value, depth: int = 3) -> int:
         """From 0 (nothing relates them) to 4 (they are plainly the words of one value)."""
-        if low.op is ops.TRUNC and _terms_beside(high, low.args[0]) is not None:
+        if low.op is ops.TRUNC and terms_beside(high, low.args[0]) is not None:
             return 4
-        if (low, high) in self.joined or _is_sign_of(high, low) or self.shift_of(low, high):
+        if (low, high) in self.joined or is_sign_of(high, low) or self.shift_of(low, high):
             return 4
-        if _is_variable_shift(low, high) or _rotation(low, high):
+        if is_variable_shift(low, high) or as_rotation(low, high):
             return 4
         if high.op is CONST:
             return 3 if low.op is CONST else int(high is ZERO or complement_of(low) is not None)
@@ -219,9 +168,9 @@ class _Joiner:
     def alternatives(self, low: Value, high: Value) -> list[tuple[Value, Value]]:
         """The pairs that twin phis or twin selects choose among."""
         if low.op is ops.PHI and high.op is ops.PHI and low.block is high.block and low is not high:
-            return list(zip(_operands(low), _operands(high)))
+            return list(zip(operands_of(low), operands_of(high)))
         if low.op is ops.SELECT and high.op is ops.SELECT and low.args[0] is high.args[0]:
-            return list(zip(_operands(low)[1:], _operands(high)[1:]))
+            return list(zip(operands_of(low)[1:], operands_of(high)[1:]))
         return []
 
     def belong(self, pack: Value) -> bool:
@@ -246,15 +195,15 @@ class _Joiner:
 
     def shift_of(self, low: Value, high: Value) -> tuple[ops.Op, Value, Value | None, int] | None:
         """The op, words and count of the constant shift that gives this pair; None is a sign."""
-        if scaled := _scaled(low):
+        if scaled := as_scaled(low):
             x, count = scaled
-            funnel = _funnel(high)
+            funnel = as_funnel(high)
             if funnel and funnel[0] is x and funnel[2] == count:
                 return ops.SHL, x, funnel[1], count
             spills = high.op in (ops.LSHR, ops.ASHR) and is_const(high.args[1], 32 - count)
             if spills and high.args[0].resolved() is x and 0 < count < 32:
                 return ops.SHL, x, ZERO if high.op is ops.LSHR else None, count
-        if (funnel := _funnel(low)) and high.op in (ops.LSHR, ops.ASHR):
+        if (funnel := as_funnel(low)) and high.op in (ops.LSHR, ops.ASHR):
             x, top, count = funnel
             if high.args[0].resolved() is top and is_const(high.args[1], 32 - count):
                 return high.op, x, top, 32 - count
@@ -280,21 +229,29 @@ class _Joiner:
 
     def search(self, low: Value, high: Value) -> Value | None:
         b = self.b
-        if low.op is ops.TRUNC and (terms := _terms_beside(high, low.args[0])) is not None:
+        if low.op is ops.TRUNC and (terms := terms_beside(high, low.args[0])) is not None:
             whole = low.args[0]
-            return self.add(whole, terms) if whole.op is ops.ADD_WIDE else self.adjust(whole, terms)
-        if high is ZERO or _is_sign_of(high, low):
+            if whole.op is not ops.ADD_WIDE:
+                return self.adjust(whole, terms)
+            # A negation that was taken out of a difference is in no block yet.
+            return self.add(whole, [b.place(t) if t.args and not t.block else t for t in terms])
+        if high is ZERO or is_sign_of(high, low):
             return b.resize(low, I64, signed=high is not ZERO)
         if shift := self.shift_of(low, high):
             op, x, top, count = shift
             return b.shift(op, self.join(x, top) if top else b.resize(x, I64, True), count)
-        if rotation := _rotation(low, high):
+        if rotation := as_rotation(low, high):
             whole, count = self.join(*rotation[:2]), rotation[2]
             return b.or_(b.shl(whole, count), b.lshr(whole, 64 - count))
         if pairs := self.alternatives(low, high):
             if low.op is ops.PHI:
-                return self.join_phis(low, high)
+                in_flight = low in self.uses.in_flight or high in self.uses.in_flight
+                return None if in_flight else self.join_phis(low, high)
             return b.select(low.args[0].resolved(), *(self.join(*pair) for pair in pairs))
+        if low.op is CONST and high.op is ops.SELECT:  # as between 1.0 and 0.0
+            test, *arms = operands_of(high)
+            if all(arm.op is CONST for arm in arms):
+                return b.select(test, *(b.pack(low, arm) for arm in arms))
         return self.completed(low, high) or self.bitwise(low, high)
 
     def join_phis(self, low: Value, high: Value) -> Value:
@@ -311,14 +268,10 @@ class _Joiner:
 
     def add(self, wide: Value, highs: list[Value]) -> Value:
         """A carry chain: match each low term with its high one."""
-        lows, b = _operands(wide), self.b
-        size = max(len(lows), len(highs))
-        lows, highs = (words + [ZERO] * (size - len(words)) for words in (lows, highs))
-        if size < 5:
-            orders = list(dict.fromkeys(permutations(highs)))
-            highs = list(max(orders, key=lambda order: sum(map(self.affinity, lows, order))))
-        added, negated, number = [], [], 0
-        for low, high in zip(lows, highs):
+        lows, b = operands_of(wide), self.b
+        added = self.take_products(lows, highs)
+        negated, number = [], 0
+        for low, high in self.partners(lows, highs):
             inverse = complement_of(low)
             if low.op is CONST and high.op is CONST:
                 number += high.attr << 32 | low.attr
@@ -334,19 +287,55 @@ class _Joiner:
             total = b.sub(total, term)
         return b.add(total, number) if added else total
 
+    def partners(self, lows: list[Value], highs: list[Value]) -> list[tuple[Value, Value]]:
+        """Pairs the terms so that they go together best, adding zeros to the shorter list."""
+        size = max(len(lows), len(highs))
+        lows, highs = (words + [ZERO] * (size - len(words)) for words in (lows, highs))
+        pairs = []
+        while len(lows) > _MAX_PERMUTED:
+            low, high = max(itertools.product(lows, highs), key=lambda pair: self.affinity(*pair))
+            lows.remove(low)
+            highs.remove(high)
+            pairs.append((low, high))
+        orders = dict.fromkeys(itertools.permutations(highs))
+        best = max(orders, key=lambda order: sum(map(self.affinity, lows, order)))
+        return [*pairs, *zip(lows, best)]
+
+    def take_products(self, lows: list[Value], highs: list[Value]) -> list[Value]:
+        """Remove the products whose cross terms are among the high terms of a longer sum."""
+        products = []
+        for low in [low for low in lows if low.op is ops.TRUNC]:
+            top = next((h for h in highs if h.op is ops.HIGH and h.args[0] is low.args[0]), None)
+            if top and len(highs) > len(lows):
+                others = highs.copy()
+                others.remove(top)
+                rest = leaves_of(others)
+                count, product = len(rest), self.multiply(low.args[0], rest)
+                if product and len(rest) < count:
+                    lows.remove(low)
+                    highs[:] = rest
+                    products.append(product)
+        return products
+
     def adjust(self, whole: Value, terms: list[Value]) -> Value | None:
-        """A 64-bit product is the product of the low words, with cross terms in its high word."""
         if not terms:
             return whole
-        b, terms = self.b, _leaves(terms)
-        parts = _operands(whole) if whole.op is ops.ADD else [whole]
+        terms = leaves_of(terms)
+        product = self.multiply(whole, terms)
+        return None if terms else product
+
+    def multiply(self, whole: Value, terms: list[Value]) -> Value | None:
+        """A 64-bit product is the product of the low words, with cross terms in its high word.
+
+        `whole` is that product, perhaps added to something. The cross terms leave `terms`.
+        """
+        b = self.b
+        parts = operands_of(whole) if whole.op is ops.ADD else [whole]
         product = parts.pop()
         factors = [self.unsigned_word(x) for x in product.args] if product.op is ops.MUL else []
         if not (factors and (x := factors[0]) and (y := factors[1])):
             return None
-        x_high, y_high = self.take_factor(terms, y), self.take_factor(terms, x)
-        if terms:
-            return None
+        x_high, y_high = self.take_high(terms, x, y), self.take_high(terms, y, x)
         product = b.mul(self.join(x, x_high), self.join(y, y_high))
         return b.add(parts[0], product) if parts else product
 
@@ -356,16 +345,14 @@ class _Joiner:
         is_word = value.op is ops.ZEXT and value.args[0].type is I32
         return value.args[0].resolved() if is_word else None
 
-    def take_factor(self, terms: list[Value], known: Value) -> Value:
-        """Remove a term that is a multiple of `known`, and give its other factor."""
-        for term in terms:
-            factors = _operands(term) if term.op is ops.MUL else []
-            if term.op is ops.SHL and (scaled := _scaled(term)):
-                factors = [scaled[0], const(I32, 1 << min(scaled[1], 32))]
-            if known in factors:
-                terms.remove(term)
-                return factors[1 - factors.index(known)]
-        return ZERO
+    def take_high(self, terms: list[Value], low: Value, known: Value) -> Value:
+        """Remove the multiple of `known` whose other factor goes best with `low`, and give that."""
+        found = {term: other for term in terms if (other := other_factor(term, known))}
+        if not found:
+            return ZERO
+        term = max(found, key=lambda term: self.affinity(low, found[term]))
+        terms.remove(term)
+        return found[term]
 
     def completed(self, low: Value, high: Value) -> Value | None:
         """One word comes from a 64-bit op, and the other from the same op on one word."""
@@ -378,7 +365,7 @@ class _Joiner:
             or word.op not in ((ops.SHL, ops.MUL), (ops.LSHR, ops.ASHR))[side]
         ):
             return None
-        for narrow, wide in zip(_operands(word), _operands(whole)):
+        for narrow, wide in zip(operands_of(word), operands_of(whole)):
             if wide.type is I64 and narrow is not self.words.get(wide, (None, None))[side]:
                 wide = self.b.high(wide) if side else self.b.low(wide)
             if wide.type is I32 and wide is not narrow:
@@ -391,7 +378,7 @@ class _Joiner:
             return None
         neutral = const(I32, -(op is ops.AND))
         (x, y), (x_high, y_high) = (
-            _operands(w) if w.op is op else (w, neutral) for w in (low, high)
+            operands_of(w) if w.op is op else (w, neutral) for w in (low, high)
         )
         straight = self.affinity(x, x_high), self.affinity(y, y_high)
         crossed = self.affinity(x, y_high), self.affinity(y, x_high)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from warplift.ir import ops
@@ -46,18 +47,35 @@ class Uses:
     def __init__(self, function: Function) -> None:
         self.whole: set[Value] = set()  # 64-bit values that are more than stored or taken apart
         self.copied: set[Value] = set()  # stored pairs whose words are never used alone
+        self.in_flight: set[Value] = set()  # sums that an asynchronous product may be writing
         stored: list[tuple[Value, Value]] = []
         for value in function.values():
             if value.op is ops.STORE:
                 address, data, _ = value.args
                 parts = data.args if data.op is ops.VECTOR else (data,)
                 stored += [(address, part) for part in parts if _is_chosen_pair(part)]
+            elif value.op is ops.OUTPUT and value.args[0].op is ops.ASSEMBLY:
+                if value.attr < value.args[0].attr.updated:
+                    self.in_flight.add(value)
             elif value.op not in _NEUTRAL:
                 for arg in value.args:
                     if arg.type is I64:
                         self.whole.add(arg)
         if stored:
             self._find_copies(function, stored)
+        if self.in_flight:
+            self._follow_in_flight(function)
+
+    def _follow_in_flight(self, function: Function) -> None:
+        """To pack one of these on an edge is to read it, and ptxas then waits for every product."""
+        movers = defaultdict(list)
+        for value in function.values():
+            for arg in value.args if value.op in (ops.PHI, ops.SELECT, ops.BITCAST) else ():
+                movers[arg].append(value)
+        work = list(self.in_flight)
+        for value in work:
+            work += [mover for mover in movers[value] if mover not in self.in_flight]
+            self.in_flight.update(movers[value])
 
     def _find_copies(self, function: Function, stored: list[tuple[Value, Value]]) -> None:
         values = list(function.values())
