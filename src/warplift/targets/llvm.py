@@ -75,7 +75,8 @@ class Emitter:
     emitters: ClassVar[dict[Op, Callable[..., str]]] = {}
 
     def __init_subclass__(cls) -> None:
-        methods = (getattr(cls, name) for name in dir(cls))
+        # A subclass's methods come last, so that they win.
+        methods = (getattr(cls, name) for base in reversed(cls.__mro__) for name in vars(base))
         cls.emitters = {op: method for method in methods for op in getattr(method, "emits", ())}
 
     def __init__(self) -> None:
