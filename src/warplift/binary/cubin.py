@@ -18,6 +18,7 @@ INSTRUCTION_BYTES = 16
 _SYMBOL = struct.Struct("<IBBHQQ")
 _FUNCTION, _SECTION, _ENTRY = 2, 3, 0x10
 _UNKNOWN = 0xFFFFFFFF
+_MBARRIER_INIT = 0  # a kind of mbarrier instruction
 _ACCELERATOR_TARGET = 0x09  # a record of .nv.compat
 
 
@@ -34,6 +35,7 @@ class _Attribute(IntEnum):
     COLLECTIVE_MASKS = 0x29
     REGISTERS = 0x2F
     BRANCH_TARGETS = 0x34
+    MBARRIER_INSTRUCTIONS = 0x39
     CLUSTER_SIZE = 0x3D
     LARGE_PARAMETER = 0x45
     SEPARATE_SAMPLERS = 0x4D
@@ -50,6 +52,7 @@ class Section:
     # For code: each indirect branch's targets, and each collective's member-mask register.
     branch_targets: dict[int, tuple[int, ...]] = field(default_factory=dict)
     collectives: dict[int, int | None] = field(default_factory=dict)
+    mbarrier_inits: set[int] = field(default_factory=set)  # which may be plain stores
 
 
 @dataclass(eq=False)
@@ -190,6 +193,9 @@ class Cubin:
         masks = sum(records[_Attribute.COLLECTIVE_MASKS], ()) or [_UNKNOWN] * len(addresses)
         for address, mask in zip(addresses, masks):
             code.collectives[address] = mask & 0xFF if mask >> 8 == 0x50000 else None
+        for words in records[_Attribute.MBARRIER_INSTRUCTIONS]:
+            kinds = zip(words[::4], words[3::4])
+            code.mbarrier_inits.update(at for at, kind in kinds if kind & 0xFF == _MBARRIER_INIT)
 
         kernel = self.kernels.get(section.name.removeprefix(".nv.info."))
         if kernel is None:

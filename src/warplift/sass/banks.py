@@ -98,8 +98,8 @@ def _cluster_facts(sizes: int, reciprocals: int, counts: int, blocks: int) -> di
     return facts
 
 
-def _driver_register(name: str, feature: str) -> Fact:
-    instruction = Assembly(f"mov.u32 $0, %{name};", feature, outputs=(I32,))
+def _driver_register(name: str, feature: str, arch: str = "sm_75") -> Fact:
+    instruction = Assembly(f"mov.u32 $0, %{name};", feature, arch, (I32,))
     return lambda thread: thread.b.assembly(instruction)[0]
 
 
@@ -110,8 +110,12 @@ def _environment(start: int) -> dict[int, Fact]:
 
 def _reserved_scratch(thread: Thread) -> Value:
     """Where cooperative groups keeps the state of tiles wider than a warp."""
-    thread.kernel.module.shared_origin = thread.kernel.data.cubin.reserved_shared
-    return _driver_register("reserved_smem_offset_1", "the reserved shared memory")(thread)
+    b, kernel = thread.b, thread.kernel
+    place = _driver_register("reserved_smem_offset_1", "reserved shared memory", "sm_80")(thread)
+    if kernel.data.cubin.version < 90:  # the code counts from its own first byte
+        return b.sub(place, b.low(b.cast(kernel.shared.address, I64)))
+    kernel.module.shared_origin = kernel.data.cubin.reserved_shared
+    return place
 
 
 # From sm_100 a launch may have clusters of two sizes, and the code picks its facts by SR_CgaSize.
@@ -136,6 +140,7 @@ _FACTS: dict[int, dict[int, Fact]] = {
         **_pair(0x50, _variables_window),
         **_environment(0x88),
         **_pair(0x118, _descriptor),
+        0x124: _reserved_scratch,
     },
     90: {
         **_SINCE_75,

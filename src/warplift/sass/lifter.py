@@ -20,6 +20,7 @@ from warplift.sass.data import Data
 from warplift.sass.listing import Code, Listing
 from warplift.sass.operands import Operands
 from warplift.sass.semantics import SEMANTICS
+from warplift.sass.semantics.asynchronous import initialise_by_store, stores_mbarrier
 from warplift.sass.syntax import Refusal, parse_instruction
 from warplift.sass.thread import FIRST_PARAMETER, FRAME, MEMBERS, Thread
 
@@ -166,6 +167,8 @@ def _lift_instruction(thread: Thread, text: str) -> bool:
     if form.opcode not in SEMANTICS:
         raise Refusal(f"the opcode {form.opcode} is not known")
     meaning, needs_branch = SEMANTICS[form.opcode]
+    if form.opcode == "STS" and stores_mbarrier(thread):
+        meaning, needs_branch = initialise_by_store, True
     operands = Operands(thread, form)
     skipped = None
     if needs_branch and form.guard:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from functools import lru_cache
 
-from warplift.ir import asynchronous
+from warplift.ir import asynchronous, ops
 from warplift.ir.asynchronous import Arrival, Copy, Groups
 from warplift.ir.core import ONE, TRUE, ZERO, Value, const
+from warplift.ir.ops import Collective
 from warplift.ir.types import GLOBAL, I1, I32, I64, VOID, Space
 from warplift.sass.operands import Operands
 from warplift.sass.semantics.registry import semantics
-from warplift.sass.semantics.sync import _collective
+from warplift.sass.semantics.sync import _collective, active_mask
 from warplift.sass.serial import for_served_lanes, takes_turns
 from warplift.sass.syntax import Refusal
-from warplift.sass.thread import Thread
+from warplift.sass.thread import MEMBERS, Thread
 
+_SYNC_BY_REGISTER = re.compile(r"WARPSYNC(\.EXCLUSIVE)? R")
 _PREFETCHES = {"LTC64B": 64, "LTC128B": 128, "LTC256B": 256}
 _COMMITS = {"LDGDEPBAR": False, "UTMACMDFLUSH": True}  # and whether the copies are bulk ones
 
@@ -23,6 +26,7 @@ _COMMITS = {"LDGDEPBAR": False, "UTMACMDFLUSH": True}  # and whether the copies 
 def copy_to_shared(i: Operands) -> None:
     b, size = i.b, i.choice({"32": 4, "64": 8, "128": 16}, 4)
     copy = Copy(size, i.has("BYPASS"), i.choice(_PREFETCHES, 0))
+    i.has("CONSTANT")  # the source never changes, which a copy has no use for knowing
     source, count = i.address(1, "global"), const(I32, size)
     if i.has("ZFILL"):  # the low bits of the address say how many bytes at the end are zeros
         address = b.cast(source, I64)
@@ -84,20 +88,38 @@ def mbarrier(i: Operands) -> None:
     i.choice({"EXCH": _initialise, "ARRIVE": _arrive, "PHASECHK": _test, "CCTL": _invalidate})(i)
 
 
+def _set_first_state(i: Operands, address: int) -> None:
+    """Bits 1 to 20 of the state, which follows the address, hold minus the expected arrivals."""
+    i.require("64")
+    b = i.b
+    count = b.and_(b.neg(b.lshr(i.integer(address + 1), 1)), 0xFFFFF)
+    b.emit(asynchronous.MBARRIER_INIT, VOID, i.address(address, "shared"), count)
+
+
 @for_served_lanes
 def _initialise(i: Operands) -> None:
-    """ptxas exchanges only to set a first state, whose bits 1 to 20 hold minus the arrivals."""
-    i.require("64")
+    """ptxas exchanges only to set a first state."""
     if not i.discards(0):
         raise Refusal("the old state of an mbarrier is not known")
-    b = i.b
-    count = b.and_(b.neg(b.lshr(i.integer(2), 1)), 0xFFFFF)
-    b.emit(asynchronous.MBARRIER_INIT, VOID, i.address(1, "shared"), count)
+    _set_first_state(i, 1)
+
+
+def stores_mbarrier(thread: Thread) -> bool:
+    """From sm_100, a first state may be a plain store that only the cubin's records tell apart."""
+    return (
+        thread.address in thread.section.mbarrier_inits and thread.kernel.data.cubin.version >= 90
+    )
+
+
+def initialise_by_store(i: Operands) -> None:
+    _set_first_state(i, 0)
 
 
 def _invalidate(i: Operands) -> None:
-    i.require("IV")
-    i.b.emit(asynchronous.MBARRIER_INVALIDATE, VOID, i.address(0, "shared"))
+    """IVALL makes the cache of mbarriers see such stores, which are lifted as initialisations."""
+    if not (i.thread.section.mbarrier_inits and i.has("IVALL")):
+        i.require("IV")
+        i.b.emit(asynchronous.MBARRIER_INVALIDATE, VOID, i.address(0, "shared"))
 
 
 def _arrive(i: Operands) -> None:
@@ -139,6 +161,20 @@ def proxy_fence(i: Operands) -> None:
     i.b.emit(asynchronous.PROXY_FENCE, VOID, attr=space)
 
 
+def _hold_election(i: Operands) -> Value:
+    """The cubin records no members for it. A WARPSYNC names them, unless they are together."""
+    thread = i.thread
+    if thread.meeting:
+        return _collective(i, asynchronous.ELECT, VOID)
+    if syncs := [value for value in i.b.block.body if value.op is ops.SYNC_WARP]:
+        members = syncs[-1].args[0]
+    elif any(_SYNC_BY_REGISTER.search(text) for _, text in thread.code.instructions):
+        members = active_mask(thread)
+    else:
+        members = thread.read(MEMBERS)
+    return i.b.emit(asynchronous.ELECT, VOID, members, attr=Collective())
+
+
 @semantics("ELECT")
 def elect(i: Operands) -> None:
     if i.predicate(2) is not TRUE:
@@ -148,7 +184,7 @@ def elect(i: Operands) -> None:
     elif i.guard is not TRUE:
         raise Refusal("an election under a guard is not known")
     else:
-        lane, chosen = i.b.outputs(_collective(i, asynchronous.ELECT, VOID), (I32, I1))
+        lane, chosen = i.b.outputs(_hold_election(i), (I32, I1))
     i.write(0, chosen)
     i.write(1, lane)
 

@@ -6,7 +6,7 @@ import struct
 
 from warplift.binary.cubin import Symbol
 from warplift.ir import ops
-from warplift.ir.core import Block, Value, const
+from warplift.ir.core import TRUE, Block, Value, const
 from warplift.ir.types import I64, VOID
 from warplift.sass.banks import symbol_address
 from warplift.sass.data import code_address
@@ -15,7 +15,7 @@ from warplift.sass.semantics.external import call_external
 from warplift.sass.semantics.registry import semantics
 from warplift.sass.semantics.sync import end_meeting
 from warplift.sass.serial import serial_loop
-from warplift.sass.syntax import Refusal
+from warplift.sass.syntax import UP, Refusal
 from warplift.sass.thread import Thread
 
 
@@ -44,6 +44,7 @@ def _trap(thread: Thread, reason: str) -> Block:
 
 @semantics("BRA")
 def branch(i: Operands) -> None:
+    uniform = i.guard is TRUE and i.kind(0) == "predicate" and i.operands[0].number >= UP
     condition, thread = _condition(i), i.thread
     test = i.choice({"DIV": "diverged", "CONV": "converged"}, "none")
     if test == "none":
@@ -51,8 +52,10 @@ def branch(i: Operands) -> None:
         target = _label(i, 0)
         if target <= thread.address and serial_loop(thread):
             i.has("ANY")
-        else:
-            thread.leave_if(condition, thread.block_at(target))
+            return
+        if uniform:
+            i.has("ANY")
+        thread.leave_if(condition, thread.block_at(target))
         return
     # ptxas gives a collective a fast path for converged lanes, and a slow one that names the
     # members and is right in every case. Only the slow one is lifted.

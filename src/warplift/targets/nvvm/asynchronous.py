@@ -138,26 +138,45 @@ def _counter_after_copies(b: Builder, value: Value) -> Value:
     return _ptx(b, 80, "cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", *value.args)
 
 
-_COUNT_ONE_ARRIVAL = f"""{{
-  .reg .b32 expected, next, seen; .reg .pred ended, lost;
+# The parity and the next phase's count must change together, which takes a compare-and-swap. One
+# lane does it for all those at the same barrier.
+_COUNT_ARRIVALS = f"""{{
+  .reg .b32 peers, earlier, count, leader, reload, next, seen; .reg .pred follows, ended, lost;
   @!$2 bra done;
-  retry: ld.acquire.cta.b32 $0, [$1+4];
-  ld.relaxed.cta.b32 expected, [$1];
-  add.u32 expected, expected, {asynchronous.COUNTER_BIAS};
-  add.u32 next, $0, 1;
+  activemask.b32 peers;
+  match.any.sync.b64 peers, $1, peers;
+  bar.warp.sync peers;
+  popc.b32 count, peers;
+  mov.b32 earlier, %lanemask_lt;
+  and.b32 earlier, earlier, peers;
+  setp.ne.u32 follows, earlier, 0;
+  mov.b32 $0, 0;
+  @follows bra share;
+retry:
+  ld.acquire.cta.b32 $0, [$1+4];
+  ld.relaxed.cta.b32 reload, [$1];
+  add.u32 reload, reload, {asynchronous.COUNTER_BIAS};
+  add.u32 next, $0, count;
   shl.b32 seen, next, 1;
   setp.eq.u32 ended, seen, 0;
-  @ended add.u32 next, next, expected;
+  @ended add.u32 next, next, reload;
   atom.acq_rel.cta.cas.b32 seen, [$1+4], $0, next;
   setp.ne.u32 lost, seen, $0;
   @lost bra retry;
-done: }}"""
+share:
+  brev.b32 leader, peers;
+  clz.b32 leader, leader;
+  shfl.sync.idx.b32 $0, $0, leader, 31, peers;
+  popc.b32 earlier, earlier;
+  add.u32 $0, $0, earlier;
+done:
+}}"""
 
 
 @_NOT_8X.on(asynchronous.COUNTER_ARRIVE)
 def _swap_counter(b: Builder, value: Value) -> Value:
     address, guard = value.args
-    return _result(b, 75, I32, _COUNT_ONE_ARRIVAL, b.cast(address, GENERIC), guard)
+    return _result(b, 75, I32, _COUNT_ARRIVALS, b.cast(address, GENERIC), guard)
 
 
 @_NOT_8X.on(asynchronous.COUNTER_AFTER_COPIES)
