@@ -39,7 +39,7 @@ source = triton.compiler.ASTSource(
     # With addresses and sizes that are multiples of 16, Triton pipelines its loads with cp.async.
     attrs={(index,): [["tt.divisibility", 16]] for index in range(6)},
 )
-compiled = triton.compile(source, target=GPUTarget("cuda", 80, 32))
+compiled = triton.compile(source, GPUTarget("cuda", 80, 32), {"enable_fp_fusion": True})
 
 m, n, k = 208, 144, 176
 rng = np.random.default_rng(0)
