@@ -59,6 +59,7 @@ def by_variables(sign):
         Case("x % y", rem, remainder),
         Case("x / y ^ x % y", div, lambda x, y: quotient(x, y) ^ remainder(x, y)),
         Case("x / k ^ y / k", f"{div} {div}", lambda x, y: quotient(x, K) ^ quotient(y, K)),
+        Case("y ? x / y : x", div, quotient),
         Case("1000 / y", div, lambda x, y: quotient(1000, y)),
     ]
 
@@ -208,6 +209,7 @@ def test_high_products_and_widened_bfloats():
     }"""
     kernel = warplift.load(cubin(source))["plain"]
     assert "fpext bfloat" in kernel.llvm()
+    assert "mul.hi.u64" in kernel.ptx("sm_90")
     x, y = 0xFEDCBA9876543211, 0xF00DFACEFFFFFFFF
     p, f = np.array([0, x, y], np.uint64), np.ones(1, np.float32)
     kernel.launch(1, 1, p, np.array([0x4020], np.uint16), f)

@@ -24,12 +24,15 @@ _MAX_DEPTH = 4
 def resolve_predicates(module: Module) -> None:
     for function in module.functions:
         if any(value.op is ops.SELECT for block in function.blocks for value in block.body):
-            _resolve(function)
+            resolve_choices(function)
 
 
 def _fact(test: Value, outcome: bool) -> Hashable:
     if test.op is ops.ICMP or test.op is ops.FCMP:
-        return test.attr if outcome else negated_order(test), *test.args
+        order = test.attr if outcome else negated_order(test)
+        if test.op is ops.ICMP and test.args[0].op is CONST:
+            return ops.SWAPPED[order], *test.args[::-1]
+        return order, *test.args
     return test, outcome
 
 
@@ -72,7 +75,7 @@ def _facts_in_blocks(function: Function) -> dict[Block, Facts]:
     return known
 
 
-def _resolve(function: Function) -> None:
+def resolve_choices(function: Function) -> None:
     in_block = _facts_in_blocks(function)
     matters: dict[Value, Facts] = {}
 

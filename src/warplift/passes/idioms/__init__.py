@@ -14,6 +14,7 @@ from warplift.passes.idioms.short_operands import merge_short_divisions
 from warplift.passes.idioms.slow_paths import bypass_slow_path
 from warplift.passes.idioms.subroutines import Meaning, bypass_subroutine, meanings
 from warplift.passes.inline import results_by_call
+from warplift.passes.predicates import resolve_choices
 from warplift.passes.rewrite import rewrite
 
 _CONSTANTS = IDENTITIES.then(CONSTANTS)
@@ -29,6 +30,8 @@ def recognise_idioms(module: Module) -> None:
             rewrite(function, _RULES)
             if any(routines.values()):
                 merge_short_divisions(function)
+            if any(map(_allows_for_zero, function.values())):
+                resolve_choices(function)  # the code around may have ruled a zero out
 
 
 def recognise_quotients(module: Module) -> None:
@@ -42,6 +45,10 @@ def _may_divide(value: Value) -> bool:
     if value.op is ops.MUL:
         return value.args[0].op is ops.SEXT and value.type is I32
     return value.op is ops.UMULH or (value.type is I64 and value.op in (ops.ASHR, ops.AND))
+
+
+def _allows_for_zero(value: Value) -> bool:
+    return value.op is ops.SELECT and value.args[1].op in ops.DIVISIONS
 
 
 def _replace_calls(function: Function, routines: dict[Function, dict[int, Meaning]]) -> None:

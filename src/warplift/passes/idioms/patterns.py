@@ -25,7 +25,11 @@ class Node(NamedTuple):
     operands: tuple[Pattern, ...]
 
 
-Pattern = Node | str | int
+class Either(NamedTuple):
+    options: tuple[Pattern, ...]
+
+
+Pattern = Node | Either | str | int
 
 
 def match(pattern: Pattern, value: Value, **known: Value) -> Bindings | None:
@@ -39,6 +43,9 @@ def matches(pattern: Pattern, value: Value, bound: Bindings) -> Iterator[Binding
     elif isinstance(pattern, int):
         if is_const(value, pattern):
             yield bound
+    elif isinstance(pattern, Either):
+        for option in pattern.options:
+            yield from matches(option, value, bound)
     else:
         for operands in pattern.view(value):
             found = [bound]
@@ -76,6 +83,10 @@ def add_wide(value: Value) -> Readings:
 def carry(total: Pattern) -> Node:
     """The carry out of a sum of two words, as a number."""
     return zext(plain(ops.ICMP, "ugt")(high(total), 0))
+
+
+def either(*options: Pattern) -> Either:
+    return Either(options)
 
 
 def named(name: str, pattern: Pattern) -> Node:

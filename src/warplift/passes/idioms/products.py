@@ -12,6 +12,7 @@ from warplift.passes.idioms.patterns import (
     add,
     add_wide,
     carry,
+    either,
     high,
     low,
     match,
@@ -36,18 +37,15 @@ _LOW_CARRY = carry(add_wide(high(_partial("x0", "y0")), low("middle")))
 _WITH_ADDEND = pack(
     low(named("sum", add_wide(high("middle"), "z0"))), add(add(_MIDDLE_CARRY, carry("sum")), "z1")
 )
-_HIGH_PRODUCTS = [
-    add(add(upper, _LOW_CARRY), _partial("x1", "y1"))
-    for upper in (pack(high("middle"), _MIDDLE_CARRY), _WITH_ADDEND)
-]
+_UPPER = either(pack(high("middle"), _MIDDLE_CARRY), _WITH_ADDEND)
+_HIGH_PRODUCT = add(add(_UPPER, _LOW_CARRY), _partial("x1", "y1"))
 
 
 @PRODUCTS.on(ops.ADD)
 def _high_product(b: Builder, value: Value) -> Value | None:
     if value.type is not I64 or {arg.op for arg in value.args} != {ops.ADD, ops.MUL}:
         return None
-    for pattern in _HIGH_PRODUCTS:
-        if m := match(pattern, value):
-            x, y, z = (b.pack(m.get(f"{n}0", ZERO), m.get(f"{n}1", ZERO)) for n in "xyz")
-            return b.add(b.binary(ops.UMULH, x, y), z)
+    if m := match(_HIGH_PRODUCT, value):
+        x, y, z = (b.pack(m.get(f"{n}0", ZERO), m.get(f"{n}1", ZERO)) for n in "xyz")
+        return b.add(b.binary(ops.UMULH, x, y), z)
     return None

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from warplift.ir import ops
+from warplift.ir import floats, ops
 from warplift.ir.builder import Builder
 from warplift.ir.core import Value, const, signed_value
 from warplift.ir.identities import Rules, complement_of, is_const
 from warplift.ir.ops import CONST
-from warplift.ir.types import I32
+from warplift.ir.types import F32, I32
 from warplift.passes.idioms.patterns import (
     Bindings,
     Readings,
     add,
     and_,
     bitcast,
+    either,
     equals,
     high,
     match,
@@ -33,19 +34,11 @@ from warplift.passes.ranges import is_natural, most
 RECIPROCALS = Rules()
 
 
-@viewed
-def _rounded_up(value: Value) -> Readings:
-    """A word as a float. The signed conversion serves for magnitudes, 2**31 among them."""
-    if value.op in (ops.UITOF, ops.SITOF) and value.attr == "ru":
-        (x,) = value.args
-        if value.op is ops.UITOF or (x.type is I32 and most(x) <= I32.sign_bit):
-            yield value.args
-
-
 # 2**32 / d from below: the float's exponent is raised, and a step of Newton's method follows.
-_RECIPROCAL = plain(ops.APPROX, "rcp")(_rounded_up("converted"))
+_RECIPROCAL = plain(ops.APPROX, "rcp")("converted")
 _ROUGH = named("rough", plain(ops.FTOUI, "rz")(bitcast(add(bitcast(_RECIPROCAL), 0xFFFFFFE))))
-_INVERSE = high(add(pack(0, _ROUGH), mul(widened("rough"), widened("error"))))
+_STEP = mul(widened("rough"), widened("error"))
+_INVERSE = either(high(add(pack(0, _ROUGH), _STEP)), add(_ROUGH, high(_STEP)))
 _ESTIMATE = high(mul(widened(_INVERSE), widened("n")))
 
 _REMAINDER_ONCE = named("r1", when("uge", "r0", "d", "r0 - d", "r0"))
@@ -54,10 +47,14 @@ _QUOTIENT_ONCE = named("q1", when("uge", "r0", "d", "q0 + 1", "q0"))
 _QUOTIENT = when("uge", _REMAINDER_ONCE, "d", "q1 + 1", _QUOTIENT_ONCE)
 
 
+def _chooses_twice(select: Value) -> bool:
+    return select.type is I32 and ops.SELECT in (select.args[1].op, select.args[2].op)
+
+
 @RECIPROCALS.on(ops.SELECT)
 def _corrected_twice(b: Builder, value: Value) -> Value | None:
     """With a zero divisor the estimate is zero, and both corrections are made."""
-    if value.type is not I32 or ops.SELECT not in (value.args[1].op, value.args[2].op):
+    if not _chooses_twice(value):
         return None
     for m in matches(_QUOTIENT, value, {}):
         if all(equals(m[f"{q} + 1"], (1, [m[q]]), (1, [])) for q in ("q0", "q1")):
@@ -76,13 +73,23 @@ def _dividend(estimate: Value, m: Bindings) -> Value | None:
     d = m["d"]
     if (
         (parts := match(_ESTIMATE, estimate))
-        and _is_extension(d, parts["converted"])
+        and _is_rounded_up(parts["converted"], d)
         and equals(parts["error"], (-1, [parts["rough"], d]))
         and equals(m["r0"], (1, [parts["n"]]), (-1, [estimate, d]))
         and equals(m["r0 - d"], (1, [m["r0"]]), (-1, [d]))
     ):
         return parts["n"]
     return None
+
+
+def _is_rounded_up(number: Value, d: Value) -> bool:
+    """The signed conversion serves for magnitudes, 2**31 among them."""
+    if d.op is CONST:
+        return number is const(F32, floats.encode(F32, float(d.attr), "ru"))
+    if number.op not in (ops.UITOF, ops.SITOF) or number.attr != "ru":
+        return False
+    (x,) = number.args
+    return _is_extension(d, x) if number.op is ops.UITOF else x is d and most(d) <= I32.sign_bit
 
 
 def _is_extension(word: Value, x: Value) -> bool:
@@ -97,31 +104,40 @@ def _is_extension(word: Value, x: Value) -> bool:
 
 @viewed
 def _division(value: Value) -> Readings:
-    if value.op is ops.UDIV or value.op is ops.UREM:
+    if value.op in ops.DIVISIONS:
         yield value.args
 
 
-_UNSIGNED = when("ne", "divisor", 0, named("division", _division("dividend", "divisor")), "any")
-_WITH_SIGN = when("sge", "sign", 0, named("magnitude", _UNSIGNED), "negated")
-_UNLESS_ZERO = when("ne", "d", 0, "result", "ones")
+_IF_NONZERO = when("ne", "divisor", 0, named("division", _division("dividend", "divisor")), "else")
+_WITH_SIGN = when("sge", "sign", 0, named("magnitude", _IF_NONZERO), "negated")
+_SIGNED = {ops.UDIV: ops.SDIV, ops.UREM: ops.SREM}
 
 
 @RECIPROCALS.on(ops.SELECT)
-def _with_signs_and_zero(b: Builder, value: Value) -> Value | None:
-    """The last steps give the result its sign, and replace it with ~d if d is zero."""
-    if value.type is not I32 or ops.SELECT not in (value.args[1].op, value.args[2].op):
+def _with_sign(b: Builder, value: Value) -> Value | None:
+    """Signed division is that of the magnitudes, negated where it should be."""
+    if not _chooses_twice(value):
         return None
-    for outer in matches(_UNLESS_ZERO, value, {}):
-        d, ones = outer["d"], outer["ones"]
-        if not (is_const(ones, -1) or complement_of(ones) is d):
-            continue
-        if m := match(_UNSIGNED, outer["result"]):
-            if _is_magnitude(m["divisor"], d) or m["divisor"] is d:
+    m = match(_WITH_SIGN, value)
+    if not m or m["divisor"].op is not ops.ABS or m["division"].op not in _SIGNED:
+        return None
+    (d,) = m["divisor"].args
+    n = _signed_dividend(m, d)
+    if not n or not equals(m["negated"], (-1, [m["magnitude"]])):
+        return None
+    for_zero = b.select(b.icmp("sge", m["sign"], 0), m["else"], b.neg(m["else"]))
+    return b.select(b.icmp("ne", d, 0), b.divide(_SIGNED[m["division"].op], n, d), for_zero)
+
+
+@RECIPROCALS.on(ops.SELECT)
+def _ones_for_zero(_: Builder, value: Value) -> Value | None:
+    """The last step replaces the result with ~d if d is zero, which is how the ops are defined."""
+    if not _chooses_twice(value):
+        return None
+    for m in matches(when("ne", "d", 0, _IF_NONZERO, "ones"), value, {}):
+        if is_const(m["ones"], -1) or complement_of(m["ones"]) is m["d"]:
+            if m["divisor"] is m["d"] or _is_magnitude(m["divisor"], m["d"]):
                 return m["division"]
-        m = match(_WITH_SIGN, outer["result"])
-        if m and _is_magnitude(m["divisor"], d) and equals(m["negated"], (-1, [m["magnitude"]])):
-            if n := _signed_dividend(m, d):
-                return b.divide(ops.SDIV if m["division"].op is ops.UDIV else ops.SREM, n, d)
     return None
 
 

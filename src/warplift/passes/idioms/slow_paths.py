@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from warplift.ir import ops
 from warplift.ir.builder import NEAREST, Builder, float_const
 from warplift.ir.core import Value
+from warplift.ir.ops import FloatMode
 from warplift.ir.types import F32, F64
 from warplift.passes.idioms.diamonds import Diamond, diamond_around
 
@@ -75,7 +76,7 @@ def _corrections(step: Value) -> Iterator[tuple[Signed, Signed, Signed]]:
         return
     estimate = _signed(step.args[2])
     for operand in step.args[:2]:
-        residual, negated = _signed(_unflushed(operand.resolved()))
+        residual, negated = _signed(operand, may_flush=True)
         if residual.op is not ops.FMA:
             continue
         x, y, top = (_signed(arg) for arg in residual.args)
@@ -85,17 +86,15 @@ def _corrections(step: Value) -> Iterator[tuple[Signed, Signed, Signed]]:
                 yield (top[0], top[1] ^ negated), (bottom, is_added), estimate
 
 
-def _unflushed(value: Value) -> Value:
+def _signed(value: Value, may_flush: bool = False) -> Signed:
     """Adding -0 is how machine code negates a float into a register."""
-    if value.op is ops.FADD and value.args[1] is float_const(value.type, -0.0):
-        return value.args[0]
-    return value
-
-
-def _signed(value: Value) -> Signed:
     value, negated = value.resolved(), False
-    while value.op is ops.FNEG:
-        value, negated = value.args[0].resolved(), not negated
+    while value.op is ops.FNEG or (
+        value.op is ops.FADD
+        and value.args[1] is float_const(value.type, -0.0)
+        and value.attr in (NEAREST, FloatMode(ftz=may_flush))
+    ):
+        value, negated = value.args[0].resolved(), negated ^ (value.op is ops.FNEG)
     return value, negated
 
 
