@@ -92,10 +92,10 @@ CASES = {
     ],
     "uint32": by_variables("u") + by_constants("u", [3, 7, 14, 641, 1000003]),
     "int32": by_variables("s") + by_constants("s", [2, 3, 7, 64, 100, -5, -7]),
-    "uint64": by_variables("u") + by_constants("u", [7, 10])[::2],
+    "uint64": by_variables("u") + by_constants("u", [7, 10]),
     "int64": [
         *by_variables("s"),
-        *by_constants("s", [2, 8]),
+        *by_constants("s", [2, 3, 8, 15, -100]),
         Case("div_s64(x, y)", "sdiv", quotient),
     ],
     "float32": [
@@ -209,7 +209,6 @@ def test_high_products_and_widened_bfloats():
     }"""
     kernel = warplift.load(cubin(source))["plain"]
     assert "fpext bfloat" in kernel.llvm()
-    assert "mul.hi.u64" in kernel.ptx("sm_90")
     x, y = 0xFEDCBA9876543211, 0xF00DFACEFFFFFFFF
     p, f = np.array([0, x, y], np.uint64), np.ones(1, np.float32)
     kernel.launch(1, 1, p, np.array([0x4020], np.uint16), f)

@@ -119,10 +119,10 @@ def _with_sign(b: Builder, value: Value) -> Value | None:
     if not _chooses_twice(value):
         return None
     m = match(_WITH_SIGN, value)
-    if not m or m["divisor"].op is not ops.ABS or m["division"].op not in _SIGNED:
+    if not m or m["division"].op not in _SIGNED:
         return None
-    (d,) = m["divisor"].args
-    n = _signed_dividend(m, d)
+    d = m["divisor"].args[0] if m["divisor"].op is ops.ABS else m["divisor"]
+    n = _signed_dividend(m, d) if _is_magnitude(m["divisor"], d) else None
     if not n or not equals(m["negated"], (-1, [m["magnitude"]])):
         return None
     for_zero = b.select(b.icmp("sge", m["sign"], 0), m["else"], b.neg(m["else"]))
