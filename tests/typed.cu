@@ -37,6 +37,10 @@ KERNEL packed_bytes(int *out, const char *in) {
     out[I] = v.x * v.y * v.z * v.w;
 }
 
+KERNEL packing_shorts(short *out, const int *in) {
+    ((short2 *)out)[I] = make_short2(in[I] / 2, in[I + 64] * 3);
+}
+
 KERNEL staged(double *out, const double *in, int count) {
     __shared__ double tile[64];
     tile[I] = I < count ? in[I] : 0;
@@ -58,6 +62,18 @@ KERNEL staged_apart(float *out, const float *values, const int *indices) {
     index[I] = indices[I];
     __syncthreads();
     out[index[I ^ 1]] = value[I ^ 1] * 3;
+}
+
+KERNEL staged_both_ways(float *out, const half *in) {
+    __shared__ uint4 tile[64];
+    tile[I] = ((const uint4 *)in)[I];
+    __syncthreads();
+    float sum = 0;
+    for (int n = 0; n < 4; n++) sum += __half2float(((half *)tile)[I + 64 * n]);
+    __syncthreads();
+    ((float *)tile)[I] = sum;
+    __syncthreads();
+    ((uint4 *)out)[I] = tile[I];
 }
 
 KERNEL staged_asynchronously(float *out, const float *in) {

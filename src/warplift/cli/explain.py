@@ -13,6 +13,7 @@ _VERBS = {
     "definition": "computes {} as {}",
     "constant": "gives {} a constant that reads best as {}",
     "part": "uses part of {} as an integer",
+    "packing": "handles {} as {}, several to a word",
     "pieces": "puts {} together from two words",
 }
 

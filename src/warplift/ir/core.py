@@ -117,7 +117,7 @@ class Block:
 class Clue(NamedTuple):
     """What one instruction says about the type of a value."""
 
-    role: Literal["use", "definition", "constant", "part", "pieces", "access"]
+    role: Literal["use", "definition", "constant", "part", "pieces", "packing", "access"]
     type: Type
     location: Location | None
     depth: int = 0  # how many pointers lie between the parameter and that value

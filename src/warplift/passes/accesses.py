@@ -11,6 +11,7 @@ from warplift.ir.types import I8, I16, Type
 
 STORES = (ops.STORE, matrix.STORE_MATRIX)
 _DIRECT = frozenset({ops.LOAD, ops.READ, ops.ATOMIC, ops.CMPXCHG, *STORES})
+_HALVES = {0x10, 0x32, 0x54, 0x76}  # as a permutation selects them
 _MASKS = {I8.mask: I8, I16.mask: I16}
 
 
@@ -44,7 +45,34 @@ def part_taken(user: Value) -> Type | None:
     return None
 
 
-def packed_elements(loads: Collection[Value], values: Iterable[Value]) -> dict[Value, Type]:
+def _assembled_from(word: Value) -> Type | None:
+    """Bytes or halves, if the word is put together from them."""
+    if word.op is ops.VECTOR:
+        return _assembled_from(word.args[0])
+    if word.op is not ops.PERMUTE or [arg.op is ops.CONST for arg in word.args] != [
+        False,
+        False,
+        True,
+    ]:
+        return None
+    if word.args[0] is word.args[1]:  # it only reorders one word
+        return None
+    selector = word.args[2].attr
+    if any(arg.op is ops.PERMUTE for arg in word.args):
+        return I8
+    return I16 if {selector & 255, selector >> 8} <= _HALVES else None
+
+
+def packed_elements(accesses: Collection[Value], values: Iterable[Value]) -> dict[Value, Type]:
+    """Those of the accesses whose words hold several bytes or halves."""
+    found = _cut_into({access for access in accesses if access.op is ops.LOAD}, values)
+    for access in accesses:
+        if access.op is ops.STORE and (part := _assembled_from(access.args[1])):
+            found[access] = part
+    return found
+
+
+def _cut_into(loads: Collection[Value], values: Iterable[Value]) -> dict[Value, Type]:
     """The loads whose words are only ever cut into bytes, or only into halves."""
     parts: dict[Value, list[Type | None]] = defaultdict(list)
     for user in values if loads else ():

@@ -87,11 +87,21 @@ class Arrays:
                 through[array].append(number)
         known = list(elements)
         for array in known:
-            _, type, weight, reason = elements[array]
+            if array not in through:
+                continue
+            entering, leaving = (self._passing(array, outwards) for outwards in (False, True))
             for access, address, size in (end for n in through[array] for end in copies[n]):
-                if (other := self.behind(address)) not in elements and reason and type.size <= size:
+                if (other := self.behind(address)) in elements:
+                    continue
+                _, type, weight, reason = leaving if access.op in STORES else entering
+                if reason and type.size <= size:
                     elements[other] = Sighting(access, type, weight, reason._replace(nearby=True))
                     known.append(other)
+
+    def _passing(self, array: Value, outwards: bool) -> Sighting:
+        """Shared memory is reused: what leaves was stored there, and what enters will be read."""
+        seen = [s for s in self._sightings[array] if (s.access.op in STORES) == outwards]
+        return _best(seen) if seen and array.type is SHARED else self._elements[array]
 
     def element(self, pointer: Value) -> Type | None:
         found = self._elements.get(self.behind(pointer))
@@ -113,7 +123,7 @@ def _best(sightings: list[Sighting]) -> Sighting:
     """The type with most weight, unless that is an integer which only moves narrower elements."""
     votes: Counter[Type] = Counter()
     for sighting in sightings:
-        votes[sighting.type] += sighting.weight
+        votes[sighting.type] += sighting.weight * sighting.type.size
     type = votes.most_common(1)[0][0]
     narrowest = min(votes, key=lambda type: (type.bits, -votes[type]))
     if type.kind == "int" and narrowest.bits < type.bits:

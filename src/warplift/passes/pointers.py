@@ -16,13 +16,19 @@ _COUNTING = (ops.MUL, ops.SHL, ops.SITOF, ops.UITOF, ops.SMIN, ops.SMAX, ops.ABS
 def find_bases(function: Function) -> dict[Value, int]:
     """For each op that can be a pointer plus an offset, the position of the pointer."""
     wide = [*function.arguments, *(value for value in function.values() if value.type is I64)]
-    rank: dict[Value, int] = {}
     addresses = []
+    counted: list[Value] = []
     for value in function.values():
         if value.op is ops.INTTOPTR:
             addresses.append(value.args[0])
         elif _counts(value):
-            rank.update(dict.fromkeys(value.args, COUNTED_WITH))
+            counted += value.args
+    seen = set(counted)
+    for value in counted:
+        if value.op is ops.ADD or value.op is ops.PHI:
+            counted += [term for term in value.args if term not in seen]
+            seen.update(value.args)
+    rank = {value: COUNTED_WITH for value in counted if value.op in _OPAQUE}
     _rank(wide, rank, set())
 
     # Whatever reaches an address with only plain offsets added to it is a pointer.

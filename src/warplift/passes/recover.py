@@ -18,7 +18,20 @@ from itertools import repeat
 from warplift.infer import Seed, Solution, Solver
 from warplift.ir import asynchronous, matrix, ops
 from warplift.ir.core import Clue, Conflict, Field, Function, Module, Value
-from warplift.ir.types import F32, F64, GENERIC, GLOBAL, I1, I32, I64, PARAM, Type, vector
+from warplift.ir.types import (
+    F32,
+    F64,
+    GENERIC,
+    GLOBAL,
+    I1,
+    I8,
+    I32,
+    I64,
+    PARAM,
+    SHARED,
+    Type,
+    vector,
+)
 from warplift.passes.accesses import (
     STORES,
     find_addresses,
@@ -49,7 +62,7 @@ _BITWISE = frozenset({
 })  # fmt: skip
 _PLAIN = (ops.LOAD, ops.STORE, ops.PHI, ops.SELECT)
 _PARTS = (ops.TRUNC, ops.HIGH)
-_WEAK, _STRONG, _ADDRESS = 1, 3, 8
+_WEAK, _STRONG, _ADDRESS, _FACTOR = 1, 3, 8, 64
 
 
 def recover_types(module: Module) -> None:
@@ -69,7 +82,12 @@ def _scalar(type: Type) -> Type:
 
 
 def _weight(type: Type, witness: Value) -> int:
-    return _ADDRESS if type.kind == "pointer" else _WEAK if witness.op in _BITWISE else _STRONG
+    if type.kind == "pointer":
+        return _ADDRESS
+    # ptxas lets any register stand for an undefined pointer, even one that holds a stride.
+    if type is I64 and witness.op is ops.MUL and witness.args[1].op is not ops.CONST:
+        return _FACTOR
+    return _WEAK if witness.op in _BITWISE else _STRONG
 
 
 def _use(user: Value, type: Type) -> Clue:
@@ -267,7 +285,7 @@ class _Recovery:
     def find_pointees(self, solver: Types) -> None:
         decided, accesses = self.decided, self.accesses
         vague = {v for v in accesses if v in decided and decided[v].weight == _WEAK}
-        packed = packed_elements({v for v in vague if v.op is ops.LOAD}, self.values)
+        packed = packed_elements(vague, self.values)
         copies: list[list[Hashable]] = []
         seen: set[Hashable] = set()
         for access, address in accesses.items():
@@ -275,9 +293,11 @@ class _Recovery:
             if seed:
                 # What is copied into shared memory is read as tiles, if anything there is.
                 weight = max(seed.weight, _WEAK) * (8 if access.op is ops.OUTPUT else 1)
-                type = packed.get(access, seed.fact.element)
-                self.arrays.add(address, Sighting(access, type, weight, self.clue(access)))
-            elif type.bits < 32:  # a word that is only copied could be anything
+                type, clue = seed.fact.element, self.clue(access)
+                if access in packed:
+                    type, clue = packed[access], clue._replace(role="packing", type=packed[access])
+                self.arrays.add(address, Sighting(access, type, weight, clue))
+            elif type is I8:  # anything wider that is only copied could be a float
                 self.arrays.add(address, Sighting(access, type, _WEAK, None))
             elif access not in seen:
                 copies.append(solver.linked(access))
@@ -292,7 +312,8 @@ class _Recovery:
             self.copy_as_elements(copy, each)
 
     def copy_as_elements(self, copy: list[Hashable], ends: list[Value]) -> None:
-        element, type = self.arrays.element(self.accesses[ends[0]]), moved_type(ends[0])
+        address = min((self.accesses[end] for end in ends), key=lambda at: at.type is SHARED)
+        element, type = self.arrays.element(address), moved_type(ends[0])
         if element and element.bits < type.bits and self.variables.issuperset(copy):
             # Vectors of more than a word only go to and from memory.
             is_direct = len(copy) == len(ends) and element.bits == 32
