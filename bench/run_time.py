@@ -1,6 +1,6 @@
 """Times lifted cubins against the same algorithms on Intel's OpenCL CPU runtime.
 
-Run it as `uv run --group bench python bench/run_time.py`.
+Run it as `uv run python bench/run_time.py`.
 
 The OpenCL kernels index with `size_t` wherever Intel's compiler does better with it: an `int`
 index can turn its contiguous accesses into gathers, up to six times slower, and flatter warplift.
@@ -103,7 +103,7 @@ def compare(context: cl.Context, name: str, arch: int, repeat: int) -> Compariso
 
 def intel_context() -> cl.Context:
     if not Path(os.environ["OCL_ICD_VENDORS"]).exists():
-        sys.exit("Intel's OpenCL runtime is missing: run this with `uv run --group bench`.")
+        sys.exit("Intel's OpenCL runtime is missing: run this with `uv run`.")
     warnings.simplefilter("ignore", cl.CompilerWarning)  # Intel logs every successful build
     intel = next(vendor for vendor in cl.get_platforms() if "Intel" in vendor.name)
     return cl.Context(intel.get_devices(cl.device_type.CPU))

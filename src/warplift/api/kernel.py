@@ -58,6 +58,12 @@ class Kernel:
         """PTX for an architecture such as "sm_90"; by default, for the one it was built for."""
         return to_ptx([self._lifted], arch or self.arch)
 
+    def spirv(self) -> bytes:
+        """A self-contained SPIR-V module for OpenCL."""
+        from warplift.targets.spirv.module import to_spirv  # its tables take a while to load
+
+        return to_spirv([self._lifted])
+
     def launch(
         self,
         grid: int | Sequence[int],

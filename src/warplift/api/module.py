@@ -135,3 +135,9 @@ class Module:
         """Every kernel in one PTX module. Raises if any is refused."""
         kernels = self._only_unit()
         return to_ptx([kernel._lifted for kernel in kernels], arch or kernels[0].arch)
+
+    def spirv(self) -> bytes:
+        """Every kernel in one SPIR-V module. Raises if any is refused."""
+        from warplift.targets.spirv.module import to_spirv  # its tables take a while to load
+
+        return to_spirv([kernel._lifted for kernel in self._only_unit()])

@@ -15,7 +15,7 @@ from warplift.ir import ops, text
 from warplift.ir.core import Module
 from warplift.targets.nvvm import ModuleWriter, as_comments
 
-SUFFIXES = {"llvm": ".ll", "ptx": ".ptx", "ir": ".wir"}
+SUFFIXES = {"llvm": ".ll", "ptx": ".ptx", "spirv": ".spv", "ir": ".wir"}
 _CASTS = (ops.BITCAST, ops.PTRTOINT, ops.INTTOPTR)
 
 
@@ -54,21 +54,46 @@ class Outcome:
         self.casts = sum(value.op in _CASTS for value in values)
 
 
-def lift_cubin(job: Job) -> tuple[str, list[Outcome]]:
-    """The text of the kernels that lift, which is empty if none does, and how each one fared."""
-    unit = Unit(job.path, job.arch, job.without)
-    writer, shown, outcomes = ModuleWriter(job.target_arch or job.arch, job.sources), [], []
+class _Output:
+    """Gathers a cubin's kernels in the form that the job asks for."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.shown: list[str] = []
+        if job.form == "spirv":
+            from warplift.targets.spirv.module import SpirvWriter  # its tables take a while to load
+
+            self.spirv = SpirvWriter()
+        elif job.form != "ir":
+            self.nvvm = ModuleWriter(job.target_arch or job.arch, job.sources)
+
+    def add(self, module: Module) -> None:
+        note = explain(module) if self.job.explain else ""
+        if self.job.form == "spirv":
+            self.spirv.add(module)
+        elif self.job.form == "ir":
+            self.shown.append(as_comments(note) + text.show(module, self.job.sources))
+        else:
+            self.nvvm.add(module, note=note)
+
+    def finish(self) -> bytes:
+        if self.job.form == "spirv":
+            return self.spirv.binary()
+        if self.job.form == "ir":
+            return "\n".join(self.shown).encode()
+        return (self.nvvm.ptx() if self.job.form == "ptx" else self.nvvm.llvm()).encode()
+
+
+def lift_cubin(job: Job) -> tuple[bytes, list[Outcome]]:
+    """The code of the kernels that lift, which is empty if none does, and how each one fared."""
+    unit, output, outcomes = Unit(job.path, job.arch, job.without), _Output(job), []
     for name in job.kernels:
         info = unit.cubin.kernels[name]
         outcome = Outcome(name, demangle(name), job.arch, job.path.name, info.instructions)
         outcomes.append(outcome)
         try:
             module = unit.lift(info)
-            note = explain(module) if job.explain else ""
-            if job.form == "ir":
-                shown.append(as_comments(note) + text.show(module, job.sources))
-            else:
-                writer.add(module, note=note)
+            output.add(module)
             outcome.measure(module)
         except UnsupportedError as error:
             outcome.status, outcome.reason = "refused", str(error)
@@ -81,6 +106,4 @@ def lift_cubin(job: Job) -> tuple[str, list[Outcome]]:
             ValueError,
         ) as bug:
             outcome.status, outcome.reason = "failed", f"{name}: a bug in warplift: {bug!r}"
-    if job.form == "ir" or all(outcome.reason for outcome in outcomes):
-        return "\n".join(shown), outcomes
-    return writer.ptx() if job.form == "ptx" else writer.llvm(), outcomes
+    return b"" if all(outcome.reason for outcome in outcomes) else output.finish(), outcomes

@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--grid", required=True, type=_sizes, metavar="N[,N,N]", help="blocks in the grid")
     add("--block", required=True, type=_sizes, metavar="N[,N,N]", help="threads in a block")
     add("--arch", metavar="sm_NN", help="the code to read (default: the kernel's newest)")
-    add("--device", default="cpu", help="cpu (the default) or cuda")
+    add("--device", default="cpu", help="cpu (the default), opencl, opencl:N or cuda")
     add("--shared-bytes", type=int, default=0, metavar="N", help="dynamic shared memory")
     add("--timeout", type=float, metavar="SECONDS", help="stop the kernel after this long")
     add("--unchecked", action="store_true", help="do not check memory accesses")

@@ -1,4 +1,4 @@
-"""Lift kernels to LLVM IR, to PTX or to warplift's own IR."""
+"""Lift kernels to LLVM IR, PTX, SPIR-V or warplift's own IR."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from pathlib import Path
 
 from warplift.binary.container import Container
 from warplift.cli.job import SUFFIXES, Job, Outcome, lift_cubin
-from warplift.cli.output import counted, say, with_progress, write_text
+from warplift.cli.output import counted, say, with_progress, write_file
 from warplift.cli.selection import select
-from warplift.errors import InputError, UnsupportedError
+from warplift.errors import InputError
 from warplift.passes.pipeline import PASSES, check_names
 from warplift.targets.nvvm import check_architecture
 
@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-k", "--kernel", metavar="GLOB", help="only the kernels that match")
     add("--arch", metavar="sm_NN", help="the code to read (default: each kernel's newest)")
-    add("--to", choices=[*SUFFIXES, "spirv"], help="the output (default: by its suffix, else llvm)")
+    add("--to", choices=SUFFIXES, help="the output (default: by its suffix, else llvm)")
     add("--target-arch", metavar="sm_NN", help="the GPU to write for (default: the code's own)")
     add("-o", "--output", metavar="FILE|DIR", help="where to write (default: standard output)")
     add("-j", "--jobs", type=int, metavar="N", help="processes to use (default: one per core)")
@@ -67,19 +67,19 @@ def run(options: argparse.Namespace) -> int:
 
     outcomes: list[Outcome] = []
     results = with_progress(_results(jobs, options.jobs), len(jobs), "Lifting")
-    for (text, found), destination in zip(results, destinations):
+    for (code, found), destination in zip(results, destinations):
         outcomes += found
         for outcome in found:
             if outcome.reason:
                 say(f"{outcome.status}: {outcome.reason}")
-        if text and destination:
-            write_text(destination, text)
-        elif text:
-            sys.stdout.write(text)
+        if code and destination:
+            write_file(destination, code)
+        elif code:
+            sys.stdout.buffer.write(code)
     counts = Counter(outcome.status for outcome in outcomes)
     if options.report:
         report = {"file": options.file, "counts": counts, "kernels": list(map(asdict, outcomes))}
-        write_text(options.report, json.dumps(report, indent=2) + "\n")
+        write_file(options.report, json.dumps(report, indent=2).encode() + b"\n")
     where = f" to {options.output}" if options.output and counts["lifted"] else ""
     say(f"Lifted {counts['lifted']:,} of {counted(len(outcomes), 'kernel')}{where}.")
     return int(counts["lifted"] < len(outcomes))
@@ -99,8 +99,10 @@ def _check(options: argparse.Namespace) -> str:
     form: str = options.to or by_suffix.get(Path(options.output or "").suffix, "llvm")
     if (options.explain or options.sources) and form not in ("llvm", "ir"):
         raise InputError("--explain and --sources write comments, and need --to llvm or --to ir")
-    if form == "spirv":
-        raise UnsupportedError("this version of warplift cannot write SPIR-V")
+    if form == "spirv" and not options.output and sys.stdout.isatty():
+        raise InputError(
+            "SPIR-V is binary: name a file with -o, or pipe it to `warplift spirv dis -`"
+        )
     return form
 
 
@@ -119,7 +121,7 @@ def _destinations(options: argparse.Namespace, jobs: list[Job], suffix: str) -> 
     return [output]
 
 
-def _results(jobs: list[Job], processes: int | None) -> Iterator[tuple[str, list[Outcome]]]:
+def _results(jobs: list[Job], processes: int | None) -> Iterator[tuple[bytes, list[Outcome]]]:
     processes = min(processes or len(os.sched_getaffinity(0)), len(jobs))
     if processes == 1:
         yield from map(lift_cubin, jobs)

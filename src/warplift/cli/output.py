@@ -57,6 +57,6 @@ def new_file(path: Path) -> Iterator[BinaryIO]:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
-def write_text(path: Path, text: str) -> None:
+def write_file(path: Path, data: bytes) -> None:
     with new_file(path) as file:
-        file.write(text.encode())
+        file.write(data)

@@ -74,3 +74,11 @@ def to_whole(number: float, rounding: Rounding) -> int:
         return round(number)
     upward = rounding == "ru" or (rounding == "rz" and number < 0)
     return math.ceil(number) if upward else math.floor(number)
+
+
+def saturation(source: Type, target: Type, signed: bool) -> list[tuple[str, int, int]]:
+    """Where a conversion to an integer is held: a comparison, its bound, and the result."""
+    least = -target.sign_bit if signed else 0
+    for_nan = target.sign_bit if 64 in (target.bits, source.bits) else 0
+    most = least + target.mask
+    return [("ole", least, least), ("oge", most + 1, most), ("uno", 0, for_nan)]

@@ -5,6 +5,9 @@ from __future__ import annotations
 from warplift.ir.builder import Builder
 from warplift.ir.core import Value
 
+# What changes nothing in a reduction, where that is not zero.
+NEUTRAL = {"and": -1, "umin": -1, "smin": 2**31 - 1, "smax": -(2**31)}
+
 
 def shuffle_source(
     b: Builder, mode: str, lane: Value, distance: Value, bounds: Value

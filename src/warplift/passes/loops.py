@@ -82,3 +82,42 @@ def funnel(function: Function, edges: list[tuple[Block, Block]]) -> None:
     else:
         choice = hub.add_phi(I32, [const(I32, targets.index(target)) for _, target in edges])
         b.end(ops.SWITCH, choice, to=targets, attr=tuple((n, n) for n in range(1, len(targets))))
+
+
+def nested_order(function: Function, loops: list[Loop]) -> list[Block]:
+    """Forward edges lead onward, each loop is contiguous, and its latch comes last."""
+    innermost = {block: loop for loop in loops for block in loop.blocks}
+
+    def node(block: Block, level: Loop | None) -> Block | Loop | None:
+        """The block or the loop directly within `level` that holds the block, if any."""
+        found: Block | Loop = block
+        loop = innermost.get(block)
+        while loop is not level:
+            if loop is None:
+                return None
+            found, loop = loop, loop.parent
+        return found
+
+    def members(level: Loop | None) -> list[Block | Loop]:
+        start = level.header if level else function.blocks[0]
+
+        def successors(member: Block | Loop) -> list[Block | Loop]:
+            blocks = (
+                [member]
+                if isinstance(member, Block)
+                else sorted(member.blocks, key=rank.__getitem__)
+            )
+            found = (node(s, level) for block in blocks for s in block.succs if s is not start)
+            return [other for other in found if other is not None and other is not member]
+
+        return cfg.postorder(start, successors)
+
+    rank = {block: position for position, block in enumerate(function.blocks)}
+    order, stack = [], members(None)
+    while stack:
+        member = stack.pop()
+        if isinstance(member, Block):
+            order.append(member)
+        else:
+            stack += members(member)
+    return order

@@ -36,6 +36,10 @@ def _threads() -> ThreadPoolExecutor:
 os.register_at_fork(after_in_child=_threads.cache_clear)
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
 class CpuKernel:
     """Compiles once for each block shape, and for each size of dynamic shared memory."""
 
@@ -64,7 +68,7 @@ class CpuKernel:
         regions = np.array(entries, abi.REGION)
 
         blocks = math.prod(launch.grid)
-        cores = min(len(os.sched_getaffinity(0)), blocks)
+        cores = min(usable_cores(), blocks)
         state = aligned_zeros(abi.LAUNCH.itemsize).view(abi.LAUNCH)
         state["grid"], state["blocks"], state["inputs"] = launch.grid, blocks, inputs.ctypes.data
         state["blocks_per_turn"] = max(blocks // (cores * _TURNS_PER_CORE), 1)

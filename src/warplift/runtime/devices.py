@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from warplift.errors import InputError, UnsupportedError
+from warplift.errors import InputError
 from warplift.ir.core import Module
 from warplift.runtime.cpu import CpuKernel
 from warplift.runtime.cuda import CudaKernel
 from warplift.runtime.launch import Launch
+from warplift.runtime.opencl_devices import choose_device
 from warplift.runtime.storage import Storage
 
 
@@ -23,6 +24,9 @@ def runner_for(device: str, module: Module, storage: Storage) -> Runner:
         return CpuKernel(module, storage)
     if device == "cuda":
         return CudaKernel(module, storage)
-    if device == "opencl":
-        raise UnsupportedError(f"this version of warplift cannot run kernels on {device}")
+    kind, _, choice = str(device).partition(":")
+    if kind == "opencl":
+        from warplift.runtime.opencl import OpenclKernel  # SPIR-V's tables take a while to load
+
+        return OpenclKernel(module, storage, choose_device(choice))
     raise InputError(f"there is no device named {device!r}; write cpu, opencl or cuda")

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from warplift.ir.core import Value, signed
+from warplift.passes.numbering import LOCAL_WINDOW, SHARED_WINDOW
 from warplift.runtime.arguments import Array
 from warplift.targets.cpu import ops as cpu
-from warplift.targets.cpu.abi import LANES, LOCAL_WINDOW, SHARED_WINDOW, Fault, Memory
+from warplift.targets.cpu.abi import LANES, Fault, Memory
 from warplift.targets.cpu.compile import Program
 from warplift.targets.cpu.layout import Layout
 

@@ -13,6 +13,7 @@ import numpy as np
 from warplift.errors import KernelFault
 from warplift.ir import cfg, services
 from warplift.ir.ops import Op
+from warplift.passes.numbering import LOCAL_WINDOW, SHARED_WINDOW
 from warplift.runtime.arguments import Array
 from warplift.runtime.printf import format_text, read_string
 from warplift.runtime.storage import Storage
@@ -38,14 +39,10 @@ class _ThreadMemory:
 
     def _find(self, address: int) -> int:
         layout = self.layout
-        if 0 <= (offset := address - abi.LOCAL_WINDOW) < layout.stack_bytes:
+        if 0 <= (offset := address - LOCAL_WINDOW) < layout.stack_bytes:
             stacks = layout.warps_at + self.warp * layout.warp_stride + layout.stacks_at
             return self.worker + stacks + 4 * (offset // 4 * abi.LANES + self.lane) + offset % 4
-        if (
-            0
-            <= (offset := address - abi.SHARED_WINDOW - layout.shared_origin)
-            < layout.shared_bytes
-        ):
+        if 0 <= (offset := address - SHARED_WINDOW - layout.shared_origin) < layout.shared_bytes:
             return self.worker + layout.shared_at + offset
         if not any(0 <= address - array.address < array.data.nbytes for array in self.arrays):
             raise KernelFault(f"out-of-bounds read of text or arguments, at {address:#x}")

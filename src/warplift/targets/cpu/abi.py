@@ -9,10 +9,6 @@ import numpy as np
 LANES = 32
 BARRIERS = 16
 
-# Generic addresses in these windows are translated. No host pointer is this high.
-SHARED_WINDOW = 0x7FF1 << 48
-LOCAL_WINDOW = 0x7FF2 << 48
-
 
 class Memory(IntEnum):
     """What an access's address means."""

@@ -5,30 +5,27 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from warplift.errors import UnsupportedError
 from warplift.ir import ops
-from warplift.ir.copy import copy_module
-from warplift.ir.core import Block, Function, Module, Value, const
-from warplift.ir.identities import Rules
-from warplift.ir.types import I32
+from warplift.ir.core import Block, Function, Module, Value
 from warplift.passes.cleanup import clean_up
-from warplift.passes.inline import inline_calls
 from warplift.passes.liveness import uses
 from warplift.passes.loops import Loop, normalise_loops
 from warplift.passes.lowering import lower
 from warplift.passes.polling import mark_polled_loads, polling_loops
-from warplift.passes.recursion import remove_calls
-from warplift.passes.rewrite import rewrite
-from warplift.passes.simplify import SIMPLIFICATIONS
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.addresses import rejoin_addresses, split_addresses
 from warplift.targets.cpu.flatten import Inputs, flatten
 from warplift.targets.cpu.flow import WarpWriter
-from warplift.targets.cpu.lanewise import is_native
 from warplift.targets.cpu.layout import Layout
 from warplift.targets.cpu.matrix import OUT_OF_LINE, gather_warps
 from warplift.targets.cpu.parks import Parker, stays_in_step
 from warplift.targets.cpu.shapes import Shapes
+from warplift.targets.preparation import (
+    as_one_function,
+    frame_bytes,
+    is_plain_float,
+    specialise,
+)
 
 
 class Variant(NamedTuple):
@@ -48,18 +45,11 @@ class Program:
 
 
 def translate(original: Module, variant: Variant) -> Program:
-    if original.cluster != (1, 1, 1):
-        raise UnsupportedError("the CPU cannot run thread-block clusters")
-    module = copy_module(original)
-    inline_calls(module, lambda _: True)
-    remove_calls(module)
+    module = as_one_function(original, "the CPU")
     kernel = module.kernel
-    for value in kernel.values():
-        if value.op is ops.ASSEMBLY:
-            raise UnsupportedError(f"the CPU cannot run {value.attr.feature}, at {value.location}")
-    _specialise(kernel, variant)
+    specialise(kernel, variant.block, variant.dynamic_shared)
     gather_warps(kernel)
-    lower(kernel, lambda value: value.op in OUT_OF_LINE or is_native(value))
+    lower(kernel, lambda value: value.op in OUT_OF_LINE or is_plain_float(value))
     clean_up(module)
 
     mark_polled_loads(kernel)
@@ -67,7 +57,7 @@ def translate(original: Module, variant: Variant) -> Program:
     polling = [loop.header for loop in polling_loops(loops)]
     inputs = Inputs.of(module)
     static_shared = sum(g.size for g in module.globals() if g.space == "shared")
-    stack_bytes = max((v.attr for v in kernel.blocks[0].body if v.op is ops.FRAME), default=0)
+    stack_bytes = frame_bytes(kernel)
     shared_origin = module.shared_origin or 0
     flatten(kernel, inputs, stack_bytes, shared_origin)
     shapes = Shapes(kernel, loops, variant.block, True)
@@ -85,16 +75,6 @@ def translate(original: Module, variant: Variant) -> Program:
     layout = Layout(variant.block, shared_bytes, shared_origin, stack_bytes, bool(parks))
     writer = WarpWriter(kernel, shapes, layout, variant.checked)
     return Program(writer.write(), inputs, layout, writer.sites)
-
-
-def _specialise(kernel: Function, variant: Variant) -> None:
-    known = {f"ntid.{axis}": size for axis, size in zip("xyz", variant.block)}
-    known |= {"dynamic_smem_size": variant.dynamic_shared, "smid": 0}
-
-    def constant(_: object, value: Value) -> Value | None:
-        return const(I32, known[value.attr]) if value.attr in known else None
-
-    rewrite(kernel, SIMPLIFICATIONS.then(Rules({ops.SPECIAL: (constant,)})))
 
 
 def _remove_unused(kernel: Function) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from warplift.ir import ops
 from warplift.ir.core import Value
+from warplift.ir.lanes import NEUTRAL
 from warplift.ir.types import I32, I64, INTEGERS, Type
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.abi import LANES, aligned
@@ -13,7 +14,6 @@ from warplift.targets.cpu.memory import MemoryWriter
 from warplift.targets.cpu.support import combining_routine
 from warplift.targets.llvm import emits
 
-_NEUTRAL = {"and": -1, "umin": -1, "smin": 2**31 - 1, "smax": -(2**31)}
 _ROUNDS_PER_TURN = 64  # enough for 32 lanes to get through a compare-and-swap loop together
 
 
@@ -69,7 +69,7 @@ class CrossLaneWriter(MemoryWriter):
 
     @emits(cpu.COMBINE)
     def combine(self, value: Value) -> str:
-        (x, members), neutral = value.args, _NEUTRAL.get(value.attr, 0)
+        (x, members), neutral = value.args, NEUTRAL.get(value.attr, 0)
         if self.wide:
             self.definitions[combining_routine(value.attr, neutral)] = None
             return (

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from warplift.ir import ops
 from warplift.ir.builder import Builder
-from warplift.ir.core import TRUE, ZERO, ZERO64, Function, Global, Module, Value, const, undef
-from warplift.ir.identities import IDENTITIES, Rules
-from warplift.ir.types import I32, I64, VOID, Type
-from warplift.passes.rewrite import rewrite
+from warplift.ir.core import TRUE, ZERO64, Function, Global, Module, Value
+from warplift.ir.identities import Rules
+from warplift.ir.types import I32, I64, SPACES, VOID, Type
+from warplift.passes.numbering import Numbering, fixed_offset, root_and_steps
 from warplift.targets.cpu import ops as cpu
-from warplift.targets.cpu.abi import LANES, LOCAL_WINDOW, SHARED_WINDOW, Memory, aligned
+from warplift.targets.cpu.abi import LANES, Memory, aligned
 from warplift.targets.cpu.ops import Place
 
 _MEMORIES = {
@@ -37,75 +37,43 @@ def flatten(function: Function, inputs: Inputs, stack_bytes: int, shared_origin:
     _Flattener(function, inputs, stack_bytes, shared_origin).run()
 
 
-def _plain(type: Type) -> Type:
-    return I32 if type.space in ("shared", "local") else I64
-
-
 class _Flattener:
     def __init__(self, function: Function, inputs: Inputs, stack_bytes: int, shared_origin: int):
         self.function = function
         self.inputs = inputs
         self.stack_bytes = stack_bytes
-        self.windows = {"shared": SHARED_WINDOW + shared_origin, "local": LOCAL_WINDOW}
-        self.spaces: dict[Value, tuple[str, str]] = {}  # of a value's first operand, and its own
+        self.numbering = Numbering(SPACES, shared_origin)
         self.extents: dict[Value, tuple[Value, int]] = {}  # of what a read may touch
 
     def run(self) -> None:
-        self.replace_leaves()
         rules = Rules()
-        rules.on(ops.ELEMENT)(self.element)
-        rules.on(ops.SPACECAST)(self.change_space)
-        rules.on(ops.PTRTOINT, ops.INTTOPTR)(lambda b, v: b.resize(v.args[0], v.type))
-        rules.on(ops.FRAME)(lambda b, v: ZERO)
-        rules.on(ops.IN_SPACE)(self.in_space)
         rules.on(ops.READ)(self.read)
         rules.on(ops.LOAD)(self.load)
         rules.on(ops.STORE)(self.store)
         rules.on(ops.ATOMIC, ops.CMPXCHG)(self.update)
-        rules.on(ops.VECTOR)(_join_halves)
-        rewrite(self.function, rules.then(IDENTITIES).then(Rules({ops.EXTRACT: (_take_half,)})))
+        self.numbering.run(self.function, self.make_inputs(), rules)
+        self.function.arguments = []
 
-    def replace_leaves(self) -> None:
-        """Arguments and symbols become inputs. Pointer types go, once their spaces are noted."""
-        function, inputs = self.function, self.inputs
+    def make_inputs(self) -> dict[Value, Value]:
+        """What stands in for each argument and symbol."""
+        function, start = self.function, self.inputs.parameter_bytes
         b = Builder(function.blocks[0])
         body, b.block.body = b.block.body, []
         leaves: dict[Value, Value] = {}
-        own_address = b.emit(cpu.INPUT, I64, attr=inputs.parameter_bytes)
+        own_address = b.emit(cpu.INPUT, I64, attr=start)
         for argument in function.arguments:
             if argument.type.space == "param":
                 leaves[argument] = b.add(own_address, argument.attr.offset)
             else:
-                type = I64 if argument.type.kind == "pointer" else argument.type
+                type = self.numbering.plain(argument.type)
                 leaves[argument] = self.input(b, type, argument.attr.offset)
-        for number, variable in enumerate(inputs.globals, 1):
-            leaves[variable.address] = b.emit(
-                cpu.INPUT, I64, attr=inputs.parameter_bytes + 8 * number
-            )
+        for number, variable in enumerate(self.inputs.globals, 1):
+            leaves[variable.address] = b.emit(cpu.INPUT, I64, attr=start + 8 * number)
         b.block.body += body
-
-        def leaf(arg: Value) -> Value:
-            if arg in leaves or arg.block is not None or arg.type.kind != "pointer":
-                return leaves.get(arg, arg)
-            type = _plain(arg.type)
-            return (
-                undef(type)
-                if arg.op is ops.UNDEF
-                else const(type, arg.attr if arg.op is ops.CONST else 0)
-            )
-
-        values = list(function.values())
-        for value in values:
-            if value.args and value.args[0].type.kind == "pointer":
-                self.spaces[value] = value.args[0].type.space, value.type.space
+        for value in function.values():
             if value.op is ops.READ:
                 self.note_extent(value, leaves, own_address)
-        for value in values:
-            value.args = [leaf(arg) for arg in value.args]
-        for value in values:
-            if value.type.kind == "pointer":
-                value.type = _plain(value.type)
-        function.arguments = []
+        return leaves
 
     @staticmethod
     def input(b: Builder, type: Type, offset: int) -> Value:
@@ -117,40 +85,20 @@ class _Flattener:
         )
 
     def note_extent(self, read: Value, leaves: dict[Value, Value], parameters: Value) -> None:
-        root, offset, fixed = read.args[0], 0, True
-        while root.op is ops.ELEMENT:
-            index = root.args[1]
-            fixed &= index.op is ops.CONST
-            root, offset = (
-                root.args[0],
-                (offset + index.attr * root.attr.size if fixed else 0) & I32.mask,
-            )
+        root, steps = root_and_steps(read.args[0])
+        offset = fixed_offset(steps)
         if root not in leaves:
             return
-        if fixed and root.op is ops.ARGUMENT and offset + read.type.size <= root.attr.size:
+        if (
+            offset is not None
+            and root.op is ops.ARGUMENT
+            and offset + read.type.size <= root.attr.size
+        ):
             read.op, read.args, read.attr = cpu.INPUT, (), root.attr.offset + offset
         elif root.op is ops.ARGUMENT:  # a biased index may reach the other parameters
             self.extents[read] = parameters, self.inputs.parameter_bytes
         else:
             self.extents[read] = leaves[root], root.attr.size
-
-    @staticmethod
-    def element(b: Builder, value: Value) -> Value:
-        address, index = value.args
-        shift = value.attr.size.bit_length() - 1
-        return b.add(address, b.shl(b.resize(index, address.type, signed=True), shift))
-
-    def change_space(self, b: Builder, value: Value) -> Value:
-        (address,), (source, target) = value.args, self.spaces[value]
-        if target in self.windows:
-            return b.low(b.sub(address, self.windows[target]))
-        return b.add(b.resize(address, I64), self.windows.get(source, 0))
-
-    def in_space(self, b: Builder, value: Value) -> Value:
-        window = b.high(value.args[0])
-        if value.attr == "global":
-            return b.icmp("ult", window, SHARED_WINDOW >> 32)
-        return b.icmp("eq", window, self.windows[value.attr] >> 32)
 
     def read(self, b: Builder, value: Value) -> Value:
         (address,), type = value.args, value.type
@@ -163,7 +111,7 @@ class _Flattener:
         return b.emit(cpu.LOAD, type, ZERO64, address, inside, attr=Place(Memory.TRUSTED))
 
     def place(self, value: Value) -> Place:
-        return Place(_MEMORIES[self.spaces[value][0]], value.attr.scope != "thread")
+        return Place(_MEMORIES[self.numbering.space_of[value]], value.attr.scope != "thread")
 
     def stack_words(self, b: Builder, offset: Value, type: Type) -> list[Value]:
         """The lanes' stacks are interleaved, so that one offset in all of them is contiguous."""
@@ -201,17 +149,3 @@ class _Flattener:
         address, *operands, guard = value.args
         place = self.place(value)._replace(atomic=value.attr)
         return b.emit(cpu.UPDATE, value.type, ZERO64, address, guard, *operands, attr=place)
-
-
-def _join_halves(b: Builder, value: Value) -> Value | None:
-    if value.type.bits > 32:
-        return None
-    low, high = (b.resize(b.bits(half), I32) for half in value.args)
-    return b.cast(b.or_(low, b.shl(high, 16)), value.type)
-
-
-def _take_half(b: Builder, value: Value) -> Value | None:
-    (pair,) = value.args
-    if pair.op is ops.UNDEF:
-        return undef(value.type)
-    return b.field(b.bits(pair), 16 * value.attr, value.type) if pair.type.bits == 32 else None

@@ -7,38 +7,16 @@ from functools import cache
 
 from warplift.ir import floats, ops
 from warplift.ir.core import Value, const
-from warplift.ir.types import BF16, F16, F32, F64, I1, I16, I32, I64, INTEGERS, Type
+from warplift.ir.types import F16, F32, I1, I16, I32, Type
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.abi import LANES, offset_of
 from warplift.targets.cpu.shapes import Shapes
 from warplift.targets.llvm import FLOAT_NAMES, PureEmitter, emits, literal
+from warplift.targets.preparation import stored_as
 
 MASK = f"<{LANES} x i1>"
 INVARIANT = ", !invariant.load !{}"
 _AXES = {"x": 0, "y": 4, "z": 8}
-
-
-def is_native(value: Value) -> bool:
-    op, type = value.op, value.type
-    source = value.args[0].type if value.args else type
-    if op is ops.FCONVERT:
-        plain = F32 in (source, type) and BF16 not in (source, type)
-        return plain and (value.attr == "rn" or type.bits > source.bits)
-    if source.element.bits == 16 and source.element.kind == "float":
-        return False
-    if op in (ops.FADD, ops.FMUL, ops.FMA):
-        return bool(value.attr == ops.FloatMode())
-    if op is ops.SITOF or op is ops.UITOF:
-        return type.bits > 16 and (value.attr == "rn" or (type is F64 and source is not I64))
-    if op is ops.FTOSI or op is ops.FTOUI:
-        return bool(value.attr == "rz")
-    return op in (ops.FNEG, ops.FABS, ops.FMIN, ops.FMAX, ops.FROUND, ops.FCMP)
-
-
-@cache
-def stored_as(type: Type) -> Type:
-    """16-bit floats and their pairs are only moved and converted, so are kept as integers."""
-    return type if type.kind == "int" or type in (F32, F64) else INTEGERS[type.bits]
 
 
 @cache
@@ -185,14 +163,9 @@ class LanewiseWriter(PureEmitter):
     @emits(ops.FTOSI, ops.FTOUI)
     def truncate_float(self, value: Value) -> str:
         (x,), target, signed = value.args, value.type, value.op is ops.FTOSI
-        type, least = self.type(target), -target.sign_bit if signed else 0
+        type = self.type(target)
         result = self.let(f"{'fptosi' if signed else 'fptoui'} {self.typed(x)} to {type}")
-        for_nan = target.sign_bit if 64 in (target.bits, x.type.bits) else 0
-        for order, limit, held in (
-            ("ole", least, least),
-            ("oge", least + target.mask + 1, least + target.mask),
-            ("uno", 0, for_nan),
-        ):
+        for order, limit, held in floats.saturation(x.type, target, signed):
             bound = self.operand(const(x.type, floats.encode(x.type, float(limit))))
             beyond = self.let(f"fcmp {order} {self.typed(x)}, {bound}")
             arms = f"{type} {self.number(target, held)}, {type} {result}"

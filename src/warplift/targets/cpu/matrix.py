@@ -19,11 +19,12 @@ from warplift.passes.lowering.tiles import FROM_ROWS, TO_ROWS
 from warplift.targets.cpu.abi import LANES
 from warplift.targets.cpu.crosslane import CrossLaneWriter
 from warplift.targets.cpu.flatten import Inputs, flatten
-from warplift.targets.cpu.lanewise import is_native, lanes
+from warplift.targets.cpu.lanewise import lanes
 from warplift.targets.cpu.layout import Layout
 from warplift.targets.cpu.parks import Parker
 from warplift.targets.cpu.shapes import Shapes
 from warplift.targets.llvm import emits, literal
+from warplift.targets.preparation import is_plain_float
 
 OUT_OF_LINE = frozenset({matrix.MMA, matrix.QUAD_MMA, matrix.TRANSPOSE, FROM_ROWS, TO_ROWS})
 _WHOLE_WARP = OUT_OF_LINE | {matrix.LOAD_MATRIX, matrix.STORE_MATRIX}
@@ -112,7 +113,7 @@ def _lowered(form: _Form) -> Function:
     else:
         results = b.outputs(b.emit(form.op, VOID, *operands, attr=form.attr), form.results)
     b.end(RESULTS, *results)
-    lower(function, is_native)
+    lower(function, is_plain_float)
     flatten(function, Inputs(0, []), 0, 0)
     Parker(function, lockstep=True).run([])
     clean_up(Module([function]))

@@ -17,11 +17,12 @@ from warplift.ir.types import I1, I32, Type
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.abi import LANES, Memory
 from warplift.targets.cpu.host import host
-from warplift.targets.cpu.lanewise import MASK, LanewiseWriter, lanes, listed, scalar, stored_as
+from warplift.targets.cpu.lanewise import MASK, LanewiseWriter, lanes, listed, scalar
 from warplift.targets.cpu.layout import REGION_CACHE, Layout
 from warplift.targets.cpu.shapes import Shapes
 from warplift.targets.cpu.support import LaneAccess
 from warplift.targets.llvm import emits
+from warplift.targets.preparation import stored_as
 
 LIKELY = ', !prof !{!"branch_weights", i32 1000, i32 1}'
 CONTEXT = "ptr %launch, ptr %worker, ptr %shared, ptr %stacks"

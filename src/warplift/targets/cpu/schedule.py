@@ -10,9 +10,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from warplift.ir import cfg, ops
+from warplift.ir import ops
 from warplift.ir.core import Block, Function
-from warplift.passes.loops import Loop
+from warplift.passes.loops import Loop, nested_order
 
 
 def only_exits(block: Block) -> bool:
@@ -26,50 +26,13 @@ class Schedule:
     def __init__(self, function: Function, loops: list[Loop]) -> None:
         self.loops = loops
         self.innermost = {block: loop for loop in loops for block in loop.blocks}
-        self.order = [block for block in self._nested_order(function) if not only_exits(block)]
+        self.order = [block for block in nested_order(function, loops) if not only_exits(block)]
         self.bit = {block: 1 << position for position, block in enumerate(self.order)}
         self.divergent: set[Block] = set()  # whose branch the lanes may take differently
         self.waiting = dict.fromkeys(self.order, 0)  # where other lanes may be, as a block runs
         self.may_be_empty = 0
         self.merging: set[Block] = set()  # that lanes may reach at different times
         self.divergent_loops: set[Loop] = set()  # that lanes may leave at different times
-
-    def _nested_order(self, function: Function) -> list[Block]:
-        """Forward edges lead onward, each loop is contiguous, and its latch comes last."""
-
-        def node(block: Block, level: Loop | None) -> Block | Loop | None:
-            """The block or the loop directly within `level` that holds the block, if any."""
-            found: Block | Loop = block
-            loop = self.innermost.get(block)
-            while loop is not level:
-                if loop is None:
-                    return None
-                found, loop = loop, loop.parent
-            return found
-
-        def members(level: Loop | None) -> list[Block | Loop]:
-            start = level.header if level else function.blocks[0]
-
-            def successors(member: Block | Loop) -> list[Block | Loop]:
-                blocks = (
-                    [member]
-                    if isinstance(member, Block)
-                    else sorted(member.blocks, key=rank.__getitem__)
-                )
-                found = (node(s, level) for block in blocks for s in block.succs if s is not start)
-                return [other for other in found if other is not None and other is not member]
-
-            return cfg.postorder(start, successors)
-
-        rank = {block: position for position, block in enumerate(function.blocks)}
-        order, stack = [], members(None)
-        while stack:
-            member = stack.pop()
-            if isinstance(member, Block):
-                order.append(member)
-            else:
-                stack += members(member)
-        return order
 
     def set_of(self, blocks: Iterable[Block]) -> int:
         return sum(self.bit.get(block, 0) for block in blocks)

@@ -17,20 +17,22 @@ from warplift.ir.core import Function
 from warplift.ir.ops import Atomic, FloatMode, Op
 from warplift.ir.types import INTEGERS, Type
 from warplift.passes.lowering import lower
+from warplift.passes.numbering import LOCAL_WINDOW, SHARED_WINDOW
 from warplift.targets.cpu import abi
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.flatten import Inputs, flatten
 from warplift.targets.cpu.host import host
-from warplift.targets.cpu.lanewise import LanewiseWriter, is_native
+from warplift.targets.cpu.lanewise import LanewiseWriter
 from warplift.targets.cpu.layout import REGION_CACHE, Layout
 from warplift.targets.cpu.shapes import Shapes
 from warplift.targets.llvm import ATOMIC_NAMES
+from warplift.targets.preparation import is_plain_float
 
 _CONSTANTS = {
     **{member.name: member.value for member in (*abi.Memory, *abi.Fault)},
     "REGION_CACHE": REGION_CACHE,
     "REGION_BYTES": abi.REGION.itemsize,
-    "LOCAL_WINDOW": abi.LOCAL_WINDOW,
+    "LOCAL_WINDOW": LOCAL_WINDOW,
 }
 
 
@@ -62,7 +64,7 @@ def support_routines(layout: Layout, lockstep: bool, accesses: dict[LaneAccess, 
     names = "shared_bytes stack_bytes shared_at warps_at stacks_at warp_stride warps"
     constants = {name: getattr(layout, name) for name in names.split()}
     constants["last_lanes"] = (1 << (layout.threads - 1) % abi.LANES + 1) - 1
-    constants["shared_window"] = abi.SHARED_WINDOW + layout.shared_origin
+    constants["shared_window"] = SHARED_WINDOW + layout.shared_origin
     parts = ("grid", "lockstep" if lockstep else "independent", "regions", "permute", host().family)
     routines = [_fill(name, **constants) for name in parts]
     for access, name in accesses.items():
@@ -136,7 +138,7 @@ def _float_sum(type: Type, ftz: bool) -> str:
     b = Builder(function.add_block())
     old, operand = b.emit(ops.CLOCK, bits), b.emit(ops.CLOCK, bits)  # opaque stand-ins
     b.end(ops.RETURN, b.bits(b.fadd(b.cast(old, type), b.cast(operand, type), FloatMode(ftz=ftz))))
-    lower(function, is_native)
+    lower(function, is_plain_float)
     flatten(function, Inputs(0, []), 0, 0)
     writer = LanewiseWriter(Shapes(function, [], (1, 1, 1), True))
     writer.names = {old: "%old", operand: "%operand"}

@@ -9,6 +9,7 @@ from itertools import groupby
 from warplift.ir import ops
 from warplift.ir.core import Function, Global, Value, signed_value
 from warplift.ir.types import I8, LOCAL, SHARED, Type, pointer
+from warplift.passes.numbering import root_and_steps
 from warplift.targets.llvm import global_name, quoted
 from warplift.targets.nvvm.types import llvm_type
 
@@ -29,10 +30,9 @@ class Contents:
         for function in functions:
             for access in function.values():
                 if access.op in ops.GUARDED and access.args[0].type in (SHARED, LOCAL):
-                    root, offset = access.args[0], 0
-                    while root.op is ops.ELEMENT:
-                        root, index, size = *root.args, root.attr.size
-                        offset += signed_value(index) * size if index.op is ops.CONST else 0
+                    root, steps = root_and_steps(access.args[0])
+                    fixed = [step for step in steps if step.args[1].op is ops.CONST]
+                    offset = sum(signed_value(step.args[1]) * step.attr.size for step in fixed)
                     type = (access.args[1] if access.op is ops.STORE else access).type
                     self._seen[root][max(offset, 0)][type.element] += 1
 

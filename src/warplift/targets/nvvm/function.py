@@ -26,7 +26,7 @@ _APPROXIMATIONS = {"exp2": "ex2", "log2": "lg2"}
 _FENCES = {"block": "cta", "device": "gl", "system": "sys"}
 _ALWAYS_NATIVE = frozenset({
     ops.PERMUTE, ops.FNEG, ops.FABS, ops.FMIN, ops.FMAX, ops.FROUND, ops.FCMP, ops.APPROX,
-    *ops.DIVISIONS,
+    *ops.DIVISIONS, ops.UMULH,
 })  # fmt: skip
 _SCOPES = {"block": 'syncscope("block") ', "device": 'syncscope("device") ', "system": ""}
 

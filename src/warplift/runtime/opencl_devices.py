@@ -1,0 +1,110 @@
+"""Finds the OpenCL devices, and what each can do exactly."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from warplift.errors import InputError, UnsupportedError
+
+_SUB_GROUP_EXTENSIONS = {
+    "cl_intel_required_subgroup_size",
+    "cl_khr_subgroup_ballot",
+    "cl_khr_subgroup_non_uniform_arithmetic",
+    "cl_khr_subgroup_shuffle",
+}
+
+
+@cache
+def pyopencl() -> Any:
+    """The wheel of Intel's CPU runtime does not register itself, so it is named before loading."""
+    library = Path(sys.prefix, "lib", "libintelocl.so")
+    if library.exists():
+        os.environ.setdefault("OCL_ICD_FILENAMES", str(library))
+    try:
+        import pyopencl
+    except ImportError:
+        raise UnsupportedError(
+            "opencl needs pyopencl: install warplift[opencl], or warplift[opencl-cpu] with no GPU"
+        ) from None
+    return pyopencl
+
+
+class Device:
+    def __init__(self, handle: Any) -> None:
+        self.handle = handle
+        self.name = f"{handle.name.strip()} ({handle.platform.name})"
+        self.extensions = set(handle.extensions.split())
+
+    def _ask(self, name: str, otherwise: Any) -> Any:
+        """Older devices answer newer questions with an error."""
+        with suppress(pyopencl().Error, AttributeError):
+            return getattr(self.handle, name)
+        return otherwise
+
+    @cached_property
+    def problem(self) -> str | None:
+        """Why it cannot run kernels at all."""
+        if "SPIR-V" not in self._ask("il_version", ""):
+            return "it takes no SPIR-V"
+        if self.handle.address_bits != 64 or not self.handle.endian_little:
+            return "it is not 64-bit and little-endian"
+        if not self.handle.single_fp_config & pyopencl().device_fp_config.DENORM:
+            return "it has no subnormal floats"
+        return None
+
+    @cached_property
+    def shares_memory(self) -> bool:
+        """Whether host addresses are valid on it."""
+        return bool(
+            self._ask("svm_capabilities", 0) & pyopencl().device_svm_capabilities.FINE_GRAIN_SYSTEM
+        )
+
+    @cached_property
+    def may_have_warps(self) -> bool:
+        """Only a built kernel can say whether its sub-groups are 32 wide."""
+        return self.extensions >= _SUB_GROUP_EXTENSIONS
+
+    @cached_property
+    def divides_exactly(self) -> bool:
+        return bool(
+            self.handle.single_fp_config & pyopencl().device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+        )
+
+    @cached_property
+    def context(self) -> Any:
+        return pyopencl().Context([self.handle])
+
+
+@cache
+def all_devices() -> list[Device]:
+    cl = pyopencl()
+    found: list[Device] = []
+    with suppress(cl.Error):  # having no platform is an error, as is a platform with no device
+        for platform in cl.get_platforms():
+            with suppress(cl.Error):
+                found += map(Device, platform.get_devices())
+    if not found:
+        raise UnsupportedError(
+            "there is no OpenCL device: install a driver, or warplift[opencl-cpu]"
+        )
+    return found
+
+
+def choose_device(choice: str) -> Device:
+    """By its number or a part of its name. With neither, the first that can run kernels."""
+    matching = [
+        device
+        for number, device in enumerate(all_devices())
+        if (choice == str(number) if choice.isdigit() else choice.lower() in device.name.lower())
+    ]
+    if not matching:
+        raise InputError(f"no OpenCL device matches {choice!r}: `warplift devices` lists them")
+    device = min(matching, key=lambda device: device.problem is not None)
+    if device.problem:
+        raise UnsupportedError(f"{device.name} cannot run kernels: {device.problem}")
+    return device

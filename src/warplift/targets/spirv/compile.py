@@ -1,0 +1,157 @@
+"""The steps from a lifted kernel to one that SPIR-V can express, op for op."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from warplift.errors import UnsupportedError
+from warplift.ir import asynchronous, cfg, ops, services
+from warplift.ir.builder import Builder
+from warplift.ir.core import ZERO, Function, Global, Module, Value, const
+from warplift.ir.identities import IDENTITIES, Rules
+from warplift.ir.types import I32
+from warplift.passes.cleanup import clean_up
+from warplift.passes.guards import expand_guards
+from warplift.passes.loops import normalise_loops
+from warplift.passes.lowering import lower
+from warplift.passes.polling import mark_polled_loads, polling_loops
+from warplift.passes.rewrite import rewrite
+from warplift.targets.preparation import as_one_function, frame_bytes, is_plain_float, specialise
+from warplift.targets.spirv.expansions import expand_atomics, expand_operations
+from warplift.targets.spirv.ops import ADDRESS, LOCAL_ID
+from warplift.targets.spirv.rounds import WAITING, run_in_rounds
+from warplift.targets.spirv.spaces import resolve_spaces
+from warplift.targets.spirv.together import stays_together, use_sub_groups
+
+_LACKING = {
+    **{op: f"the driver's {name}" for op, name in services.SERVICES.items()},
+    ops.CLOCK: "clocks",
+    ops.ARRIVE: "barriers that some threads only arrive at",
+    # Their lowerings count on no other warp running meanwhile.
+    asynchronous.MBARRIER_INIT: "mbarriers",
+    asynchronous.MBARRIER_ARRIVE: "mbarriers",
+    asynchronous.COUNTER_ARRIVE: "mbarriers",
+}
+
+
+class Variant(NamedTuple):
+    """What a kernel is specialised for. By default, any block on any device."""
+
+    block: tuple[int, int, int] | None = None
+    dynamic_shared: int = 0
+    sub_groups: bool = False  # the device has them, 32 wide, with shuffles and ballots
+    exact_division: bool = False  # it will be built to round float division and roots correctly
+
+
+@dataclass
+class Program:
+    kernel: Function
+    globals: list[Global]
+    flat: bool  # a work-group is one row of threads, whose sub-groups are the warps
+    status: Global  # stays zero, or becomes the number of a trap, counted from 1
+    traps: list[Value]
+
+    @property
+    def variables(self) -> list[Global]:
+        return [variable for variable in self.globals if variable.space in ("global", "constant")]
+
+
+def translate(original: Module, variant: Variant) -> Program:
+    module = as_one_function(original, "OpenCL")
+    kernel = module.kernel
+    specialise(kernel, variant.block, variant.dynamic_shared)
+    _refuse_what_is_lacking(kernel)
+    mark_polled_loads(kernel)
+    polls = bool(polling_loops(normalise_loops(kernel)))
+    lower(kernel, is_plain_float)
+    clean_up(module)
+    together = not polls and stays_together(kernel, variant.sub_groups)
+    flat = together and any(v.op in WAITING and v.op is not ops.BARRIER for v in kernel.values())
+    if flat:
+        use_sub_groups(kernel)
+
+    static_shared = sum(g.size for g in module.globals() if g.space == "shared")
+    shared = Global("shared", "shared", static_shared + variant.dynamic_shared, 16)
+    stack = Global("stack", "local", frame_bytes(kernel), 16)
+    resolve_spaces(kernel, shared, stack, module.shared_origin or 0)
+    status, traps = Global("status", "global", 4, 4), []
+    if not together:
+        traps += _report_traps(kernel, status, 1)
+        loops = normalise_loops(kernel)
+        run_in_rounds(kernel, loops, polling_loops(loops), *_thread_and_count(kernel, variant))
+    traps += _report_traps(kernel, status, len(traps) + 1)
+    _number_threads(kernel, variant, flat)
+
+    expand_atomics(kernel)
+    lower(kernel, is_plain_float)
+    expand_operations(kernel, variant.exact_division)
+    expand_guards(kernel)
+    clean_up(module)
+    normalise_loops(kernel)  # some compilers get irreducible loops wrong
+    cfg.sort_blocks(kernel)
+    numbered = [v.attr.attr for v in kernel.values() if v.op is ADDRESS and v.attr.op is ops.SYMBOL]
+    return Program(kernel, list(dict.fromkeys(module.globals() + numbered)), flat, status, traps)
+
+
+def _refuse_what_is_lacking(kernel: Function) -> None:
+    for value in kernel.values():
+        lacking = _LACKING.get(value.op)
+        if value.op in ops.BARRIERS and value.args[1] is not ZERO:
+            lacking = "barriers for part of a block"
+        elif value.op in (ops.ATOMIC, ops.CMPXCHG) and value.type.bits < 32:
+            lacking = "16-bit atomics"
+        if lacking:
+            raise UnsupportedError(f"OpenCL does not have {lacking}, at {value.location}")
+
+
+def _report_traps(kernel: Function, status: Global, first: int) -> list[Value]:
+    """OpenCL cannot end a launch, so only the thread ends, and leaves word."""
+    traps = []
+    for block in kernel.blocks:
+        if block.terminator.op is ops.TRAP:
+            traps.append(block.body.pop())
+            b = Builder(block)
+            b.store(status.address, const(I32, first + len(traps) - 1))
+            b.end(ops.EXIT)
+    return traps
+
+
+def _linear_index(b: Builder, variant: Variant) -> tuple[Value, Value]:
+    """The thread's index in its block, and the number of threads there."""
+    index, count = ZERO, const(I32, 1)
+    for number, axis in enumerate("xyz"):
+        index = b.add(index, b.mul(b.emit(ops.SPECIAL, I32, attr=f"tid.{axis}"), count))
+        known = variant.block and const(I32, variant.block[number])
+        count = b.mul(count, known or b.emit(ops.SPECIAL, I32, attr=f"ntid.{axis}"))
+    return index, count
+
+
+def _thread_and_count(kernel: Function, variant: Variant) -> tuple[Value, Value]:
+    b = Builder(kernel.blocks[0])
+    body, b.block.body = b.block.body, []
+    found = _linear_index(b, variant)
+    b.block.body += body
+    return found
+
+
+def _number_threads(kernel: Function, variant: Variant, flat: bool) -> None:
+    def index(b: Builder, value: Value) -> Value | None:
+        name, _, axis = value.attr.partition(".")
+        if name == "laneid":
+            return b.and_(b.emit(LOCAL_ID, I32) if flat else _linear_index(b, variant)[0], 31)
+        if name != "tid" or not flat:
+            return None
+        assert variant.block is not None
+        (x, y, _), linear = variant.block, b.emit(LOCAL_ID, I32)
+        row, plane = _small_quotient(b, linear, x), _small_quotient(b, linear, x * y)
+        return {"x": b.sub(linear, b.mul(row, x)), "y": b.sub(row, b.mul(plane, y)), "z": plane}[
+            axis
+        ]
+
+    rewrite(kernel, IDENTITIES.then(Rules({ops.SPECIAL: (index,)})))
+
+
+def _small_quotient(b: Builder, dividend: Value, divisor: int) -> Value:
+    """Exact for both up to 1024, since the error stays below 1024 / 2**20."""
+    return b.lshr(b.mul(dividend, -(-(1 << 20) // divisor)), 20)

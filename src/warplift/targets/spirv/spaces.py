@@ -1,0 +1,143 @@
+"""Brings CUDA's six memory spaces down to OpenCL's global, local and private ones.
+
+Global pointers stay pointers, which device compilers analyse best. Only if the kernel takes the
+generic address of shared or stack memory do they all become numbers, tested at each generic access.
+"""
+
+from __future__ import annotations
+
+from warplift.ir import ops
+from warplift.ir.builder import Builder
+from warplift.ir.core import TRUE, ZERO, Function, Global, Value, const, undef
+from warplift.ir.identities import IDENTITIES, Rules
+from warplift.ir.types import GLOBAL, I8, I32, I64, LOCAL, PARAM, SPACES, VOID, Type, vector
+from warplift.passes.numbering import Numbering, fixed_offset, root_and_steps
+from warplift.passes.rewrite import rewrite
+from warplift.targets.spirv.ops import ADDRESS, FIELD
+
+
+def resolve_spaces(kernel: Function, shared: Global, stack: Global, shared_origin: int) -> None:
+    """Afterwards `shared` and `stack` hold all of their spaces. The stack may have grown."""
+    _read_fields(kernel)
+    _copy_parameters(kernel, stack)
+    rewrite(kernel, IDENTITIES.then(Rules({ops.READ: (_read_within_bounds,)})))
+    windowed = {
+        space
+        for value in kernel.values()
+        if value.op is ops.SPACECAST
+        for space in (value.type.space, value.args[0].type.space)
+        if space in ("shared", "local")
+    }
+    numbering = Numbering(SPACES if windowed else ("shared", "local"), shared_origin)
+    leaves = _global_leaves(kernel, bool(windowed))
+    roots = {"shared": shared.address, "local": stack.address}
+
+    def place(b: Builder, access: Value) -> Value | None:
+        address, space = access.args[0], numbering.space_of.get(access, "")
+        if address.type.kind == "pointer":
+            return None
+        if space in roots:
+            return _moved(b, access, b.offset(roots[space], address), TRUE)
+        inside = numbering.in_space(b, address, "global") if space == "generic" else TRUE
+        result = _moved(b, access, b.cast(address, GLOBAL), inside)
+        for window in sorted(windowed) if space == "generic" else ():
+            if window == "shared" or access.op in (ops.LOAD, ops.STORE):  # no atomics on a stack
+                inside = numbering.in_space(b, address, window)
+                there = b.offset(roots[window], numbering.within(b, address, window))
+                result = _either(b, inside, _moved(b, access, there, inside), result)
+        return result
+
+    numbering.run(kernel, leaves, Rules(dict.fromkeys(ops.GUARDED, (place,))))
+
+
+def _moved(b: Builder, access: Value, address: Value, wanted: Value) -> Value:
+    _, *operands, guard = access.args
+    return b.emit(
+        access.op, access.type, address, *operands, b.and_(guard, wanted), attr=access.attr
+    )
+
+
+def _either(b: Builder, condition: Value, yes: Value, no: Value) -> Value:
+    if yes.type is VOID or yes.type.bits <= 32 or yes.type.count == 1:
+        return yes if yes.type is VOID else b.select(condition, yes, no)
+    return b.vector([b.select(condition, *pair) for pair in zip(b.elements(yes), b.elements(no))])
+
+
+def _read_fields(kernel: Function) -> None:
+    for value in kernel.values():
+        if value.op is ops.READ:
+            root, steps = root_and_steps(value.args[0])
+            offset = fixed_offset(steps)
+            if root.op is ops.ARGUMENT and offset is not None:
+                if offset + value.type.size <= root.attr.size:
+                    value.op, value.args = FIELD, (root, const(I32, offset))
+
+
+def _copy_parameters(kernel: Function, stack: Global) -> None:
+    """Parameters that are indexed, or whose address is taken, go on the stack in their layout."""
+    users = [
+        v for v in kernel.values() if v.op is not FIELD and any(a.type is PARAM for a in v.args)
+    ]
+    if all(user.op is ops.ELEMENT for user in users):
+        return
+    b, start = Builder(kernel.blocks[0]), stack.size
+    body, b.block.body = b.block.body, []
+    frame, copies = b.emit(ops.FRAME, LOCAL, attr=0), {}
+    for argument in kernel.arguments:
+        slot = argument.attr
+        address, stack.size = b.offset(frame, start + slot.offset), start + slot.offset + slot.size
+        if argument.type is not PARAM:
+            b.store(address, argument)
+            continue
+        copies[argument], piece = address, I8 if (slot.offset | slot.size) % 4 else I32
+        for offset in range(0, slot.size, piece.size):
+            b.store(b.offset(address, offset), b.emit(FIELD, piece, argument, const(I32, offset)))
+    b.block.body += body
+    for user in users:
+        user.args = [copies.get(arg, arg) for arg in user.args]
+        user.type = LOCAL if user.type is PARAM else user.type
+    frame.attr = stack.size
+
+
+def _read_within_bounds(b: Builder, read: Value) -> Value:
+    """A read has no guard, so an idle thread's may be anywhere."""
+    (address,), size = read.args, read.type.size
+    root, steps = root_and_steps(address)
+    if root.op is not ops.SYMBOL and root.op is not ops.FRAME:
+        return b.load(read.type, address)
+    offset = ZERO
+    for step in steps:
+        offset = b.add(offset, b.mul(b.resize(step.args[1], I32), step.attr.size))
+    room = root.attr.size if root.op is ops.SYMBOL else root.attr
+    offset = b.binary(ops.UMIN, offset, max(room // size - 1, 0) * size)
+    return b.load(read.type, b.offset(root, offset))
+
+
+def _as_global(type: Type) -> Type:
+    if type.element.kind != "pointer" or type.element.space not in ("generic", "constant"):
+        return type
+    return vector(GLOBAL, type.count) if type.count > 1 else GLOBAL
+
+
+def _global_leaves(kernel: Function, as_numbers: bool) -> dict[Value, Value]:
+    """What stands in for the arguments, symbols and constants that point to global memory."""
+    found = {
+        arg: None
+        for value in kernel.values()
+        for arg in value.args
+        if arg.block is None and arg.type.kind == "pointer"
+    }
+    b, leaves = Builder(kernel.blocks[0]), {}
+    body, b.block.body = b.block.body, []
+    for leaf in found:
+        if leaf.op is ops.CONST or leaf.op is ops.UNDEF:
+            if not as_numbers and _as_global(leaf.type) is GLOBAL:
+                leaves[leaf] = undef(GLOBAL) if leaf.op is ops.UNDEF else const(GLOBAL, leaf.attr)
+        elif leaf.type is PARAM:
+            leaves[leaf] = leaf
+        elif as_numbers and _as_global(leaf.type) is GLOBAL:
+            leaves[leaf] = b.emit(ADDRESS, I64, attr=leaf)
+    b.block.body += body
+    for value in () if as_numbers else kernel.values():
+        value.type = _as_global(value.type)
+    return leaves

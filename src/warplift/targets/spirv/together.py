@@ -1,0 +1,54 @@
+"""Barriers and collectives that the whole block runs together are OpenCL's own."""
+
+from __future__ import annotations
+
+from warplift.ir import ops
+from warplift.ir.builder import Builder
+from warplift.ir.core import ALL_ONES, TRUE, Function, Value
+from warplift.ir.identities import IDENTITIES, Rules
+from warplift.ir.lanes import shuffle_source
+from warplift.ir.types import I32
+from warplift.passes.rewrite import rewrite
+from warplift.passes.uniformity import divergent_blocks
+from warplift.targets.spirv.ops import COMBINE, FROM_LANE, VOTES
+from warplift.targets.spirv.rounds import WAITING
+
+
+def stays_together(kernel: Function, sub_groups: bool) -> bool:
+    """Runtimes give wrong answers, and no error, for these ops anywhere else."""
+
+    def is_native(value: Value) -> bool:
+        if value.op in ops.COLLECTIVES:
+            members = value.args[-1]
+            everyone = members is ALL_ONES or members.op is ops.ACTIVE_MASK
+            return sub_groups and everyone and value.op is not ops.MATCH
+        return value.op is ops.BARRIER or (sub_groups and value.op is ops.ACTIVE_MASK)
+
+    waits = [value for value in kernel.values() if value.op in WAITING]
+    if not waits or not all(map(is_native, waits)):
+        return not waits
+    return divergent_blocks(kernel).isdisjoint(value.block for value in waits)
+
+
+def use_sub_groups(kernel: Function) -> None:
+    rewrite(kernel, IDENTITIES.then(_RULES))
+
+
+_RULES = Rules()
+
+
+@_RULES.on(ops.SHUFFLE)
+def _shuffle(b: Builder, value: Value) -> Value:
+    lane = b.emit(ops.SPECIAL, I32, attr="laneid")
+    source, in_range = shuffle_source(b, value.attr.operation, lane, *value.args[1:3])
+    return b.emit(FROM_LANE, value.type, value.args[0], b.select(in_range, source, lane))
+
+
+@_RULES.on(ops.BALLOT, ops.ACTIVE_MASK)
+def _ballot(b: Builder, value: Value) -> Value:
+    return b.emit(VOTES, I32, value.args[0] if value.args else TRUE)
+
+
+@_RULES.on(ops.REDUCE)
+def _reduce(b: Builder, value: Value) -> Value:
+    return b.emit(COMBINE, I32, value.args[0], attr=value.attr.operation)
