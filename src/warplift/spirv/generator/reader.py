@@ -168,7 +168,8 @@ def _merged(entries: Iterable[Entry]) -> tuple[Entry, ...]:
         groups.setdefault(entry[1], []).append(entry)
     merged = []
     for _, group in sorted(groups.items()):
-        first, *others = sorted(group, key=lambda entry: _standing(entry.name))
+        group.sort(key=lambda entry: _standing(entry.name))
+        first, others = group[0], group[1:]
         needs = first.needs._replace(
             capabilities=tuple(dict.fromkeys(c for e in group for c in e.needs.capabilities)),
             extensions=tuple(dict.fromkeys(x for e in group for x in e.needs.extensions)),
