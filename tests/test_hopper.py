@@ -63,7 +63,10 @@ PRODUCTS = [
 ]
 # The driver takes im2col's offsets on the stack, where a lone half of a word is no plain number.
 SAMPLES = {"90a": COPIES + PRODUCTS, "120": [s for s in COPIES if "im2col." not in s or "4d" in s]}
-OWN_OPCODES = r"UTMA|UBLK|STAS|REDAS|[HIQB]GMMA|WARPGROUP|USETMAXREG|UCGABAR|ACQBULK|PREEXIT|CALL"
+SAMPLES["120"].append(
+    f"clusterlaunchcontrol.try_cancel.async.shared::cta.{DONE}.b128 [2048], [1032]"
+)
+OWN_OPCODES = r"UTMA|UBLK|STAS|REDAS|[HIQB]GMMA|WARPGROUP|USETMAX|UCGA|UGET|ACQBULK|PREEXIT|CALL"
 
 
 def module_text(arch, *bodies, directives=""):
@@ -122,10 +125,12 @@ def number(value):
         return 0x400 if value.op is ops.SYMBOL else 0
     if value.op not in (ops.ELEMENT, ops.INTTOPTR, ops.SHL, ops.SUB, ops.MUL):
         return None
-    first, *rest = map(number, value.args)
+    first, *rest = numbers = list(map(number, value.args))
+    if None in numbers:
+        return None
     if value.op is ops.ELEMENT:
         return first + rest[0] * value.attr.size
-    assert value.op is ops.INTTOPTR or 0 in (first, *rest)  # the rank's part of an address
+    assert value.op is ops.INTTOPTR or 0 in numbers  # the rank's part of an address
     return first if value.op is ops.INTTOPTR else 0
 
 

@@ -90,10 +90,6 @@ class KernelInfo:
     max_threads: int = 0
     cluster: tuple[int, int, int] = (1, 1, 1)
 
-    @property
-    def in_cluster(self) -> bool:
-        return self.cluster != (1, 1, 1)
-
 
 class Cubin:
     def __init__(self, name: str, data: bytes) -> None:

@@ -175,6 +175,10 @@ def read_bank(thread: Thread, bank: int, offset: int, index: Value, type: Type) 
     if bank == 0:
         if index is ZERO or _is_chosen_by_cluster_size(thread, offset):
             return _read_launch(thread, offset, type)
+        if choice := _choice_of_constants(index):
+            test, *arms = choice.args
+            yes, no = (read_bank(thread, 0, offset, b.resize(arm, I32), type) for arm in arms)
+            return b.select(test, yes, no)
         return _read_indexed_parameter(thread, offset, index, type)
     section = thread.kernel.data.bank(bank, thread.kernel.info.name)
     if index is ZERO and (relocation := section.relocations.get(offset & ~7)) and bank != 3:
@@ -184,6 +188,15 @@ def read_bank(thread: Thread, bank: int, offset: int, index: Value, type: Type) 
     if index is ZERO and bank != 3:
         return const(type, int.from_bytes(section.data[offset : offset + type.size], "little"))
     return b.emit(ops.READ, type, b.offset(b.offset(base, index), _signed_offset(offset, index)))
+
+
+def _choice_of_constants(index: Value) -> Value | None:
+    """The select behind an index that picks one of a few parameters."""
+    whole = index.args[0] if index.op is ops.TRUNC else index
+    if whole.op is not ops.SELECT:
+        return None
+    fixed = all(arm.op is ops.CONST or _choice_of_constants(arm) for arm in whole.args[1:])
+    return whole if fixed else None
 
 
 def _is_chosen_by_cluster_size(thread: Thread, offset: int) -> bool:

@@ -283,3 +283,14 @@ def send_to_block(i: Operands) -> None:
         ptx.add(data[0])
     ptx.add_shared(barrier)
     ptx.emit()
+
+
+@semantics("UGETNEXTWORKID", needs_branch=True)
+@for_served_lanes
+def take_over_cluster(i: Operands) -> None:
+    """Asks for the work of a cluster that has not started. The answer comes to shared memory."""
+    b, spread = i.b, i.choice({"SELFCAST": "", "BROADCAST": ".multicast::cluster::all"})
+    name = f"clusterlaunchcontrol.try_cancel.async.shared::cta.{_COMPLETES}{spread}.b128"
+    arch = f"sm_{i.thread.kernel.data.cubin.version}a" if spread else "sm_100"
+    places = [shared_address(i.thread, *_block(i, index, 1)) for index in range(2)]
+    b.assembly(Assembly(f"{name} [$0], [$1];", CLUSTERS, arch), *places)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 
-from warplift.binary.cubin import Symbol
+from warplift.binary.cubin import INSTRUCTION_BYTES, Symbol
 from warplift.ir import ops
 from warplift.ir.core import TRUE, Block, Value, const
 from warplift.ir.types import I64, VOID
@@ -97,7 +97,7 @@ def trap(i: Operands) -> None:
 @semantics("RET", needs_branch=True)
 def return_to_caller(i: Operands) -> None:
     """The register holds the address after the call, as `call` has checked."""
-    i.require("NODEC")
+    i.has("NODEC")  # the depth of calls, which nothing reads
     i.choice({"REL": True, "ABS": True})
     i.operand(0, "register")
     i.operand(1, "label", "integer")
@@ -113,8 +113,11 @@ def return_address(i: Operands) -> None:
 
 @semantics("CALL", needs_branch=True)
 def call(i: Operands) -> None:
-    i.require("NOINC")
     thread, relative = i.thread, i.choice({"REL": True, "ABS": False})
+    if relative and "NOINC" not in i.modifiers:
+        _call(thread, _handwritten_subroutine(i))
+        return
+    i.require("NOINC")
     if i.kind(0) == "register":
         _call_through_pointer(i, relative)
     elif symbol := thread.kernel.data.symbols.get(i.operand(0, "label").text):
@@ -122,6 +125,19 @@ def call(i: Operands) -> None:
         _call(thread, symbol)
     else:  # ptxas also leaves loops with a call that never returns
         i.b.jump(thread.block_at(_label(i, 0)))
+
+
+def _handwritten_subroutine(i: Operands) -> Symbol:
+    """It has no symbol, and returns to the second instruction after the LEPC before the call."""
+    thread, texts = i.thread, [text for _, text in i.thread.code.instructions]
+    opcode, _, register = texts[thread.address // INSTRUCTION_BYTES - 1].partition(" ")
+    back = f"RET.ABS {register} {2 * INSTRUCTION_BYTES:#x}"
+    if opcode != "LEPC" or not all(text.endswith(back) for text in texts if "RET." in text):
+        raise Refusal("it does not return to the next instruction")
+    start = i.immediate(0) if i.kind(0) == "integer" else _label(i, 0)
+    name = f"{thread.section.name}$subroutine_{start:x}"
+    symbol = Symbol(name, thread.section, start, 0, is_function=True, is_section=False)
+    return thread.kernel.data.symbols.setdefault(name, symbol)
 
 
 def _check_return_address(thread: Thread) -> None:

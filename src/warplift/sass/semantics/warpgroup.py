@@ -5,15 +5,18 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from warplift.binary.cubin import INSTRUCTION_BYTES
 from warplift.ir.core import FALSE, TRUE, Value
 from warplift.ir.ops import Assembly
-from warplift.ir.types import F32, I32
+from warplift.ir.types import F32, I32, Type
 from warplift.sass.operands import Operands
 from warplift.sass.semantics.bulk import descriptor_words
 from warplift.sass.semantics.registry import semantics
-from warplift.sass.syntax import Refusal
+from warplift.sass.syntax import ZERO_REGISTERS, Refusal, parse_instruction
+from warplift.sass.thread import Thread
 
 _FEATURE = "warpgroup MMA"
+_PRODUCTS = ("HGMMA", "QGMMA", "IGMMA", "BGMMA")
 _SHAPE = re.compile(r"64x(\d+)x(\d+)")
 _DESCRIPTOR_FLAGS = {"negA", "negB", "tnspA", "tnspB"}
 
@@ -55,6 +58,11 @@ def _shape(i: Operands) -> tuple[int, int]:
         raise Refusal("it names no shape")
     _, columns, depth = map(int, i.choice(shapes)[0].split("x"))
     return columns, depth
+
+
+def _accumulators(types: _Types, columns: int) -> tuple[Type, int]:
+    """The type and the number of each thread's registers."""
+    return F32 if types.sum == "f32" else I32, columns // (4 if types.sum == "f16" else 2)
 
 
 def _take_commit(i: Operands) -> bool:
@@ -107,7 +115,7 @@ def _references(start: int, count: int) -> str:
     return "{" + ", ".join(f"${number}" for number in range(start, start + count)) + "}"
 
 
-@semantics("HGMMA", "QGMMA", "IGMMA", "BGMMA", needs_branch=True)
+@semantics(*_PRODUCTS, needs_branch=True)
 def multiply_matrices(i: Operands) -> None:
     b, sparse, (columns, depth), types = i.b, i.has("SP"), _shape(i), _types(i)
     commits, factors = _take_commit(i), _take_factors(i)
@@ -115,7 +123,7 @@ def multiply_matrices(i: Operands) -> None:
     if i.kind(2) == "predicate":
         accumulates = i.predicate(2)
         i.remove(2)
-    type, count = F32 if types.sum == "f32" else I32, columns // (4 if types.sum == "f16" else 2)
+    type, count = _accumulators(types, columns)
     sums = [b.cast(word, type) for word in i.words(1, count)] * (accumulates is not FALSE)
 
     args = [*factors.left, factors.right]
@@ -141,10 +149,38 @@ def multiply_matrices(i: Operands) -> None:
         _emit(i, "wgmma.commit_group.sync.aligned;")
 
 
+def _coming_accumulators(thread: Thread) -> dict[int, Type]:
+    """The registers that the products between here and the next branch or fence start from."""
+    read: dict[int, Type] = {}
+    written: set[int] = set()
+    for _, text in thread.code.instructions[thread.next_address // INSTRUCTION_BYTES :]:
+        form = parse_instruction(text)
+        if form.opcode == "BRA" or form.modifiers == ("ARRIVE",):
+            break
+        if form.opcode in _PRODUCTS:
+            product = Operands(thread, form)
+            type, count = _accumulators(_types(product), _shape(product)[0])
+            first = form.operands[3 if product.kind(1) == "register" else 2].number
+            if first not in ZERO_REGISTERS:
+                read |= {n: type for n in range(first, first + count) if n not in written}
+            written.update(range(form.operands[0].number, form.operands[0].number + count))
+    return read
+
+
+def _fence(i: Operands) -> None:
+    """The accumulators pass through it, or LLVM would set constant ones among the products."""
+    b, registers = i.b, _coming_accumulators(i.thread)
+    sums = [b.cast(i.register(register), type) for register, type in registers.items()]
+    types = tuple(registers.values())
+    fence = Assembly("wgmma.fence.sync.aligned;", _FEATURE, "sm_90a", types, len(types))
+    for register, result in zip(registers, b.assembly(fence, *sums)):
+        i.write_variable(register, b.bits(result))
+
+
 @semantics("WARPGROUP", needs_branch=True)
 def order_products(i: Operands) -> None:
     if i.has("ARRIVE"):
-        _emit(i, "wgmma.fence.sync.aligned;")
+        _fence(i)
         return
     i.require("DEPBAR", "LE")
     if i.operand(0, "name").text != "gsb0":
