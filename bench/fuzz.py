@@ -46,7 +46,9 @@ def find_failure(kernels, arch, options):
         comparison = Comparison(kernels, arch, options.nvcc, options.without)
         if options.roundtrip:
             comparison.recompile(options.roundtrip)
-        lines = [line for kernel in kernels for line in comparison.differences(kernel)]
+        lines = [
+            line for kernel in kernels for line in comparison.differences(kernel, options.device)
+        ]
         return Failure("mismatch", "\n".join(lines)) if lines else None
     except Exception as error:
         return Failure(type(error).__name__, traceback.format_exc(limit=-3))
@@ -140,6 +142,7 @@ def parse_arguments():
     add("--keep", type=Path, default=Path("out/fuzz"), help="the folder for failing sources")
     add("--without", nargs="+", default=[], metavar="PASS", help="leave these passes out")
     add("--roundtrip", type=int, metavar="ARCH", help="recompile for ARCH, and lift again")
+    add("--device", default="cpu")
     add("--reduce", action="store_true", help="shrink each failing kernel")
     add(
         "--check-generator",

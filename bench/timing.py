@@ -1,5 +1,7 @@
 """Times the benchmark's kernels, and prints tables of the results."""
 
+import argparse
+import fnmatch
 import os
 import platform
 import sys
@@ -12,7 +14,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 
 import numpy as np
 import toolchain
-from workloads import Argument, Workload
+from workloads import WORKLOADS, Argument, Workload
 
 import warplift
 
@@ -58,12 +60,12 @@ def cubin_of(name: str, arch: int) -> Path:
 
 
 def measure_warplift(
-    kernel: warplift.Kernel, work: Workload, repeat: int, *, checked: bool
+    kernel: warplift.Kernel, work: Workload, repeat: int, **options: object
 ) -> Measurement:
     arguments = [page_aligned_copy(argument) for argument in work.arguments]
 
     def launch() -> None:
-        kernel.launch(work.grid, work.block, *arguments, checked=checked)
+        kernel.launch(work.grid, work.block, *arguments, **options)
 
     return measure(work, launch, arguments[-1], repeat)
 
@@ -84,3 +86,17 @@ def print_head(arch: int, repeat: int, labels: int, *columns: str) -> None:
     print(f"{cpu_model()}, {len(os.sched_getaffinity(0))} cores; sm_{arch}; best of {repeat}\n")
     print_row(*columns)
     print_row(*["---"] * labels, *["---:"] * (len(columns) - labels))
+
+
+def parse_options(description: str) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
+    parser.add_argument("-k", default="*", metavar="GLOB", help="the kernels to run")
+    parser.add_argument("--arch", type=int, default=90, choices=toolchain.ARCHITECTURES)
+    parser.add_argument("--repeat", type=int, default=7, help="timed launches; the best counts")
+    options = parser.parse_args()
+    options.names = fnmatch.filter(WORKLOADS, options.k)
+    if not options.names:
+        parser.error(f"no kernel matches {options.k!r}; there are {', '.join(WORKLOADS)}")
+    if options.repeat < 1:
+        parser.error("--repeat must be at least 1")
+    return options

@@ -18,6 +18,7 @@ extern "C" __global__ void tensor_memory(unsigned *out, unsigned address) {
 
 def pytest_addoption(parser):
     parser.addoption("--every-arch", action="store_true", help="run tests/execution on all seven")
+    parser.addoption("--device", default="cpu", help="where tests/execution launches its kernels")
 
 
 @pytest.fixture(scope="session")

@@ -22,14 +22,21 @@ def load(source, arch, target=None):
 class Device:
     """Runs the kernels of one CUDA source, as compiled for one architecture."""
 
-    def __init__(self, source, arch, target=None):
+    def __init__(self, source, arch, target=None, kind="cpu"):
+        self.kind = kind
         self.arch = arch
         self.recompiled = target is not None
         self._module = load(source, arch, target)
 
     def launch(self, kernel, grid, block, *arguments, **options):
         # The limit only keeps a deadlock from hanging the suite.
-        self._module[kernel].launch(grid, block, *arguments, timeout=60, **options)
+        options |= {"timeout": 60, "device": self.kind}
+        try:
+            self._module[kernel].launch(grid, block, *arguments, **options)
+        except warplift.UnsupportedError as refusal:
+            if self.kind == "cpu":
+                raise
+            pytest.skip(str(refusal))
 
     def variable(self, name):
         if self.recompiled and name not in self._module.variables:
@@ -47,4 +54,4 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture
 def device(request):
     """A Device for the `SOURCE` of the requesting test's module."""
-    return Device(request.module.SOURCE, *request.param)
+    return Device(request.module.SOURCE, *request.param, request.config.getoption("device"))

@@ -27,10 +27,14 @@ def run_on_host(library, kernel):
     return arguments
 
 
-def run_lifted(module, kernel):
+def run_lifted(module, kernel, device):
     arguments = kernel.parameters.fresh_arguments()
     module[kernel.name].launch(
-        kernel.grid, kernel.block, *arguments.values(), shared_bytes=kernel.shared_bytes
+        kernel.grid,
+        kernel.block,
+        *arguments.values(),
+        shared_bytes=kernel.shared_bytes,
+        device=device,
     )
     return arguments
 
@@ -63,5 +67,7 @@ class Comparison:
         """From now on, compare what ptxas makes of the lifted code."""
         self.module = warplift.load(ptxas(self.module.ptx(f"sm_{target}"), target))
 
-    def differences(self, kernel):
-        return differences(run_on_host(self.library, kernel), run_lifted(self.module, kernel))
+    def differences(self, kernel, device="cpu"):
+        return differences(
+            run_on_host(self.library, kernel), run_lifted(self.module, kernel, device)
+        )

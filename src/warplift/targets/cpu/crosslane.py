@@ -6,6 +6,7 @@ from warplift.ir import ops
 from warplift.ir.core import Value
 from warplift.ir.lanes import NEUTRAL
 from warplift.ir.types import I32, I64, INTEGERS, Type
+from warplift.passes.keeping import RESTORE, SAVE
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.abi import LANES, aligned
 from warplift.targets.cpu.lanewise import lanes
@@ -103,7 +104,7 @@ class CrossLaneWriter(MemoryWriter):
         merged = self.blend(self.mask, lanes(type), vector, earlier)
         self.do(f"store {lanes(type)} {merged}, ptr {pointer}, align 1")
 
-    @emits(cpu.SAVE)
+    @emits(SAVE)
     def save(self, value: Value) -> str:
         (x,), pointer = value.args, self.slot(value)
         assert value.block is not None
@@ -113,7 +114,7 @@ class CrossLaneWriter(MemoryWriter):
             self.store_active(x.type, self.vector(x), pointer)
         return ""
 
-    @emits(cpu.RESTORE)
+    @emits(RESTORE)
     def restore(self, value: Value) -> str:
         return f"load {self.type(value.type)}, ptr {self.slot(value.attr)}, align 1"
 

@@ -35,8 +35,6 @@ ALIKE = Op("cpu.alike", "I -> i32", "The lanes with an equal operand, active or 
 COMBINE = Op("cpu.combine", "i32 i32 -> i32", "An integer op over a set of lanes.", "reads", str)
 
 PARK = Op("cpu.park", "i32 ... -> void", "Suspends the active lanes.", "terminator", Park)
-SAVE = Op("cpu.save", "T -> void", "Keeps a value while its lanes are parked.", "writes")
-RESTORE = Op("cpu.restore", "-> T", "What the save in the attribute kept.", "reads")
 OFFER = Op("cpu.offer", "T -> void", "Shows a value to the lanes that it will meet.", "writes")
 EXCHANGED = Op("cpu.exchanged", "-> T", "What each lane offered at the last meeting.", "reads")
 LANE_SET = Op("cpu.lane_set", "-> i32", "The lanes that are alive, or that met.", "reads", str)

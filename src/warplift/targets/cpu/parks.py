@@ -14,12 +14,10 @@ from warplift.ir.builder import Builder
 from warplift.ir.core import ZERO, Block, Function, Value
 from warplift.ir.lanes import shuffle_source
 from warplift.ir.types import I1, I32, VOID
-from warplift.passes.liveness import live_at, uses
+from warplift.passes.keeping import keep_across
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.ops import Park
 from warplift.targets.cpu.schedule import Schedule
-
-_MAX_RECOMPUTED = 12  # values in an expression that is cheaper to redo than to keep
 
 
 def _meets(value: Value) -> bool:
@@ -61,8 +59,7 @@ class Parker:
                 self.rebuild(block, block in polling_headers)
         self.function.resolve_operands()
         if self.parks:
-            live = live_at(self.function, [resumed for _, resumed, _ in self.parks])
-            _keep(self.function, {value for values in live.values() for value in values})
+            keep_across(self.function, [resumed for _, resumed, _ in self.parks])
             self.cut()
         return len(self.parks)
 
@@ -156,53 +153,3 @@ def _among(b: Builder, value: Value, operand: Value, present: Value) -> Value | 
     if op is ops.REDUCE:
         return b.emit(cpu.COMBINE, I32, operand, present, attr=operation)
     return b.and_(b.emit(cpu.LANE_BITS if op is ops.BALLOT else cpu.ALIKE, I32, operand), present)
-
-
-def _expression(value: Value) -> list[Value] | None:
-    """The values that compute it from the launch and the thread's index, if they are few."""
-    found = [value]
-    for part in found:
-        if not part.op.pure or part.op is ops.EXTRACT or len(found) > _MAX_RECOMPUTED:
-            return None
-        found += [arg for arg in part.args if arg.block is not None and arg not in found]
-    return found
-
-
-def _keep(function: Function, live: set[Value]) -> None:
-    """Save each value where it is made, and restore or recompute it in each block that uses it."""
-    saves = {value: Value(cpu.SAVE, VOID, (value,)) for value in live if not _expression(value)}
-    fetched: dict[Block, dict[Value, Value]] = {block: {} for block in function.blocks}
-
-    def fetch(block: Block, value: Value) -> Value:
-        if value.block is None:
-            return value
-        if value not in fetched[block]:
-            if value in saves:
-                copy = Value(cpu.RESTORE, value.type, (), saves[value], value.location)
-            else:
-                args = [fetch(block, arg) for arg in value.args]
-                copy = Value(value.op, value.type, args, value.attr, value.location)
-            fetched[block][value], copy.block = copy, block
-        return fetched[block][value]
-
-    users = {
-        user: None for block, user, arg in uses(function) if arg in live and arg.block is not block
-    }
-    replaced = {}
-    for user in users:
-        assert user.block is not None
-        places = user.block.preds if user.op is ops.PHI else [user.block] * len(user.args)
-        replaced[user] = [
-            fetch(block, arg) if arg in live and arg.block is not block else arg
-            for block, arg in zip(places, user.args)
-        ]
-    for user, args in replaced.items():
-        user.args = args
-    for block in function.blocks:
-        body = list(fetched[block].values())
-        for value in block.phis + block.body:
-            body += [value] * (value.op is not ops.PHI)
-            if value in saves:
-                saves[value].block = block
-                body.append(saves[value])
-        block.body = body

@@ -22,6 +22,7 @@ from warplift.ir import ops
 from warplift.ir.core import Function, Value, signed, signed_value
 from warplift.ir.ops import CONST
 from warplift.ir.types import I1
+from warplift.passes.keeping import RESTORE, SAVE
 from warplift.passes.loops import Loop
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.abi import LANES, Memory
@@ -134,15 +135,15 @@ class Shapes:
         op, known = value.op, self.known
         if op is ops.PHI:
             return self._merge(value)
-        if op is cpu.RESTORE:
+        if op is RESTORE:
             return known.get(value.attr)
         if any(arg.block is not None and arg not in known for arg in value.args):
             return None
         args = [self[arg] for arg in value.args]
-        if op is cpu.SAVE or op is cpu.AFTER_LOOP:
+        if op is SAVE or op is cpu.AFTER_LOOP:
             assert value.block is not None
             apart = self.schedule.in_divergent_loop(value.block, value.attr)
-            if apart or (op is cpu.SAVE and not self.lockstep):
+            if apart or (op is SAVE and not self.lockstep):
                 return Shape(stride=args[0].stride)
             return args[0]
         if op is ops.SPECIAL:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -79,7 +80,7 @@ def translate(original: Module, variant: Variant) -> Program:
     if not together:
         traps += _report_traps(kernel, status, 1)
         loops = normalise_loops(kernel)
-        run_in_rounds(kernel, loops, polling_loops(loops), *_thread_and_count(kernel, variant))
+        run_in_rounds(kernel, loops, polling_loops(loops), math.prod(variant.block or [1024]))
     traps += _report_traps(kernel, status, len(traps) + 1)
     _number_threads(kernel, variant, flat)
 
@@ -120,19 +121,11 @@ def _report_traps(kernel: Function, status: Global, first: int) -> list[Value]:
 def _linear_index(b: Builder, variant: Variant) -> tuple[Value, Value]:
     """The thread's index in its block, and the number of threads there."""
     index, count = ZERO, const(I32, 1)
-    for number, axis in enumerate("xyz"):
-        index = b.add(index, b.mul(b.emit(ops.SPECIAL, I32, attr=f"tid.{axis}"), count))
-        known = variant.block and const(I32, variant.block[number])
-        count = b.mul(count, known or b.emit(ops.SPECIAL, I32, attr=f"ntid.{axis}"))
+    for axis, size in zip("xyz", variant.block or (0, 0, 0)):
+        if size != 1:
+            index = b.add(index, b.mul(b.emit(ops.SPECIAL, I32, attr=f"tid.{axis}"), count))
+            count = b.mul(count, size or b.emit(ops.SPECIAL, I32, attr=f"ntid.{axis}"))
     return index, count
-
-
-def _thread_and_count(kernel: Function, variant: Variant) -> tuple[Value, Value]:
-    b = Builder(kernel.blocks[0])
-    body, b.block.body = b.block.body, []
-    found = _linear_index(b, variant)
-    b.block.body += body
-    return found
 
 
 def _number_threads(kernel: Function, variant: Variant, flat: bool) -> None:
@@ -140,6 +133,8 @@ def _number_threads(kernel: Function, variant: Variant, flat: bool) -> None:
         name, _, axis = value.attr.partition(".")
         if name == "laneid":
             return b.and_(b.emit(LOCAL_ID, I32) if flat else _linear_index(b, variant)[0], 31)
+        if name in ("thread", "threads"):
+            return _linear_index(b, variant)[name == "threads"]
         if name != "tid" or not flat:
             return None
         assert variant.block is not None

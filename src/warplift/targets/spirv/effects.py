@@ -5,7 +5,8 @@ from __future__ import annotations
 from warplift import spirv
 from warplift.ir import ops
 from warplift.ir.core import Value
-from warplift.ir.types import I32, I64, Type, vector
+from warplift.ir.types import I1, I32, I64, Type, vector
+from warplift.passes.keeping import RESTORE, SAVE
 from warplift.spirv.generated.enums import (
     BuiltIn,
     Capability,
@@ -88,6 +89,29 @@ class EffectWriter(ValueWriter):
             )
         name = (_ARITHMETIC | {"xchg": "exchange"}).get(value.attr.operation, value.attr.operation)
         return self.apply(f"atomic_{name}", pointer, scope, _RELAXED, self.id(operands[0]))
+
+    def cell(self, save: Value) -> spirv.Value:
+        if save not in self.ids:
+            type = save.args[0].type
+            held = self.in_memory(I32 if type is I1 else type)
+            self.ids[save] = self.block.function.variable(self.pointer_to(held, "local"))
+        return self.ids[save]
+
+    @emits(SAVE)
+    def save(self, value: Value) -> None:
+        (x,) = value.args
+        if x.type is I1:
+            kept = self.block.select(self.id(x), self.number(I32, 1), self.number(I32, 0))
+        else:
+            kept = self.recast(self.id(x), self.in_memory(x.type))
+        self.block.store(self.cell(value), kept, MemoryAccess.Volatile)
+
+    @emits(RESTORE)
+    def restore(self, value: Value) -> spirv.Value:
+        kept = self.block.load(self.cell(value.attr), MemoryAccess.Volatile)
+        if value.type is I1:
+            return self.block.i_not_equal(kept, self.number(I32, 0))
+        return self.recast(kept, self.type(value.type))
 
     @emits(ops.FENCE)
     def fence(self, value: Value) -> None:

@@ -37,10 +37,13 @@ class SpirvWriter:
 
     def add(self, module: Module) -> None:
         """Self-contained, for any block shape, with the kernel's own parameters."""
-        for variable in module.globals():
-            if variable.pointers:
-                raise UnsupportedError(f"SPIR-V cannot hold the pointers in {variable.name}")
-        _KernelWriter(self._module, self._variables).write(translate(module, Variant()), None, ())
+        try:
+            if pointing := [variable.name for variable in module.globals() if variable.pointers]:
+                raise UnsupportedError(f"SPIR-V cannot hold the pointers in {pointing[0]}")
+            program = translate(module, Variant())
+        except UnsupportedError as reason:
+            raise UnsupportedError(f"{module.kernel.name}: {reason}") from None
+        _KernelWriter(self._module, self._variables).write(program, None, ())
 
     def add_for_launch(self, program: Program, arrays: Collection[int]) -> None:
         """The parameters at these offsets are pointers. A pointer to each variable follows them."""

@@ -1,0 +1,186 @@
+"""The end of a round: the threads of a block say what they wait for, and decide who goes on."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+
+from warplift.ir import ops
+from warplift.ir.builder import Builder
+from warplift.ir.core import FALSE, ONE, TRUE, ZERO, ZERO64, Block, Function, Global, Value, const
+from warplift.ir.lanes import NEUTRAL
+from warplift.ir.ops import Access
+from warplift.ir.types import I32, I64, VOID
+
+_DEADLOCK = "deadlock: threads wait for others that will never come"
+_VOLATILE = Access("block")
+
+# In the exchange: three sets of four flags, used in turn, and then a slot for each thread.
+_FLAGS_BYTES, _SLOTS, _SLOT_BYTES = 16, 48, 16
+
+
+class Wait(IntEnum):
+    EXITED = 0
+    BARRIER = 1
+    TURN = 2  # in a loop that polls, so that the others can run
+    MEETING = 3  # for the members of a collective
+    GROUPING = 4  # for the lanes that are further back in the code, as a GPU reconverges
+
+
+class Notes:
+    """A thread's named words, from round to round.
+
+    They are volatile memory and not phis, which Intel's compiler gets wrong beside a barrier.
+    """
+
+    def __init__(self) -> None:
+        self._memory = Global("notes", "local", 0, 8)
+        self._offsets: dict[str, int] = {}
+
+    def _address(self, b: Builder, name: str) -> Value:
+        offset = self._offsets.setdefault(name, 8 * len(self._offsets))
+        self._memory.size = 8 * len(self._offsets)
+        return b.offset(self._memory.address, offset)
+
+    def read(self, b: Builder, name: str) -> Value:
+        return b.load(I64 if name == "offered" else I32, self._address(b, name), TRUE, _VOLATILE)
+
+    def write(self, b: Builder, **values: Value) -> None:
+        for name, value in values.items():
+            b.store(self._address(b, name), value, TRUE, _VOLATILE)
+
+
+class Gathering:
+    def __init__(self, kernel: Function, notes: Notes, waits: list[Value], most_threads: int):
+        self.kernel = kernel
+        self.notes = notes
+        self.in_warps = any(value.op not in ops.BARRIERS for value in waits)
+        self.counts = any(value.op is ops.BARRIER_COUNT for value in waits)
+        self.reductions = sorted({v.attr.operation for v in waits if v.op is ops.REDUCE})
+        size = _SLOTS + _SLOT_BYTES * most_threads * self.in_warps
+        self.exchange = Global("exchange", "shared", size, 16)
+
+    def word(self, b: Builder, offset: Value, more: int = 0) -> Value:
+        return b.offset(self.exchange.address, b.add(offset, more))
+
+    def slot(self, b: Builder, thread: Value, offset: int) -> Value:
+        return self.word(b, b.mul(thread, _SLOT_BYTES), _SLOTS + offset)
+
+    def clear_flags(self, b: Builder, flags: Value) -> None:
+        for offset in (0, 8):
+            b.store(self.word(b, flags, offset), ZERO64, b.icmp("eq", _special(b, "thread"), 0))
+
+    def prepare(self, b: Builder) -> None:
+        self.notes.write(
+            b, resume_at=ONE, flags=ZERO, position=ZERO, members=ZERO, source=ZERO, offered=ZERO64
+        )
+        self.clear_flags(b, ZERO)
+        b.emit(ops.BARRIER, VOID, ZERO, ZERO)
+
+    def write(self, block: Block, dispatch: Block) -> None:
+        b, notes = Builder(block), self.notes
+        self.announce(b)
+        b.emit(ops.BARRIER, VOID, ZERO, ZERO)
+        flags, wait = notes.read(b, "flags"), notes.read(b, "wait")
+        alive, busy, moved, tally = (b.load(I32, self.word(b, flags, n)) for n in (0, 4, 8, 12))
+        goes_on = b.or_(
+            _is(b, wait, Wait.TURN), b.and_(_is(b, wait, Wait.BARRIER), b.icmp("eq", busy, 0))
+        )
+        if self.in_warps:
+            goes_on = b.or_(goes_on, self.listen(b))
+        resume_at = b.select(goes_on, notes.read(b, "position"), 0)
+        notes.write(b, resume_at=resume_at, tally=tally, flags=_following(b, flags))
+        if self.in_warps:  # before anyone writes a slot again
+            b.emit(ops.BARRIER, VOID, ZERO, ZERO)
+
+        over, stuck, done = (self.kernel.add_block() for _ in range(3))
+        any_alive = b.icmp("ne", alive, 0)
+        b.branch(b.and_(any_alive, b.icmp("ne", moved, 0)), dispatch, over)
+        b.block = over
+        b.branch(any_alive if self.in_warps else FALSE, stuck, done)
+        b.block = stuck
+        b.end(ops.TRAP, attr=_DEADLOCK)
+        b.block = done
+        b.end(ops.EXIT)
+
+    def announce(self, b: Builder) -> None:
+        flags, wait, moved, offered = (
+            self.notes.read(b, n) for n in ("flags", "wait", "moved", "offered")
+        )
+        alive, at_barrier = b.not_(_is(b, wait, Wait.EXITED)), _is(b, wait, Wait.BARRIER)
+        progress = b.or_(b.icmp("ne", moved, 0), _is(b, wait, Wait.GROUPING))
+        for number, raised in enumerate((alive, b.and_(alive, b.not_(at_barrier)), progress)):
+            b.store(self.word(b, flags, 4 * number), ONE, raised)
+        if self.counts:
+            votes = b.and_(at_barrier, b.icmp("ne", offered, 0))
+            b.emit(
+                ops.ATOMIC,
+                I32,
+                self.word(b, flags, 12),
+                ONE,
+                votes,
+                attr=ops.Atomic("add", "block"),
+            )
+        self.clear_flags(b, _following(b, flags))  # they were last read two rounds ago
+        if self.in_warps:
+            said = b.or_(b.or_(b.shl(self.notes.read(b, "position"), 4), b.shl(moved, 3)), wait)
+            for offset, value in ((0, said), (4, self.notes.read(b, "members")), (8, offered)):
+                b.store(self.slot(b, _special(b, "thread"), offset), value)
+
+    def listen(self, b: Builder) -> Value:
+        """Goes through the slots of the thread's own warp. Gives whether its wait there is over."""
+        names = ("position", "wait", "members", "offered", "source")
+        my_position, my_wait, my_members, my_offer, source = (self.notes.read(b, n) for n in names)
+        first = b.and_(_special(b, "thread"), ~31)
+        count = b.binary(ops.UMIN, b.sub(_special(b, "threads"), first), 32)
+        source = b.add(first, b.binary(ops.UMIN, source, b.add(count, -1)))
+        self.notes.write(b, fetched=b.load(I32, self.slot(b, source, 8)))
+
+        b.jump(loop := self.kernel.add_block())
+        b.block, lane = loop, loop.add_phi(I32, [ZERO])
+        said, members, offered = (
+            b.load(type, self.slot(b, b.add(first, lane), offset))
+            for type, offset in ((I32, 0), (I32, 4), (I64, 8))
+        )
+        position, wait, moved = b.lshr(said, 4), b.and_(said, 7), b.icmp("ne", b.and_(said, 8), 0)
+        meets = _is(b, wait, Wait.MEETING)
+        same = b.select(
+            meets, b.icmp("eq", members, my_members), b.icmp("eq", position, my_position)
+        )
+        joins = b.and_(same, b.icmp("eq", wait, my_wait))
+        # A lane that stays at a meeting may be waiting for this one, and then is not waited for.
+        coming = b.or_(_is(b, wait, Wait.GROUPING), b.and_(meets, moved))
+
+        def accumulate(included: Value, operation: str = "or", item: Value | None = None) -> Value:
+            neutral = const(I32, NEUTRAL.get(operation, 0))
+            so_far, term = (
+                loop.add_phi(I32, []),
+                b.select(included, item or b.shl(ONE, lane), neutral),
+            )
+            so_far.args = [neutral, b.binary(ops.OPS[operation], so_far, term)]
+            return so_far.args[1]
+
+        alive, group = accumulate(b.not_(_is(b, wait, Wait.EXITED))), accumulate(joins)
+        alike = accumulate(b.and_(joins, b.icmp("eq", offered, my_offer)))
+        behind = accumulate(b.and_(coming, b.icmp("ult", position, my_position)))
+        totals = {name: accumulate(joins, name, b.low(offered)) for name in self.reductions}
+        lane.args = [ZERO, b.add(lane, 1)]
+        b.branch(b.icmp("ult", lane.args[1], count), loop, after := self.kernel.add_block())
+
+        b.block = after
+        self.notes.write(b, group=group, alike=alike, **totals)
+        complete = b.icmp("eq", b.and_(b.and_(my_members, alive), b.not_(group)), 0)
+        regrouped = b.and_(_is(b, my_wait, Wait.GROUPING), b.icmp("eq", behind, 0))
+        return b.or_(b.and_(_is(b, my_wait, Wait.MEETING), complete), regrouped)
+
+
+def _special(b: Builder, name: str) -> Value:
+    """`thread` is the index in the block, and `threads` the number there."""
+    return b.emit(ops.SPECIAL, I32, attr=name)
+
+
+def _is(b: Builder, wait: Value, kind: Wait) -> Value:
+    return b.icmp("eq", wait, int(kind))
+
+
+def _following(b: Builder, flags: Value) -> Value:
+    return b.select(b.icmp("eq", flags, 2 * _FLAGS_BYTES), ZERO, b.add(flags, _FLAGS_BYTES))

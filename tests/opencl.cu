@@ -1,0 +1,43 @@
+// Each kernel waits in a way that OpenCL does or does not have.
+
+extern "C" __global__ void reverse_survivors(int *values, int count) {
+  __shared__ int tile[96];
+  const int i = threadIdx.x + blockDim.x * threadIdx.y;
+  if (i >= count) return;
+  tile[i] = values[i];
+  __syncthreads();
+  values[i] = tile[count - 1 - i] + 1000 * __syncthreads_count(i % 3 == 0);
+}
+
+extern "C" __global__ void warp_sums(int *values) {
+  const int i = threadIdx.x + blockDim.x * threadIdx.y;
+  int sum = values[i];
+  for (int step = 16; step; step /= 2) sum += __shfl_xor_sync(~0u, sum, step);
+  values[i] = sum + __popc(__ballot_sync(~0u, values[i] & 1));
+}
+
+extern "C" __global__ void odd_lanes_swap(int *values) {
+  const int i = threadIdx.x;
+  if (i & 1) values[i] = __shfl_xor_sync(0xAAAAAAAA, values[i], 2);
+}
+
+extern "C" __global__ void count_under_lock(int *lock, volatile int *total) {
+  while (atomicCAS(lock, 0, 1)) {}
+  __threadfence();
+  *total += threadIdx.x;
+  __threadfence();
+  atomicExch(lock, 0);
+}
+
+extern "C" __global__ void exact(const float *x, const float *y, float *out) {
+  const int i = threadIdx.x;
+  out[i] = __fadd_rn(__fmul_rn(x[i], y[i]), -x[i]);
+  out[64 + i] = x[i] / y[i];
+  out[128 + i] = sqrtf(y[i]);
+}
+
+extern "C" __global__ void never_meet(int *out) {
+  if (threadIdx.x < 16) __syncwarp();
+  else __syncthreads();
+  *out = 1;
+}

@@ -1,0 +1,152 @@
+"""The SPIR-V target, judged by spirv-val and run on an OpenCL device.
+
+`pytest tests/execution --device opencl` runs the whole execution suite there.
+"""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from random_programs.compare import Comparison
+from random_programs.program import generate
+from toolchain import cubin
+
+import warplift
+from warplift.cli import main
+from warplift.runtime import opencl_devices
+from warplift.targets.spirv.module import SpirvWriter
+
+TESTS = Path(__file__).parent
+VIEW = np.dtype([("data", "u8"), ("length", "i4")], align=True)
+
+
+def validate(binary):
+    if not shutil.which("spirv-val"):
+        pytest.skip("spirv-val is not installed")
+    done = subprocess.run(["spirv-val", "-"], input=binary, capture_output=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return binary
+
+
+@pytest.fixture
+def device(monkeypatch):
+    """Every module that is launched is validated first."""
+    try:
+        found = opencl_devices.choose_device("")
+    except warplift.UnsupportedError as reason:
+        pytest.skip(str(reason))
+    binary = SpirvWriter.binary
+    monkeypatch.setattr(SpirvWriter, "binary", lambda writer: validate(binary(writer)))
+    return found
+
+
+@pytest.fixture
+def module(device):
+    return warplift.load(cubin((TESTS / "opencl.cu").read_text()))
+
+
+@pytest.mark.parametrize("name", ["opencl.cu", "execution/control.cu", "execution/warp.cu"])
+def test_whole_modules_are_valid(name):
+    assert validate(warplift.load(cubin((TESTS / name).read_text())).spirv())
+
+
+@pytest.mark.filterwarnings("ignore:Non-empty compiler output")
+def test_a_module_runs_with_the_kernels_own_parameters(device, sample):
+    cl, x = opencl_devices.pyopencl(), np.arange(64, dtype=np.float32)
+    queue, y = cl.CommandQueue(device.context), np.ones_like(x)
+    buffers = [cl.Buffer(device.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=a) for a in (x, y)]
+    program = cl.Program(device.context, sample["saxpy"].spirv()).build()
+    program.saxpy(queue, (64,), (32,), np.int32(50), np.float32(2), *buffers)
+    cl.enqueue_copy(queue, y, buffers[1])
+    assert_array_equal(y, np.where(x < 50, 2 * x + 1, 1))
+
+
+def test_threads_may_return_before_a_barrier(module):
+    values = np.arange(96, dtype=np.int32)
+    module["reverse_survivors"].launch(1, (16, 6), values, 70, device="opencl")
+    assert_array_equal(values, [*(np.arange(70)[::-1] + 24_000), *range(70, 96)])
+
+
+@pytest.mark.parametrize("sub_groups", [False, True])
+def test_warps_span_the_rows_of_a_block(module, device, monkeypatch, sub_groups):
+    monkeypatch.setattr(device, "may_have_warps", sub_groups and device.may_have_warps)
+    values = np.arange(64, dtype=np.int32)
+    module["warp_sums"].launch(1, (16, 4), values, device="opencl")
+    assert_array_equal(values, np.arange(64).reshape(2, 32).sum(1).repeat(32) + 16)
+
+
+def test_a_shuffle_in_a_branch(module):
+    lanes = np.arange(64, dtype=np.int32)
+    module["odd_lanes_swap"].launch(1, 64, values := lanes.copy(), device="opencl")
+    assert_array_equal(values, np.where(lanes & 1, lanes ^ 2, lanes))
+
+
+def test_a_lock_contended_within_a_warp(module):
+    lock, total = np.zeros((2, 1), np.int32)
+    module["count_under_lock"].launch(3, 40, lock, total, device="opencl")
+    assert total == 3 * sum(range(40))
+
+
+def test_floats_are_rounded_as_written(module):
+    x, y = np.random.default_rng(0).uniform(0.5, 2, (2, 64)).astype(np.float32)
+    x[0], out = 1e-40, np.zeros((3, 64), np.float32)
+    module["exact"].launch(1, 64, x, y, out, device="opencl")
+    assert_array_equal(out, [x * y - x, x / y, np.sqrt(y)])
+
+
+@pytest.mark.parametrize("number", [0, 1])
+def test_a_random_program_agrees_with_its_host_build(device, number):
+    kernels = generate(4)
+    assert Comparison(kernels, 90).differences(kernels[number], "opencl") == []
+
+
+@pytest.mark.parametrize("shares_memory", [False, True])
+def test_arrays_and_variables_get_their_results(device, sample_path, monkeypatch, shares_memory):
+    monkeypatch.setattr(device, "shares_memory", shares_memory and device.shares_memory)
+    module, values = warplift.load(sample_path), np.ones(32, np.float32)
+    module["saxpy"].launch(1, 32, 32, 2.0, values, values, device="opencl")
+    module.variables["weights"].view(np.int32)[0] = 1000
+    module["weigh"].launch(1, 4, device="opencl")
+    assert_array_equal(values, 3)
+    assert module.variables["total"].view(np.int32) == 1109
+
+    view = np.array((values.ctypes.data, 32), VIEW)[()]
+    if device.shares_memory:
+        module["negate"].launch(1, 32, view, reachable=[values], device="opencl")
+        assert_array_equal(values, -3)
+    else:
+        with pytest.raises(warplift.UnsupportedError, match="refuses `reachable`"):
+            module["negate"].launch(1, 32, view, reachable=[values], device="opencl")
+
+
+def test_traps_and_deadlocks_are_faults(module, sample):
+    with pytest.raises(warplift.KernelFault, match=r"a trap, at 0x"):
+        sample["trap_at"].launch(1, 64, 5, device="opencl")
+    with pytest.raises(warplift.KernelFault, match="deadlock"):
+        module["never_meet"].launch(1, 32, np.zeros(1, np.int32), device="opencl")
+
+
+def test_what_opencl_lacks_is_refused_by_name(sample):
+    for name, reason in (("greet", "vprintf"), ("wait_for_nobody", "part of a block")):
+        with pytest.raises(warplift.UnsupportedError, match=reason):
+            sample[name].spirv()
+
+
+def test_a_device_is_chosen_by_number_or_name(device, sample, capsys):
+    assert main(["devices"]) == 0
+    (line,) = [line for line in capsys.readouterr().out.splitlines() if device.name in line]
+    values = np.ones(32, np.int32)
+    for choice in (line.split()[0], f"opencl:{device.name[:3].lower()}"):
+        sample["math::scale<int>"].launch(1, 32, values, 3, device=choice)
+    assert_array_equal(values, 9)
+    with pytest.raises(warplift.InputError, match="no OpenCL device matches '99'"):
+        sample["math::scale<int>"].launch(1, 32, values, 3, device="opencl:99")
+
+
+def test_lift_writes_the_kernels_that_opencl_can_run(sample_path, tmp_path, capsys):
+    assert main(["lift", str(sample_path), "-o", str(tmp_path / "out.spv")]) == 1
+    assert "greet" in capsys.readouterr().err
+    assert b"saxpy" in validate((tmp_path / "out.spv").read_bytes())
