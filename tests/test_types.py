@@ -1,6 +1,7 @@
 """Type recovery on kernels of our own, whose declarations are the expected values."""
 
 import functools
+import itertools
 import re
 from collections import Counter
 from pathlib import Path
@@ -112,11 +113,37 @@ def test_64_bit_arithmetic_has_no_halves(arch):
     assert {value.op for value in found if value.type is I64} >= wanted
 
 
+def launch(name, arch, threads, *arguments):
+    warplift.load(cubin(SOURCE, arch))[name].launch(1, threads, *arguments)
+
+
 @generations
-def test_widening_a_bf16_keeps_every_bit_pattern(arch):
+def test_joined_arithmetic_is_right_at_the_edges(arch):
+    kernel = warplift.load(cubin(SOURCE, arch))["wide"]
+    edges = [0, 1, -1, 2**31, 2**32 - 1, -(2**32), 2**63 - 1, 1 - 2**63]
+    counts = itertools.cycle([0, 1, 31, 32, 33, 63, 7])
+    for (a, b, c), count in zip(itertools.product(edges, repeat=3), counts):
+        out = np.zeros(16, np.uint64)
+        kernel.launch(1, 1, out, np.array([a, b, c], np.int64), count)
+        wanted = [a + b - c, a * b, a << count, b >> count, min(a, c)]
+        wanted += [max(b % 2**64, c % 2**64), abs(c), c if a < b else 7]
+        assert out[::2].tolist() == [number % 2**64 for number in wanted]
+
+
+@generations
+def test_a_pointer_that_is_rounded_down_reads_the_same_place(arch):
+    data, out = np.arange(40, dtype=np.int32), np.zeros(32, np.int32)
+    data = data[-data.ctypes.data % 16 // 4 :]
+    launch("aligned_down", arch, 32, out, data)
+    np.testing.assert_array_equal(out, data[np.arange(32) & ~3] + 1)
+
+
+@generations
+def test_widened_bf16s_have_their_values(arch):
     single = np.arange(1024, dtype=np.uint16) * 64 + 1
-    paired, out = np.tile(np.array([0x3F80, 0x8000], np.uint16), 1024), np.zeros(1024, np.float32)
-    warplift.load(cubin(SOURCE, arch))["brain_floats"].launch(1, 1024, out, single, paired)
+    paired = np.tile(np.array([0x3F80, 0x8000], np.uint16), 1024)  # times 1, plus -0
+    out = np.zeros(1024, np.float32)
+    launch("brain_floats", arch, 1024, out, single, paired)
     np.testing.assert_array_equal(out, (single.astype(np.uint32) << 16).view(np.float32))
 
 

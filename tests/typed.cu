@@ -117,7 +117,7 @@ KERNEL atomics(float *sum, int *count, long *total, float x) {
 }
 
 KERNEL selected(double *out, const double *a, const double *b, int which) {
-    out[I] = *(I < which ? a + I : b + 2 * I) + 1;
+    out[I] = (I < which ? a : b)[I] + 1;
 }
 
 KERNEL gathered(char *out, const char *in, const long *offsets, int index) {

@@ -135,16 +135,21 @@ class _Joiner:
     def on_comparison(self, b: Builder, value: Value) -> Value | None:
         self.b, order = b, value.attr
         x_high, y_high, tie = value.args
-        if (
-            tie.op is not ops.ICMP
-            or tie.attr != order.replace("s", "u")
-            or tie.args[0].type is not I32
-        ):
+        if tie.op is not ops.ICMP or tie.args[0].type is not I32:
             return None
         x, y = operands_of(tie)
-        straight = self.affinity(x, x_high) + self.affinity(y, y_high)
-        if order in ("eq", "ne") and self.affinity(y, x_high) + self.affinity(x, y_high) > straight:
-            x, y = y, x
+        if order in ("eq", "ne"):
+            if tie.attr != order:
+                return None
+            straight = self.affinity(x, x_high) + self.affinity(y, y_high)
+            if self.affinity(y, x_high) + self.affinity(x, y_high) > straight:
+                x, y = y, x
+        elif tie.attr[0] == "u":
+            # The low words may be compared the other way round, and they alone can find equality.
+            x, y = (x, y) if tie.attr[1] == order[1] else (y, x)
+            order = order[:2] + tie.attr[2]
+        else:
+            return None
         return b.icmp(order, self.join(x, x_high), self.join(y, y_high))
 
     # Which words go together
