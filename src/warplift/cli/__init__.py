@@ -8,16 +8,17 @@ import re
 import sys
 from collections.abc import Sequence
 
-from warplift.cli import launch, lift, ls
+from warplift.cli import devices, launch, lift, ls, spirv
 from warplift.cli.output import say
 from warplift.errors import Error, InputError
 
-_COMMANDS = {"ls": ls, "lift": lift, "run": launch}
+_COMMANDS = {"ls": ls, "lift": lift, "run": launch, "devices": devices, "spirv": spirv}
+_READ_GPU_CODE = (ls, lift, launch)  # these take a FILE first
 _NEGATIVE_NUMBER = re.compile(r"-(\d|\.\d|inf$|nan$)")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Gives 0; 1 if a kernel was refused or faulted; or 2 for a wrong call or input."""
+    """Gives 0; 1 for a refusal, a fault or invalid SPIR-V; or 2 for a wrong call or input."""
     parser = argparse.ArgumentParser(
         prog="warplift", description="Lift NVIDIA GPU binaries, and run them without a GPU."
     )
@@ -25,7 +26,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, module in _COMMANDS.items():
         summary = (module.__doc__ or "").partition("\n")[0]
         command = commands.add_parser(name, help=summary, description=summary)
-        command.add_argument("file", metavar="FILE", help="a cubin, fatbin, library or executable")
+        if module in _READ_GPU_CODE:
+            help = "a cubin, fatbin, library or executable"
+            command.add_argument("file", metavar="FILE", help=help)
         command.set_defaults(run=module.run)
         module.configure(command)
     # With a space before it, argparse takes -1e-3 for a value and not for an option.

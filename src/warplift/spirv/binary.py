@@ -45,6 +45,8 @@ def read(data: bytes) -> tuple[Header, list[int]]:
     words.frombytes(data)
     if words[0] != MAGIC:
         words.byteswap()
+    if words[1] & 0xFF0000FF:
+        raise BinaryError(1, f"{words[1]:#010x} is not a version")
     return Header(*words[1:HEADER_WORDS]), words.tolist()
 
 

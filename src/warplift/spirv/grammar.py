@@ -77,6 +77,7 @@ class Grammar(NamedTuple):
     instructions: tuple[Instruction, ...]
     kinds: tuple[Kind, ...]
     sets: tuple[ExtendedSet, ...]
+    tools: tuple[tuple[int, str], ...] = ()  # the registered generators, by number
 
 
 def version_word(major: int, minor: int) -> int:

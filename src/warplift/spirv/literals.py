@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import struct
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
@@ -178,6 +179,15 @@ def word_count(number: Number) -> int:
 
 def number_words(number: Number, bits: int) -> list[int]:
     return [bits >> shift & 0xFFFFFFFF for shift in range(0, number.width, 32)]
+
+
+def bits_from(words: Sequence[int]) -> int:
+    return words[0] if len(words) == 1 else sum(word << 32 * n for n, word in enumerate(words))
+
+
+def string_from(words: Sequence[int]) -> str:
+    data = struct.pack(f"<{len(words)}I", *words)
+    return data.partition(b"\0")[0].decode("utf-8", "surrogateescape")
 
 
 def string_words(text: str) -> tuple[int, ...]:

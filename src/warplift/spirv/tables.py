@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, lru_cache
 
 from warplift.spirv.generated.grammar import GRAMMAR
-from warplift.spirv.grammar import Enumerant, ExtendedSet, Instruction
+from warplift.spirv.grammar import Enumerant, ExtendedSet, Instruction, Operand
 from warplift.spirv.layout import Section, section_of
 
 BY_OPCODE = {instruction.opcode: instruction for instruction in GRAMMAR.instructions}
@@ -43,6 +43,7 @@ def implied_by(capability: str) -> frozenset[str]:
     return frozenset({capability}).union(*map(implied_by, direct))
 
 
+@lru_cache
 def extended_set(name: str) -> ExtendedSet | None:
     """A non-semantic set ends in a version, and later versions only add to earlier ones."""
     family, _, version = name.rpartition(".")
@@ -52,9 +53,26 @@ def extended_set(name: str) -> ExtendedSet | None:
     return max(exact or related, key=lambda known: len(known.instructions), default=None)
 
 
+@lru_cache
 def extended_instructions(name: str) -> dict[int, Instruction]:
     known = extended_set(name)
     return {i.opcode: i for i in known.instructions} if known else {}
+
+
+def extended_operands(set_name: str, number: int) -> tuple[Operand, ...] | None:
+    """None if the set is known to have no such instruction."""
+    instruction = extended_instructions(set_name).get(number)
+    if is_non_semantic(set_name):  # they take only ids, and a later version may take more
+        return (*(instruction.operands if instruction else ()), Operand("IdRef", quantifier="*"))
+    if extended_set(set_name) is None:
+        return (Operand("LiteralInteger", quantifier="*"),)
+    return instruction.operands if instruction else None
+
+
+def can_specialise(instruction: Instruction) -> bool:
+    """Whether OpSpecConstantOp could hold it. Which ones it may hold is not in the grammar."""
+    plain = all(o.kind == "LiteralInteger" or o.kind[:2] == "Id" for o in instruction.inputs)
+    return instruction.has_type and plain
 
 
 def is_non_semantic(set_name: str) -> bool:

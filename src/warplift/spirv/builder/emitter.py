@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from warplift.errors import InputError
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
 Result = TypeVar("Result", bound=Id)
 
 _INPUTS = {opcode: instruction.inputs for opcode, instruction in tables.BY_OPCODE.items()}
-_set_instructions = cache(tables.extended_instructions)
 
 
 class Emitter(ABC):
@@ -104,7 +102,7 @@ class Imported:
         self._scope = scope
 
     def _call(self, number: int, type: Type, *arguments: Any) -> Value:
-        scope, instruction = self._scope, _set_instructions(self._name)[number]
+        scope, instruction = self._scope, tables.extended_instructions(self._name)[number]
         inputs = scope._encode(instruction, instruction.operands, arguments)
         scope.module._requirements.add_extended(instruction)
         return scope._typed(_EXTENDED, type, [scope.module._import(self._name), number, *inputs])

@@ -478,13 +478,13 @@ class BlockInstructions(ExtendedSets):
         """OpStore."""
         self._statement(62, pointer, object, memory_access)
 
-    def copy_memory(self, target: Value, source: Value, memory_access: enums.MemoryAccess | None = None, memory_access_4: enums.MemoryAccess | None = None) -> None:
+    def copy_memory(self, target: Value, source: Value, memory_access: enums.MemoryAccess | None = None, memory_access_2: enums.MemoryAccess | None = None) -> None:
         """OpCopyMemory."""
-        self._statement(63, target, source, memory_access, memory_access_4)
+        self._statement(63, target, source, memory_access, memory_access_2)
 
-    def copy_memory_sized(self, target: Value, source: Value, size: Value, memory_access: enums.MemoryAccess | None = None, memory_access_5: enums.MemoryAccess | None = None) -> None:
+    def copy_memory_sized(self, target: Value, source: Value, size: Value, memory_access: enums.MemoryAccess | None = None, memory_access_2: enums.MemoryAccess | None = None) -> None:
         """OpCopyMemorySized, which needs Addresses or UntypedPointersKHR."""
-        self._statement(64, target, source, size, memory_access, memory_access_5)
+        self._statement(64, target, source, size, memory_access, memory_access_2)
 
     def access_chain(self, base: Value, *indexes: Value, result_type: Type | None = None) -> Value:
         """OpAccessChain."""
@@ -690,7 +690,7 @@ class BlockInstructions(ExtendedSets):
         """OpGenericCastToPtrExplicit, which needs Kernel."""
         return self._value(123, result_type, pointer, storage)
 
-    def bitcast(self, result_type: Type, operand: Id) -> Value:
+    def bitcast(self, result_type: Type, operand: Value) -> Value:
         """OpBitcast."""
         return self._value(124, result_type, operand)
 
@@ -1558,7 +1558,7 @@ class BlockInstructions(ExtendedSets):
         """OpGroupNonUniformQuadSwap, which needs GroupNonUniformQuad."""
         return self._value(366, result_type, execution, value, direction)
 
-    def copy_logical(self, result_type: Type, operand: Id) -> Value:
+    def copy_logical(self, result_type: Type, operand: Value) -> Value:
         """OpCopyLogical."""
         return self._value(400, result_type, operand)
 
@@ -3458,15 +3458,15 @@ class BlockInstructions(ExtendedSets):
         """OpMaskedScatterINTEL, which needs MaskedGatherScatterINTEL."""
         self._statement(6429, input_vector, ptr_vector, alignment, mask)
 
-    def convert_handle_to_image_intel(self, result_type: Type, operand: Id) -> Value:
+    def convert_handle_to_image_intel(self, result_type: Type, operand: Value) -> Value:
         """OpConvertHandleToImageINTEL, which needs BindlessImagesINTEL."""
         return self._value(6529, result_type, operand)
 
-    def convert_handle_to_sampler_intel(self, result_type: Type, operand: Id) -> Value:
+    def convert_handle_to_sampler_intel(self, result_type: Type, operand: Value) -> Value:
         """OpConvertHandleToSamplerINTEL, which needs BindlessImagesINTEL."""
         return self._value(6530, result_type, operand)
 
-    def convert_handle_to_sampled_image_intel(self, result_type: Type, operand: Id) -> Value:
+    def convert_handle_to_sampled_image_intel(self, result_type: Type, operand: Value) -> Value:
         """OpConvertHandleToSampledImageINTEL, which needs BindlessImagesINTEL."""
         return self._value(6531, result_type, operand)
 

@@ -36,8 +36,9 @@ def render_grammar(grammar: Grammar) -> list[str]:
     for extended in grammar.sets:
         lines.append(f'    ExtendedSet("{extended.name}", (')
         lines += [*(f"        {_source(each)}," for each in extended.instructions), "    )),"]
-    whole = f"Grammar({grammar.version:#x}, {grammar.revision}, _INSTRUCTIONS, _KINDS, _SETS)"
-    return [*lines, ")", f"GRAMMAR = {whole}"]
+    lines += [")", "_TOOLS = (", *(f"    {_source(tool)}," for tool in grammar.tools), ")"]
+    parts = "_INSTRUCTIONS, _KINDS, _SETS, _TOOLS"
+    return [*lines, f"GRAMMAR = Grammar({grammar.version:#x}, {grammar.revision}, {parts})"]
 
 
 def _source(item: Any, field: str = "") -> str:

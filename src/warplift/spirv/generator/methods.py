@@ -94,7 +94,7 @@ def _id_class(instruction: Instruction, operand: Operand) -> str:
         return "Routine"
     if instruction.family == "Type-Declaration" and "type" in name:
         return "Type"
-    if instruction.family in _LOOSE or re.search("type|func|^operand$", name):
+    if instruction.family in _LOOSE or re.search("type|func", name):
         return "Value" if instruction.name in RULES else "Id"
     return "Value"
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
+from xml.etree import ElementTree
 
 from warplift.errors import InputError
 from warplift.spirv.generator.spelling import class_name
@@ -62,11 +63,20 @@ def read_grammar(folder: Path) -> Grammar:
             kinds += reader.kinds(data)
             sets.append(ExtendedSet(name, reader.instructions(data)))
         version = version_word(core["major_version"], core["minor_version"])
-        return Grammar(version, int(core["revision"]), instructions, kinds, tuple(sets))
+        path = found.parent / "spir-v.xml"
+        tools = _tools(path) if path.is_file() else ()
+        return Grammar(version, int(core["revision"]), instructions, kinds, tuple(sets), tools)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, SyntaxError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a SPIR-V grammar: {error!r}") from None
+
+
+def _tools(registry: Path) -> tuple[tuple[int, str], ...]:
+    entries = (e.attrib for e in ElementTree.parse(registry).findall("ids[@type='vendor']/id"))
+    return tuple(
+        (int(e["value"], 0), f"{e['vendor']} {e.get('tool', '')}".strip()) for e in entries
+    )
 
 
 def _import_name(path: Path, data: Json) -> str:
@@ -166,17 +176,17 @@ def _merged(entries: Iterable[Entry]) -> tuple[Entry, ...]:
     groups: dict[int, list[Entry]] = {}
     for entry in entries:
         groups.setdefault(entry[1], []).append(entry)
-    merged = []
-    for _, group in sorted(groups.items()):
-        group.sort(key=lambda entry: _standing(entry.name))
-        first, others = group[0], group[1:]
-        needs = first.needs._replace(
-            capabilities=tuple(dict.fromkeys(c for e in group for c in e.needs.capabilities)),
-            extensions=tuple(dict.fromkeys(x for e in group for x in e.needs.extensions)),
-        )
-        aliases = (*first.aliases, *(name for e in others for name in (e.name, *e.aliases)))
-        merged.append(first._replace(needs=needs, aliases=aliases))
-    return tuple(merged)
+    return tuple(_one_of(groups[number]) for number in sorted(groups))
+
+
+def _one_of(group: list[Entry]) -> Entry:
+    group.sort(key=lambda entry: _standing(entry.name))
+    needs = group[0].needs._replace(
+        capabilities=tuple(dict.fromkeys(c for e in group for c in e.needs.capabilities)),
+        extensions=tuple(dict.fromkeys(x for e in group for x in e.needs.extensions)),
+    )
+    names = [name for entry in group for name in (entry.name, *entry.aliases)]
+    return group[0]._replace(needs=needs, aliases=tuple(names[1:]))
 
 
 def _standing(name: str) -> int:

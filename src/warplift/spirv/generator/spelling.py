@@ -87,5 +87,6 @@ def _parameter_name(operand: Operand) -> str:
 def _unique(names: Iterable[str]) -> list[str]:
     taken: list[str] = []
     for name in names:
-        taken.append(f"{name}_{len(taken) + 1}" if name in taken else name)
+        choices = (name, *(f"{name}_{number}" for number in range(2, len(taken) + 3)))
+        taken.append(next(choice for choice in choices if choice not in taken))
     return taken
