@@ -25,7 +25,7 @@ from warplift.spirv.grammar import (
 )
 
 Json: TypeAlias = dict[str, Any]
-Entry = TypeVar("Entry", Instruction, Enumerant)
+Entry = TypeVar("Entry", bound=Instruction | Enumerant)
 
 _CORE = "spirv.core.grammar.json"
 # A grammar does not say under which name its set is imported.
@@ -179,7 +179,7 @@ def _merged(entries: Iterable[Entry]) -> tuple[Entry, ...]:
     return tuple(_one_of(groups[number]) for number in sorted(groups))
 
 
-def _one_of(group: list[Entry]) -> Entry:
+def _one_of(group: list[Any]) -> Any:
     group.sort(key=lambda entry: _standing(entry.name))
     needs = group[0].needs._replace(
         capabilities=tuple(dict.fromkeys(c for e in group for c in e.needs.capabilities)),
