@@ -1,5 +1,6 @@
 #pragma nv_diag_suppress static_var_with_dynamic_init
 #include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
 #include <cuda/barrier>
 #include <cuda/pipeline>
 
@@ -127,3 +128,22 @@ extern "C" __global__ void place_in_cluster(unsigned* out) {
   out[4] = __clusterRelativeBlockRank(), out[5] = __clusterSizeInBlocks();
 }
 #endif
+
+// cuda::barrier asks this of its own address.
+extern "C" __global__ void tell_parameters(const __grid_constant__ int4 given, int* out) {
+  const int* places[] = {&given.x, &given.w, out};
+  const int* volatile place = places[threadIdx.x];
+  out[threadIdx.x] = __isGridConstant(place);
+}
+
+// Tiles wider than a warp meet in the shared memory that the driver reserves.
+extern "C" __global__ void wide_tiles(unsigned* values) {
+  namespace cg = cooperative_groups;
+  extern __shared__ unsigned kept[];
+  unsigned t = threadIdx.x;
+  kept[t] = values[t];
+  auto tile = cg::tiled_partition<64>(cg::this_thread_block());
+  unsigned sum = cg::reduce(tile, values[t], cg::plus<unsigned>());
+  __syncthreads();
+  values[t] = sum ^ kept[127 - t];
+}

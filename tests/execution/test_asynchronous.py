@@ -72,3 +72,16 @@ def test_each_block_is_a_cluster_of_its_own(arch):
     out = np.full((3, 5, 6), 99, np.uint32)
     Device(SOURCE, arch).launch("place_in_cluster", (5, 3), 1, out)
     assert out.tolist() == [[[5, x, y, 1, 0, 1] for x in range(5)] for y in range(3)]
+
+
+def test_the_parameters_are_told_from_other_memory(gpu):
+    out = np.full(3, 99, np.int32)
+    gpu.launch("tell_parameters", 1, 3, np.zeros((), "i4,i4,i4,i4")[()], out)
+    assert out.tolist() == [1, 1, 0]
+
+
+def test_wide_tiles_have_scratch_of_their_own(gpu):
+    values = random_bits((2, 64))
+    expected = values.sum(axis=1, dtype=np.uint32, keepdims=True) ^ values[::-1, ::-1]
+    gpu.launch("wide_tiles", 1, 128, values, shared_bytes=512)
+    assert_array_equal(values, expected)

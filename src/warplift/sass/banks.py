@@ -12,13 +12,14 @@ from warplift.ir.asynchronous import CLUSTER
 from warplift.ir.core import ZERO, Value, const
 from warplift.ir.ops import Assembly
 from warplift.ir.types import F32, GENERIC, I32, I64, INTEGERS, PARAM, Type
-from warplift.sass.data import code_address
+from warplift.sass.data import USER_BANK, code_address
 from warplift.sass.syntax import Refusal
 
 if TYPE_CHECKING:
     from warplift.sass.thread import Thread
 
 Fact = Callable[["Thread"], Value]
+_RESERVED_BYTES = 0x400  # of each block's shared memory, from sm_80
 
 
 class NeedsParametersInMemory(Exception):
@@ -49,9 +50,22 @@ def shared_window(thread: Thread) -> Value:
     return thread.b.cast(thread.b.cast(thread.kernel.shared.address, GENERIC), I64)
 
 
+def _reserved_bytes(thread: Thread) -> Value:
+    return const(I32, _RESERVED_BYTES if thread.kernel.data.cubin.version >= 80 else 0)
+
+
+def shared_bytes(thread: Thread) -> Value:
+    """What the block is given: whole units for its own needs, and what the driver reserves."""
+    b, unit = thread.b, 128 if thread.kernel.data.cubin.version >= 80 else 256
+    needed = b.add(thread.special("dynamic_smem_size"), thread.kernel.info.shared_bytes)
+    return b.add(b.and_(b.add(needed, unit - 1), -unit), _reserved_bytes(thread))
+
+
 def _variables_window(thread: Thread) -> Value:
     """The generic address of the `__constant__` variables."""
     data = thread.kernel.data
+    if USER_BANK not in data.cubin.sections:  # an empty range, which the code may still test for
+        return const(I64, 0)
     bank = data.bank_global(data.bank(3, thread.kernel.info.name))
     return thread.b.cast(thread.b.cast(bank.address, GENERIC), I64)
 
@@ -66,6 +80,18 @@ def _parameters_window(thread: Thread) -> Value:
 def _bank_window(thread: Thread) -> Value:
     """The generic address of bank 0 itself, which serves the same end before sm_90."""
     return thread.b.add(_parameters_window(thread), -thread.kernel.info.parameter_base)
+
+
+def _parameter_bytes(thread: Thread) -> int:
+    return max(map(sum, thread.kernel.info.parameters), default=0)
+
+
+def _parameters_end(thread: Thread) -> Value:
+    return thread.b.add(_parameters_window(thread), _parameter_bytes(thread))
+
+
+def _bank_size(thread: Thread) -> Value:
+    return const(I32, thread.kernel.info.parameter_base + _parameter_bytes(thread))
 
 
 def _descriptor(_: Thread) -> Value:
@@ -98,24 +124,25 @@ def _cluster_facts(sizes: int, reciprocals: int, counts: int, blocks: int) -> di
     return facts
 
 
-def _driver_register(name: str, feature: str, arch: str = "sm_75") -> Fact:
-    instruction = Assembly(f"mov.u32 $0, %{name};", feature, arch, (I32,))
-    return lambda thread: thread.b.assembly(instruction)[0]
-
-
 def _environment(start: int) -> dict[int, Fact]:
     """PTX's %envreg1 and %envreg2 hold the address of a cooperative launch's workspace."""
-    return {start + 4 * n: _driver_register(f"envreg{n}", "cooperative launches") for n in (1, 2)}
+
+    def register(number: int) -> Fact:
+        move = Assembly(f"mov.u32 $0, %envreg{number};", "cooperative launches", outputs=(I32,))
+        return lambda thread: thread.b.assembly(move)[0]
+
+    return {start + 4 * number: register(number) for number in (1, 2)}
 
 
 def _reserved_scratch(thread: Thread) -> Value:
-    """Where cooperative groups keeps the state of tiles wider than a warp."""
+    """Where cooperative groups keeps the state of tiles wider than a warp.
+
+    Only a GPU's driver reserves room for it, so the kernel gets some after its dynamic bytes.
+    """
     b, kernel = thread.b, thread.kernel
-    place = _driver_register("reserved_smem_offset_1", "reserved shared memory", "sm_80")(thread)
-    if kernel.data.cubin.version < 90:  # the code counts from its own first byte
-        return b.sub(place, b.low(b.cast(kernel.shared.address, I64)))
-    kernel.module.shared_origin = kernel.data.cubin.reserved_shared
-    return place
+    kernel.shared.size = kernel.info.shared_bytes + _RESERVED_BYTES
+    end = kernel.data.cubin.reserved_shared + kernel.info.shared_bytes
+    return b.and_(b.add(thread.special("dynamic_smem_size"), end + 15), -16)
 
 
 # From sm_100 a launch may have clusters of two sizes, and the code picks its facts by SR_CgaSize.
@@ -132,33 +159,44 @@ _SINCE_75 = {
     0x28: _stack_top,
     0x2C: lambda thread: thread.special("dynamic_smem_size"),
 }
+_BEFORE_90 = {
+    **_SINCE_75,
+    **_pair(0x18, shared_window),
+    **_pair(0x40, _bank_window),
+    **_pair(0x50, _variables_window),
+    **_environment(0x88),
+}
+# By the first architecture that has each layout.
 _FACTS: dict[int, dict[int, Fact]] = {
-    75: {
-        **_SINCE_75,
-        **_pair(0x18, shared_window),
-        **_pair(0x40, _bank_window),
-        **_pair(0x50, _variables_window),
-        **_environment(0x88),
+    75: {**_BEFORE_90, 0x114: _bank_size},
+    80: {
+        **_BEFORE_90,
+        0x114: _reserved_bytes,
         **_pair(0x118, _descriptor),
         0x124: _reserved_scratch,
+        0x12C: _bank_size,
     },
     90: {
         **_SINCE_75,
         **_environment(0x40),
         0x6C: _reserved_scratch,
         **_pair(0xD0, _variables_window),
+        0x114: _reserved_bytes,
         0x140: _cluster_fact("is_explicit_cluster"),
         **_cluster_facts(0x144, 0x150, 0x15C, 0x188),
         **_pair(0x198, _parameters_window),
+        **_pair(0x1A0, _parameters_end),
         **_pair(0x208, _descriptor),
     },
     100: {
         **_sizes(0x360, "ntid"),
         **_sizes(0x370, "nctaid"),
         **_pair(0x120, _variables_window),
+        0x16C: _reserved_bytes,
         **_BY_CLUSTER_SIZE,
         **_pair(0x2F8, _local_window),
         **_pair(0x348, _parameters_window),
+        **_pair(0x350, _parameters_end),
         **_pair(0x358, _descriptor),
         0x36C: _cluster_fact("is_explicit_cluster"),
         0x37C: _stack_top,
@@ -227,7 +265,7 @@ def _read_launch(thread: Thread, offset: int, type: Type) -> Value:
     if type is I64:
         return b.pack(_read_launch(thread, offset, I32), _read_launch(thread, offset + 4, I32))
     version = thread.kernel.data.cubin.version
-    fact = _FACTS[100 if version >= 100 else 90 if version >= 90 else 75].get(offset & ~3)
+    fact = _FACTS[max(first for first in _FACTS if first <= version)].get(offset & ~3)
     if fact is None:
         raise Refusal(f"the meaning of c[0x0][{offset:#x}] is not known")
     return b.field(fact(thread), 8 * (offset & 3), type)

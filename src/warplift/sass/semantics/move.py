@@ -9,7 +9,7 @@ from warplift.ir.asynchronous import CLUSTER
 from warplift.ir.core import ALL_ONES, FALSE, ONE, ZERO, ZERO64, Value, const
 from warplift.ir.ops import Collective
 from warplift.ir.types import I8, I32, I64
-from warplift.sass.banks import shared_window
+from warplift.sass.banks import shared_bytes, shared_window
 from warplift.sass.clusters import RANK
 from warplift.sass.operands import Operands
 from warplift.sass.semantics.registry import semantics
@@ -100,6 +100,7 @@ _SPECIAL: dict[str, Callable[[Thread], Value]] = {
     "SR_LTMASK": lambda t: t.b.xor(_lanes_from(t, 0), ALL_ONES),
     "SR_LEMASK": lambda t: t.b.xor(_lanes_from(t, 1), ALL_ONES),
     "SR_VIRTUALSMID": lambda t: t.special("smid"),
+    "SR_SMEMSZ": shared_bytes,
     "SR_SWINHI": _shared_window_high,
     "SR_CgaCtaId": lambda t: t.b.emit(CLUSTER, I32, attr=RANK),
     "SR_CgaSize": lambda _: ZERO,  # only chooses among the copies of the cluster's facts in bank 0
