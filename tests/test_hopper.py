@@ -171,13 +171,14 @@ def test_copies_by_the_driver_compile_back():
 
 
 def test_a_copy_under_a_guard_is_issued_only_by_its_lanes():
-    """ptxas serves them in a loop, where the copy itself has no guard of each lane's own."""
-    body = "ld.global.b32 %t, [%data]; setp.ne.u32 %p, %t, 0; " + body_for(COPIES[0])
-    kernel = warplift.load(ptxas(module_text("90", body.replace("cp.", "@%p cp.")), 90))["k0"]
-    function = kernel._lifted.kernel
-    (copy,) = (value for value in function.values() if value.op is ops.ASSEMBLY)
-    assert copy.block is not function.blocks[0]
-    assert "vote" not in kernel.llvm()
+    """ptxas serves them in a loop, where the copy has only the guard of the whole warp."""
+    copy = body_for(COPIES[0]).replace("cp.", "@%p cp.")
+    body = f"ld.global.b32 %t, [%data]; setp.ne.u32 %p, %t, 0; {copy}; st.b32 [%data+4], %t"
+    function = warplift.load(ptxas(module_text("90", body), 90))["k0"]._lifted.kernel
+    (lifted,) = (value for value in function.values() if value.op is ops.ASSEMBLY)
+    assert lifted.location.text.startswith("@UP")
+    (test,) = lifted.block.preds[0].terminator.args
+    assert test.args[0].op is ops.LOAD
 
 
 TRADING = """setp.lt.u32 %p, %t, 128; griddepcontrol.wait; @%p bra producer;
