@@ -41,3 +41,10 @@ extern "C" __global__ void never_meet(int *out) {
   else __syncthreads();
   *out = 1;
 }
+
+extern "C" __global__ void negate_before_barrier(float *values, float *negated) {
+  const float minus = -values[threadIdx.x];
+  negated[threadIdx.x] = minus;
+  __syncthreads();
+  values[threadIdx.x] = minus;
+}

@@ -78,6 +78,12 @@ def test_warps_span_the_rows_of_a_block(module, device, monkeypatch, sub_groups)
     assert_array_equal(values, np.arange(64).reshape(2, 32).sum(1).repeat(32) + 16)
 
 
+def test_a_negated_float_crosses_a_barrier(module):
+    values, negated = np.arange(1, 129, dtype=np.float32), np.zeros(128, np.float32)
+    module["negate_before_barrier"].launch(1, 128, values, negated, device="opencl")
+    assert_array_equal([values, negated], [-np.arange(1, 129)] * 2)
+
+
 def test_a_shuffle_in_a_branch(module):
     lanes = np.arange(64, dtype=np.int32)
     module["odd_lanes_swap"].launch(1, 64, values := lanes.copy(), device="opencl")

@@ -18,18 +18,25 @@ def _expression(value: Value) -> list[Value] | None:
     """The values that compute it from the launch and the thread's index, if they are few."""
     found = [value]
     for part in found:
-        if not part.op.pure or part.op is ops.EXTRACT or len(found) > _MAX_RECOMPUTED:
+        computes_float = part.type.kind == "float" and bool(part.args)
+        if (
+            not part.op.pure
+            or part.op is ops.EXTRACT
+            or computes_float
+            or len(found) > _MAX_RECOMPUTED
+        ):
             return None
         found += [arg for arg in part.args if arg.block is not None and arg not in found]
     return found
 
 
-def keep_across(function: Function, resumed: list[Block]) -> None:
+def keep_across(function: Function, resumed: list[Block], only: set[Value] | None = None) -> None:
     """Afterwards no value is live into these blocks, so the edges that lead to them may be cut.
 
     Each is saved where it is made, and restored or recomputed in each block that uses it.
     """
     live = {value for values in live_at(function, resumed).values() for value in values}
+    live = live if only is None else live & only
     saves = {value: Value(SAVE, VOID, (value,)) for value in live if not _expression(value)}
     fetched: dict[Block, dict[Value, Value]] = {block: {} for block in function.blocks}
 

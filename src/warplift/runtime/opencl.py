@@ -44,7 +44,11 @@ class OpenclKernel:
     def run(self, launch: Launch) -> None:
         cl, device = pyopencl(), self.device
         variant = Variant(
-            launch.block, launch.shared_bytes, device.may_have_warps, device.divides_exactly
+            launch.block,
+            launch.shared_bytes,
+            device.may_have_warps,
+            device.divides_exactly,
+            device.is_intel_cpu,
         )
         key = variant, frozenset(launch.arguments.arrays)
         if not device.shares_memory:

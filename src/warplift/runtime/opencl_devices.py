@@ -70,6 +70,11 @@ class Device:
         return self.extensions >= _SUB_GROUP_EXTENSIONS
 
     @cached_property
+    def is_intel_cpu(self) -> bool:
+        is_cpu = bool(self.handle.type & pyopencl().device_type.CPU)
+        return is_cpu and "Intel" in self.handle.platform.name
+
+    @cached_property
     def divides_exactly(self) -> bool:
         return bool(
             self.handle.single_fp_config & pyopencl().device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT

@@ -21,9 +21,9 @@ from warplift.passes.rewrite import rewrite
 from warplift.targets.preparation import as_one_function, frame_bytes, is_plain_float, specialise
 from warplift.targets.spirv.expansions import expand_atomics, expand_operations
 from warplift.targets.spirv.ops import ADDRESS, LOCAL_ID
-from warplift.targets.spirv.rounds import WAITING, run_in_rounds
+from warplift.targets.spirv.rounds import run_in_rounds
 from warplift.targets.spirv.spaces import resolve_spaces
-from warplift.targets.spirv.together import stays_together, use_sub_groups
+from warplift.targets.spirv.together import keep_floats_in_memory, stays_together, use_opencl_ops
 
 _LACKING = {
     **{op: f"the driver's {name}" for op, name in services.SERVICES.items()},
@@ -43,6 +43,7 @@ class Variant(NamedTuple):
     dynamic_shared: int = 0
     sub_groups: bool = False  # the device has them, 32 wide, with shuffles and ballots
     exact_division: bool = False  # it will be built to round float division and roots correctly
+    for_intel_cpu: bool = False
 
 
 @dataclass
@@ -68,9 +69,7 @@ def translate(original: Module, variant: Variant) -> Program:
     lower(kernel, is_plain_float)
     clean_up(module)
     together = not polls and stays_together(kernel, variant.sub_groups)
-    flat = together and any(v.op in WAITING and v.op is not ops.BARRIER for v in kernel.values())
-    if flat:
-        use_sub_groups(kernel)
+    flat = together and use_opencl_ops(kernel)
 
     static_shared = sum(g.size for g in module.globals() if g.space == "shared")
     shared = Global("shared", "shared", static_shared + variant.dynamic_shared, 16)
@@ -89,6 +88,8 @@ def translate(original: Module, variant: Variant) -> Program:
     expand_operations(kernel, variant.exact_division)
     expand_guards(kernel)
     clean_up(module)
+    if together and variant.for_intel_cpu:
+        keep_floats_in_memory(kernel)
     normalise_loops(kernel)  # some compilers get irreducible loops wrong
     cfg.sort_blocks(kernel)
     numbered = [v.attr.attr for v in kernel.values() if v.op is ADDRESS and v.attr.op is ops.SYMBOL]

@@ -117,10 +117,9 @@ class EffectWriter(ValueWriter):
     def fence(self, value: Value) -> None:
         self.block.memory_barrier(_scope(value.attr), _ALL_MEMORY)
 
-    @emits(ops.BARRIER, ops.SYNC_WARP)
-    def barrier(self, value: Value) -> None:
-        scope = Scope.Workgroup if value.op is ops.BARRIER else Scope.Subgroup
-        self.block.control_barrier(scope, Scope.Workgroup, _ALL_MEMORY)
+    @emits(ops.BARRIER)
+    def barrier(self, _: Value) -> None:
+        self.block.control_barrier(Scope.Workgroup, Scope.Workgroup, _ALL_MEMORY)
 
     @emits(ops.SLEEP)
     def sleep(self, _: Value) -> None:

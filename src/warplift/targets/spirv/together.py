@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from warplift.ir import ops
+from collections import defaultdict
+
+from warplift.ir import cfg, ops
 from warplift.ir.builder import Builder
-from warplift.ir.core import ALL_ONES, TRUE, Function, Value
+from warplift.ir.core import ALL_ONES, TRUE, ZERO, Function, Value
 from warplift.ir.identities import IDENTITIES, Rules
 from warplift.ir.lanes import shuffle_source
-from warplift.ir.types import I32
+from warplift.ir.types import I32, VOID
+from warplift.passes.keeping import keep_across
+from warplift.passes.liveness import uses
 from warplift.passes.rewrite import rewrite
 from warplift.passes.uniformity import divergent_blocks
 from warplift.targets.spirv.ops import COMBINE, FROM_LANE, VOTES
@@ -21,7 +25,9 @@ def stays_together(kernel: Function, sub_groups: bool) -> bool:
         if value.op in ops.COLLECTIVES:
             members = value.args[-1]
             everyone = members is ALL_ONES or members.op is ops.ACTIVE_MASK
-            return sub_groups and everyone and value.op is not ops.MATCH
+            return everyone and (
+                value.op is ops.SYNC_WARP or (sub_groups and value.op is not ops.MATCH)
+            )
         return value.op is ops.BARRIER or (sub_groups and value.op is ops.ACTIVE_MASK)
 
     waits = [value for value in kernel.values() if value.op in WAITING]
@@ -30,11 +36,37 @@ def stays_together(kernel: Function, sub_groups: bool) -> bool:
     return divergent_blocks(kernel).isdisjoint(value.block for value in waits)
 
 
-def use_sub_groups(kernel: Function) -> None:
+def use_opencl_ops(kernel: Function) -> bool:
+    """Gives whether the kernel then needs sub-groups."""
     rewrite(kernel, IDENTITIES.then(_RULES))
+    return any(value.op in (FROM_LANE, VOTES, COMBINE) for value in kernel.values())
+
+
+def keep_floats_in_memory(kernel: Function) -> None:
+    """At a barrier, Intel's CPU compiler takes a negated float to be the same in every work-item.
+
+    It makes negations of its own, so nothing that comes of a float may cross one in a register.
+    """
+    resumed = []
+    for barrier in [value for value in kernel.values() if value.op is ops.BARRIER]:
+        block = barrier.block
+        assert block is not None
+        resumed.append(cfg.split_block(kernel, block, block.body.index(barrier) + 1))
+        Builder(block).jump(resumed[-1])
+    users = defaultdict(list)
+    for _, user, arg in uses(kernel):
+        users[arg].append(user)
+    floats = [value for value in kernel.values() if value.type.element.kind == "float"]
+    tainted = cfg.postorder(None, lambda value: users[value] if value else floats)
+    keep_across(kernel, resumed, set(filter(None, tainted)))
 
 
 _RULES = Rules()
+
+
+@_RULES.on(ops.SYNC_WARP)
+def _synchronise(b: Builder, _: Value) -> Value:
+    return b.emit(ops.BARRIER, VOID, ZERO, ZERO)
 
 
 @_RULES.on(ops.SHUFFLE)
