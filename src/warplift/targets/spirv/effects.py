@@ -15,7 +15,7 @@ from warplift.spirv.generated.enums import (
     MemorySemantics,
     Scope,
 )
-from warplift.targets.spirv.ops import ADDRESS, COMBINE, FIELD, FROM_LANE, LOCAL_ID, VOTES
+from warplift.targets.spirv.ops import ADDRESS, COMBINE, COPY, FIELD, FROM_LANE, LOCAL_ID, VOTES
 from warplift.targets.spirv.values import ValueWriter, emits
 
 _INDICES = {
@@ -62,6 +62,11 @@ class EffectWriter(ValueWriter):
         start = self.block.ptr_access_chain(*map(self.id, value.args))
         pointer = self.recast(start, self.pointer_to(self.in_memory(value.type), "param"))
         return self.recast(self.block.load(pointer, MemoryAccess.Aligned(1)), self.type(value.type))
+
+    @emits(COPY)
+    def copy(self, value: Value) -> None:
+        target, source = map(self.id, value.args)
+        self.block.copy_memory_sized(target, source, self.number(I64, value.attr))
 
     @emits(ops.LOAD)
     def load(self, value: Value) -> spirv.Value:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from warplift.ir.ops import Op
 
 FIELD = Op("spirv.field", "ptr.param i32 -> T", "From a struct parameter, at a constant offset.")
+COPY = Op("spirv.copy", "P ptr.param -> void", "So many bytes of a parameter.", "writes", int)
 ADDRESS = Op("spirv.address", "-> i64", "The argument or symbol in the attribute, as a number.")
 TRUNCATE = Op("spirv.truncate", "F -> I", "To an integer, if it is in range.", attribute=str)
 LOCAL_ID = Op("spirv.local_id", "-> i32", "The work-item's index, in a flat work-group.")

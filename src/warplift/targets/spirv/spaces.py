@@ -10,10 +10,10 @@ from warplift.ir import ops
 from warplift.ir.builder import Builder
 from warplift.ir.core import TRUE, ZERO, Function, Global, Value, const, undef
 from warplift.ir.identities import IDENTITIES, Rules
-from warplift.ir.types import GLOBAL, I8, I32, I64, LOCAL, PARAM, SPACES, VOID, Type, vector
+from warplift.ir.types import GLOBAL, I32, I64, LOCAL, PARAM, SPACES, VOID, Type, vector
 from warplift.passes.numbering import Numbering, fixed_offset, root_and_steps
 from warplift.passes.rewrite import rewrite
-from warplift.targets.spirv.ops import ADDRESS, FIELD
+from warplift.targets.spirv.ops import ADDRESS, COPY, FIELD
 
 
 def resolve_spaces(kernel: Function, shared: Global, stack: Global, shared_origin: int) -> None:
@@ -47,7 +47,12 @@ def resolve_spaces(kernel: Function, shared: Global, stack: Global, shared_origi
                 result = _either(b, inside, _moved(b, access, there, inside), result)
         return result
 
-    numbering.run(kernel, leaves, Rules(dict.fromkeys(ops.GUARDED, (place,))))
+    def copy_to_stack(b: Builder, copy: Value) -> None:
+        copy.args = (b.offset(stack.address, copy.args[0]), copy.args[1])
+
+    numbering.run(
+        kernel, leaves, Rules({COPY: (copy_to_stack,), **dict.fromkeys(ops.GUARDED, (place,))})
+    )
 
 
 def _moved(b: Builder, access: Value, address: Value, wanted: Value) -> Value:
@@ -86,12 +91,11 @@ def _copy_parameters(kernel: Function, stack: Global) -> None:
     for argument in kernel.arguments:
         slot = argument.attr
         address, stack.size = b.offset(frame, start + slot.offset), start + slot.offset + slot.size
-        if argument.type is not PARAM:
+        if argument.type is PARAM:
+            copies[argument] = address
+            b.emit(COPY, VOID, address, argument, attr=slot.size)
+        else:
             b.store(address, argument)
-            continue
-        copies[argument], piece = address, I8 if (slot.offset | slot.size) % 4 else I32
-        for offset in range(0, slot.size, piece.size):
-            b.store(b.offset(address, offset), b.emit(FIELD, piece, argument, const(I32, offset)))
     b.block.body += body
     for user in users:
         user.args = [copies.get(arg, arg) for arg in user.args]
