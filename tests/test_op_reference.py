@@ -19,7 +19,8 @@ def generated_page():
         found = [op for op in declared if isinstance(op, Op) and op not in seen]
         seen.update(found)
         if found:
-            text += f"\n### `ir/{name}.py`\n\n| Op | Signature | Effect | Meaning |\n|---|---|---|---|\n"
+            text += f"\n### `ir/{name}.py`\n\n"
+            text += "| Op | Signature | Effect | Meaning |\n|---|---|---|---|\n"
         for op in found:
             signature = " ".join([*op.operands, "->", op.result])
             text += f"| `{op.name}` | `{signature}` | {op.effect} | {op.doc} |\n"

@@ -41,7 +41,7 @@ def optimised(text: str) -> tuple[Any, Any]:
     """The LLVM module, and the target machine that it is for."""
     llvm, (triple, name, features) = binding(), host()
     target = llvm.Target.from_triple(triple)
-    machine = target.create_target_machine(name, features, 2, "pic", "small", jit=True)
+    machine = target.create_target_machine(name, features, opt=2, jit=True)
     module = llvm.parse_assembly(text)
     module.triple, module.data_layout = triple, str(machine.target_data)
     module.verify()
@@ -57,8 +57,7 @@ class MachineCode:
 
     def __init__(self, text: str) -> None:
         with LLVM_LOCK:
-            # llvmlite's own memory manager keeps code and data close, as the small model needs.
-            self._engine = binding().create_mcjit_compiler(*optimised(text), use_lmm=True)
+            self._engine = binding().create_mcjit_compiler(*optimised(text))
             self._engine.finalize_object()
             address = self._engine.get_function_address("run_blocks")
         self.run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(address)
