@@ -14,6 +14,7 @@ from warplift.spirv.grammar import Enumerant, Operand
 from warplift.spirv.tokens import Tokens
 
 _OPCODE = re.compile(r"Op[A-Z]\w*")
+_SHORT = re.compile(r"0|[1-9][0-9]{0,8}").fullmatch
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 # The words of these depend on more than their own tokens, or tell about later instructions.
 _IN_CONTEXT = ("OpConstant", "OpSpecConstant", "OpSwitch", "OpTypeInt", "OpTypeFloat")
@@ -70,6 +71,9 @@ class _Source:
             if plan := plans.get(outline):
                 words += plan[0](ids[start:end] + plan[1])
                 continue
+            if quick := _debug_words(outline, ids[start + 1 : start + 2]):
+                words += quick
+                continue
             encoder = _Encoder(self, start, end)
             words += encoder.instruction(opcode)
             if items[opcode] not in _IN_CONTEXT:
@@ -81,6 +85,18 @@ class _Source:
         index = self.definitions.get(name, len(self.tokens.items))
         found = self.tokens.items[index : index + 2]
         return found[1] if len(found) == 2 and opcode in (None, found[0]) else ""
+
+
+def _debug_words(outline: tuple[str, ...], target: list[Any]) -> list[int] | None:
+    """Names and lines are many and all different, so plans are no use for them."""
+    match outline:
+        case ("OpName", "%", name) if name[0] == '"' and len(name) < 1000 and name.isprintable():
+            operands = literals.string_words(_unquoted(name))
+        case ("OpLine", "%", line, column) if _SHORT(line) and _SHORT(column):
+            operands = (int(line), int(column))
+        case _:
+            return None
+    return [len(operands) + 2 << 16 | tables.BY_NAME[outline[0]].opcode, *target, *operands]
 
 
 class _Encoder:
@@ -276,7 +292,7 @@ class _Encoder:
 
 
 def _unquoted(token: str) -> str:
-    return _ESCAPE.sub(r"\1", token[1:-1])
+    return _ESCAPE.sub(r"\1", token[1:-1]) if "\\" in token else token[1:-1]
 
 
 def _hint(word: str, choices: Iterable[str]) -> str:

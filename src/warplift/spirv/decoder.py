@@ -29,6 +29,7 @@ class Shape:
     instruction: Instruction
     fields: list[Field] = field(default_factory=list)
     result: int = 0  # where the result is, or 0
+    name_at: int = 0  # where the string is that fills the rest, in an instruction that names
     set_name: str | None = None  # in OpExtInst
     inner: Instruction | None = None  # in OpExtInst and OpSpecConstantOp
 
@@ -43,6 +44,7 @@ Decoded: TypeAlias = tuple[int, Shape, list[int]]
 # A shape, or else the position of a word that tells more, and what each value of it leads to.
 _Known: TypeAlias = "Shape | tuple[int, dict[int, _Known]]"
 
+_NAMING = ("OpName", "OpMemberName", "OpString")
 _DEFINE_CONTEXT = ("OpTypeInt", "OpTypeFloat", "OpExtInstImport")
 
 
@@ -60,7 +62,7 @@ def decode(data: bytes) -> tuple[binary.Header, list[Decoded]]:
         known = shapes.get(first) if end <= size else None
         while isinstance(known, tuple):
             known = known[1].get(own[known[0]])
-        if known is None:
+        if known is None or (known.name_at and not _is_one_string(own[known.name_at :])):
             walk = _Walk(context, offset, first, own)
             known = walk.shape
             if walk.repeats:
@@ -68,6 +70,10 @@ def decode(data: bytes) -> tuple[binary.Header, list[Decoded]]:
         decoded.append((offset, known, own))
         offset = end
     return header, decoded
+
+
+def _is_one_string(words: list[int]) -> bool:
+    return binary.pack(words).find(0) // 4 == len(words) - 1
 
 
 def _remember(shapes: dict[int, _Known], words: list[int], path: list[int], shape: Shape) -> None:
@@ -183,7 +189,10 @@ class _Walk:
             self._operands(enumerant.parameters)
 
     def _string(self) -> None:
-        self.repeats = False
+        if self.shape.instruction.name in _NAMING:
+            self.shape.name_at = self._at
+        else:
+            self.repeats = False
         length = binary.pack(self._words[self._at :]).find(0)
         if length < 0:
             raise self._error("a string has no NUL at its end")

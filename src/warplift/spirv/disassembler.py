@@ -144,7 +144,7 @@ class _Style(NamedTuple):
 
     def _quoted(self, words: list[int]) -> str | None:
         text = literals.string_from(words)
-        if literals.string_words(text)[-1] != words[-1]:
+        if words[-1].to_bytes(4, "little").partition(b"\0")[2].strip(b"\0"):
             return None
         text = text.replace("\\", "\\\\").replace('"', '\\"')
         if self.colour:  # bound for a terminal, which must not get a module's control codes

@@ -33,6 +33,7 @@ _NAMING = {
     *("OpName", "OpDecorate", "OpConstant", "OpTypeInt", "OpTypeFloat", "OpTypePointer"),
     *("OpTypeUntypedPointerKHR", "OpTypeOpaque", "OpTypePipe"),
 }
+_PLAIN = re.sub(rb"\W", b"_", bytes(range(256)))  # for each byte, the one that a name has for it
 _LONGEST = 1024  # the names of nested arrays can double at each level
 
 
@@ -46,7 +47,7 @@ def friendly_names(instructions: Iterable[Decoded]) -> dict[int, str]:
         suggestion = _suggestion(shape, words, names)
         if suggestion is None or len(suggestion) > _LONGEST:
             continue
-        base = re.sub(rb"\W", b"_", suggestion.encode("utf-8", "surrogateescape")).decode()
+        base = suggestion.encode("utf-8", "surrogateescape").translate(_PLAIN).decode()
         name = base = f"_{base}" if base.isdigit() or not base else base
         while name in taken:
             name = f"{base}_{taken[base]}"

@@ -21,7 +21,7 @@ _TERMINATORS = frozenset(i.opcode for i in tables.BY_OPCODE.values() if i.name i
 
 
 class Function(Routine):
-    """It can be called as soon as it exists. One that gets no block is only declared."""
+    """It can be called as soon as it exists, before it has a body."""
 
     def __init__(self, module: Module, name: str, type: Type, control: FunctionControl) -> None:
         super().__init__(module)
@@ -31,6 +31,7 @@ class Function(Routine):
         self._head: Words = [Op.Function, type.operands[0], self, *inputs]
         self._variables: list[Words] = []
         self._blocks: list[Block] = []
+        self._is_imported = False
 
     def __enter__(self) -> Self:
         return self
@@ -54,6 +55,9 @@ class Function(Routine):
 
     def _instructions(self) -> Iterator[Words]:
         self.__exit__(None)
+        if self._is_imported == bool(self._blocks):
+            trouble = "is imported, and has blocks" if self._blocks else "has no block"
+            raise InputError(f"the function {self.name} {trouble}")
         yield self._head
         for parameter in self.parameters:
             yield [Op.FunctionParameter, parameter.type, parameter]

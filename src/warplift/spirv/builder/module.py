@@ -131,6 +131,8 @@ class Module(ModuleInstructions):
         """A Boolean, an integer, a float (rounded to nearest) or a sequence of constants."""
         self._own_type("OpConstant", type)
         if isinstance(value, Value):
+            if value.type is not type:
+                raise InputError(f"a constant of {type} cannot be a {value.type}")
             return value
         if isinstance(value, Sequence):
             parts = self._parts(type, len(value))
@@ -229,6 +231,12 @@ class Module(ModuleInstructions):
         function = Function(self, name, self.type_function(return_type, *parameter_types), control)
         self._functions.append(function)
         return function.named(name)
+
+    def imported_function(self, name: str, return_type: Type, *parameter_types: Type) -> Function:
+        """A function with no body, which the linker finds by its name."""
+        function = self.function(name, return_type, *parameter_types)
+        function._is_imported = True
+        return function.decorated(Decoration.LinkageAttributes(name, enums.LinkageType.Import))
 
     def entry_point(
         self,

@@ -26,6 +26,13 @@ _FLOAT_ATOMICS = {
     "OpAtomicFMaxEXT": "MinMax",
 }
 
+_NARROW_STORAGE = {
+    "StorageBuffer": "StorageBuffer{}BitAccess",
+    "PhysicalStorageBuffer": "StorageBuffer{}BitAccess",
+    "Uniform": "UniformAndStorageBuffer{}BitAccess",
+    "PushConstant": "StoragePushConstant{}",
+}
+
 
 class Declarations(NamedTuple):
     version: int
@@ -66,12 +73,31 @@ class Requirements:
         for group in by_opcode.values():
             instruction = tables.BY_OPCODE[int(group[0][0])]
             needs = instruction.needs
-            if needs.capabilities and all(_needs_of(c).extensions for c in needs.capabilities):
+            brought = [_needs_of(capability).extensions for capability in needs.capabilities]
+            if brought and all(brought) and not needs.extensions:
                 needs = needs._replace(version=FIRST_VERSION)  # the capability brings it
             self.add(instruction.name, needs)
             if instruction.family in ("Type-Declaration", "Atomic") or "Atomic" in instruction.name:
                 for name in filter(None, (_by_width(instruction.name, w) for w in group)):
                     self.add_capability(name)
+            if self._foreign == "Shader" and instruction.name == "OpTypeImage":
+                self.add_capability("ImageBasic")
+            if self._foreign == "Kernel" and instruction.name == "OpTypePointer":
+                for words in group:
+                    self._add_narrow_storage(int(words[2]), words[3])
+
+    def _add_narrow_storage(self, storage_class: int, pointee: object) -> None:
+        """Shaders need leave to keep 8-bit and 16-bit numbers in memory that the host sees."""
+        storage = tables.enumerants_by_value("StorageClass")[storage_class].name
+        pending, seen = [pointee] * (storage in _NARROW_STORAGE), set()
+        while pending:
+            type = pending.pop()
+            if not isinstance(type, Type) or type in seen or type.op == "OpTypePointer":
+                continue
+            seen.add(type)
+            pending += type.operands
+            if type.op in ("OpTypeInt", "OpTypeFloat") and type.operands[0] in (8, 16):
+                self.add_capability(_NARROW_STORAGE[storage].format(type.operands[0]))
 
     def resolve(self, version: int | None) -> Declarations:
         """With no version given, takes the lowest in which extensions can supply the rest."""

@@ -122,6 +122,23 @@ def _copy(node: Node) -> None:
     same(node, 3, node.type)
 
 
+@rule("CopyLogical")
+def _copy_logical(node: Node) -> None:
+    node.require(node.type_at(3) is not node.type, "its type must differ from its operand's", 1)
+    pending, seen = [(node.type, node.type_at(3))], set()
+    while pending:
+        one, other = pair = pending.pop()
+        if one is other or pair in seen:
+            continue
+        seen.add(pair)
+        if one.op == other.op == "OpTypeStruct" and len(one.words) == len(other.words):
+            pending += [(one.at(position), other.at(position)) for position in one.positions(2)]
+        elif one.op == other.op == "OpTypeArray" and one.at(3) is other.at(3):
+            pending.append((one.at(2), other.at(2)))
+        else:
+            raise mismatch(node, 3, f"have the same parts as {node.type.spelling}")
+
+
 @rule("Transpose")
 def _transpose(node: Node) -> None:
     target, source = result(node, MATRIX), operand(node, 3, MATRIX)

@@ -127,6 +127,17 @@ def _function(node: Node) -> None:
     _check_parts(node, node.positions(3))
 
 
+@rule("MemberName MemberDecorate")
+def _member(node: Node) -> None:
+    struct = node.at(1)
+    node.require(struct.op == "OpTypeStruct", f"{struct} is not a struct type", 1)
+    if (
+        node.words[2] >= len(struct.positions(2))
+        and "LongCompositesINTEL" not in node.model.capabilities
+    ):
+        raise node.error(f"{struct} has no member {node.words[2]}", 2)
+
+
 @rule("ConstantTrue ConstantFalse SpecConstantTrue SpecConstantFalse")
 def _boolean(node: Node) -> None:
     result(node, BOOLEAN.scalar)

@@ -148,3 +148,6 @@ def _entry_point(node: Node) -> None:
     function = node.at(2)
     node.require(function.op == "OpFunction", f"{function} is not a function", 2)
     node.require(function.type.op == "OpTypeVoid", f"{function} must return void", 2)
+    for position in node.shape.uses[1:]:
+        listed = node.at(position)
+        node.require("Variable" in listed.op, f"{listed} is not a variable", position)

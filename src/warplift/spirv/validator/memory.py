@@ -47,6 +47,7 @@ def _variable(node: Node) -> None:
 @rule("Load AtomicLoad")
 def _load(node: Node) -> None:
     result_is(node, _pointee(node, 3))
+    node.require(node.type.op != "OpTypeRuntimeArray", "a runtime array cannot be loaded", 1)
 
 
 @rule("Store")
@@ -74,9 +75,8 @@ def _access_chain(node: Node) -> None:
     pointer, type = result(node, POINTER), _pointee(node, 3)
     if node.type_at(3).words[2] != pointer.words[2]:
         raise mismatch(node, 3, "have the storage class of the result")
-    for position in node.positions(4):
-        operand(node, position, INTEGER.scalar)
     for position in node.positions(5 if "Ptr" in node.op else 4):
+        operand(node, position, INTEGER.scalar)
         index = None
         if type.op == "OpTypeStruct":
             index = node.at(position).integer

@@ -105,6 +105,8 @@ class Node:
         """The value of an integer constant that cannot be specialised."""
         if self.op not in ("OpConstant", "OpConstantNull") or self.type.op != "OpTypeInt":
             return None
+        if self.op == "OpConstantNull":
+            return 0
         bits = literals.bits_from(self.words[3:]) & (1 << self.type.width) - 1
         return bits - (self.type.words[3] and bits >> self.type.width - 1 << self.type.width)
 
