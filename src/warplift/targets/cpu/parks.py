@@ -75,15 +75,12 @@ class Parker:
             self.park("turn")
             b.jump(onward)
             b.block = onward
-        gathered = None  # the members that an earlier collective has brought to this block
         for value in body:
             b.location, value.args = value.location, [arg.resolved() for arg in value.args]
             if value.op in ops.COLLECTIVES:
-                value.forward = self.collective(value, value.args[-1] is gathered)
-                if value.args[-1].op is not ops.ACTIVE_MASK:
-                    gathered = None if value.attr.meets else value.args[-1]
+                value.forward = self.collective(value)
             elif value.op is ops.BARRIER or value.op is ops.BARRIER_COUNT:
-                value.forward, gathered = self.barrier(value), None
+                value.forward = self.barrier(value)
             else:
                 value.block = b.block
                 b.block.body.append(value)
@@ -105,10 +102,10 @@ class Parker:
         self.park("barrier", number, threads)
         return self.b.emit(cpu.TALLIED, I32, number) if test else None
 
-    def collective(self, value: Value, gathered: bool) -> Value | None:
+    def collective(self, value: Value) -> Value | None:
         b, members = self.b, value.args[-1]
         active, own = b.emit(ops.ACTIVE_MASK, I32), value.args[0]
-        if self.lockstep or gathered or members.op is ops.ACTIVE_MASK:
+        if self.lockstep or members.op is ops.ACTIVE_MASK:
             return _among(b, value, own, active)
         absent = b.and_(members, b.and_(b.emit(cpu.LANE_SET, I32, attr="alive"), b.not_(active)))
         incomplete = b.and_(b.emit(cpu.LANE_BITS, I32, b.icmp("ne", absent, 0)), active)
