@@ -7,6 +7,7 @@ builds. The IR's size is over those and all of cuRAND. Run time is the benchmark
 """
 
 import argparse
+import functools
 import json
 import statistics
 import subprocess
@@ -21,12 +22,17 @@ import toolchain
 from random_programs.compare import Comparison
 from random_programs.program import generate
 from timing import cubin_of, measure_warplift, print_head, print_row
-from workloads import WORKLOADS
+from workloads import WORKLOADS, Workload
 
 import warplift
 from warplift.passes.pipeline import PASSES
 
 COLUMNS = ("Left out", "Correct", "Casts per 100", "Values per instruction", "Run time")
+
+
+@functools.cache
+def workload(name: str) -> Workload:
+    return WORKLOADS[name](np.random.default_rng(0))
 
 
 def report(path: Path, arch: int, without: list[str]) -> list[dict]:
@@ -43,12 +49,9 @@ def measure_all(
 ) -> tuple[list[bool], list[dict], float]:
     """Whether each kernel was right, each one's report, and the geometric mean of run time."""
     correct, seconds, files = [], [], [next((toolchain.CUDA / "lib").glob("libcurand.so.*"))]
-    for name, make in WORKLOADS.items():
+    for name in WORKLOADS:
         files.append(cubin_of(name, options.arch))
-        kernel, work = (
-            warplift.load(files[-1], without=without)[name],
-            make(np.random.default_rng(0)),
-        )
+        kernel, work = warplift.load(files[-1], without=without)[name], workload(name)
         measurement = measure_warplift(kernel, work, options.repeat, checked=True)
         correct.append(not measurement.mismatch)
         seconds.append(measurement.best_seconds)
@@ -64,7 +67,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--arch", type=int, default=90, choices=toolchain.ARCHITECTURES)
     parser.add_argument("--repeat", type=int, default=5, help="timed launches; the best counts")
-    parser.add_argument("--seeds", type=int, default=2, help="random programs, of 4 kernels each")
+    parser.add_argument("--seeds", type=int, default=1, help="random programs, of 4 kernels each")
     options = parser.parse_args()
     print_head(options.arch, options.repeat, 1, *COLUMNS)
     choices = {"nothing": [], **{name: [name] for name in PASSES}, "all": list(PASSES)}

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from toolchain import cubin, ptxas
 
 import warplift
 
@@ -146,3 +147,15 @@ def test_a_refused_kernel_is_named_and_the_others_still_run(partly_liftable):
             use()
     module["plain"].launch(1, 1, out)
     assert out == 7
+
+
+def test_a_constant_that_points_to_another_survives_recompiling():
+    source = """
+    __constant__ int primes[4] = {2, 3, 5, 7};
+    __constant__ const int *odd_primes = primes + 1;
+    extern "C" __global__ void fetch(int *out) { out[threadIdx.x] = odd_primes[threadIdx.x]; }
+    """
+    original = warplift.load(cubin(source))
+    for module in (original, warplift.load(ptxas(original.ptx()))):
+        module["fetch"].launch(1, 3, out := np.zeros(3, np.int32))
+        assert_array_equal(out, [3, 5, 7])

@@ -61,10 +61,10 @@ def define(variable: Global, contents: Contents) -> str:
         return f"{name} = {linkage} {space} global {type}{start}, {align}"
 
     data, parts, done = variable.data.ljust(variable.size, b"\0"), [], 0
+    own_name = global_name("\x01" + variable.name)
     for offset, (target, addend) in sorted(variable.pointers.items()):
-        address = (
-            f"addrspacecast ({llvm_type(target.address.type)} {global_name(target.name)} to ptr)"
-        )
+        symbol = own_name if target is variable else global_name(target.name)
+        address = f"addrspacecast ({llvm_type(target.address.type)} {symbol} to ptr)"
         if addend:
             address = f"getelementptr (i8, ptr {address}, i64 {addend})"
         parts += [*_bytes(data[done:offset]), ("ptr", address)]
@@ -76,7 +76,12 @@ def define(variable: Global, contents: Contents) -> str:
     kind = (
         f"internal {space} constant" if variable.fixed else f"{space} externally_initialized global"
     )
-    return f"{name} = {kind} {' '.join(parts[0])}, {align}"
+    definition = f"{name} = {kind} {' '.join(parts[0])}, {align}"
+    if all(target is not variable for target, _ in variable.pointers.values()):
+        return definition
+    # LLVM aborts on a global that points into itself, as merged `__constant__` variables may. So
+    # it points to a stand-in that prints as the same symbol, and whose declaration is not printed.
+    return f'{own_name} = external {space} global i8, section "llvm.metadata"\n{definition}'
 
 
 def _bytes(data: bytes) -> list[tuple[str, str]]:

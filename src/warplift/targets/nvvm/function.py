@@ -83,10 +83,11 @@ def _by_value(slot: Slot, previous_end: int) -> str:
 
 
 class FunctionWriter(PureEmitter):
-    def __init__(self, contents: Contents, sources: bool) -> None:
+    def __init__(self, contents: Contents, sources: bool, undefined: str) -> None:
         super().__init__()
         self.contents = contents
         self.sources = sources
+        self.undefined = undefined
         self.names: dict[Value, str] = {}
         self.labels: dict[Block, str] = {}
         self.function = Function("")
@@ -102,7 +103,9 @@ class FunctionWriter(PureEmitter):
         if name is None:
             if value.op is ops.SYMBOL:
                 return global_name(value.attr.name)
-            name = "undef" if value.op is ops.UNDEF else llvm_constant(value.type, value.attr)
+            name = (
+                self.undefined if value.op is ops.UNDEF else llvm_constant(value.type, value.attr)
+            )
             self.names[value] = name
         return name
 

@@ -59,6 +59,8 @@ class ModuleWriter:
         version, specific = _version(arch), arch[-1] in "af"
         self._instructions = matrix_rules(version, specific).then(asynchronous_rules(version))
         self._variables: dict[Global, str] = {}
+        # For sm_75, ptxas can crash on a kernel with many registers that some path leaves unset.
+        self._undefined = "zeroinitializer" if version == 75 else "undef"
         self._has_loops = False
         self._functions: list[str] = []
         self._declarations: set[str] = set()
@@ -77,7 +79,7 @@ class ModuleWriter:
             clean_up(module)
             _check_portable(module, self.arch)
             contents = Contents(module.functions)
-            writer = FunctionWriter(contents, self.sources)
+            writer = FunctionWriter(contents, self.sources, self._undefined)
             for function in module.functions:
                 _give_cases_own_edges(function)
                 cfg.sort_blocks(function)
