@@ -5,8 +5,8 @@ from __future__ import annotations
 import ctypes
 import math
 import threading
-import time
 import warnings
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +22,6 @@ from warplift.runtime.storage import Storage
 from warplift.targets.spirv.compile import Program, Variant, translate
 from warplift.targets.spirv.module import SpirvWriter
 
-_LONGEST_NAP = 0.002  # seconds between looks at a running kernel
 _abandoned: list[object] = []  # the memory of kernels that may still be running
 
 
@@ -139,14 +138,17 @@ def _check_limits(program: Program, device: Device) -> None:
 
 
 def _wait(queue: Any, event: Any, timeout: float | None) -> None:
-    """By looking now and then, since OpenCL's own wait would not answer Ctrl-C."""
-    queue.flush()
-    start = time.monotonic()
-    while event.command_execution_status > 0:
-        elapsed = time.monotonic() - start
-        if timeout is not None and elapsed > timeout:
-            raise KernelFault(f"it passed its timeout of {timeout:g} s, and OpenCL cannot stop it")
-        time.sleep(min(elapsed / 32, _LONGEST_NAP))
+    """Another thread does OpenCL's own wait, which answers neither Ctrl-C nor a timeout."""
+
+    def finish() -> None:
+        with suppress(pyopencl().Error):  # the event says what went wrong
+            queue.finish()
+
+    waiter = threading.Thread(target=finish, daemon=True)
+    waiter.start()
+    waiter.join(timeout)
+    if waiter.is_alive():
+        raise KernelFault(f"it passed its timeout of {timeout:g} s, and OpenCL cannot stop it")
     if code := event.command_execution_status:
         raise KernelFault(f"the OpenCL device failed with the error {code}")
 
