@@ -6,13 +6,15 @@ import sys
 from pathlib import Path
 
 import pytest
-from random_programs.compare import Comparison
+from random_programs.compare import Comparison, device_binary
 from random_programs.program import KERNELS_PER_SEED, generate, source
 from random_programs.reduce import reduce
 from random_programs.statements import render
 from toolchain import ARCHITECTURES
 
-from warplift.passes.pipeline import PASSES
+from warplift.api.unit import Unit
+from warplift.passes.pipeline import PASSES, run_passes
+from warplift.sass.lifter import lift_kernel
 
 SAMPLE = list(enumerate(ARCHITECTURES))
 
@@ -42,6 +44,14 @@ def test_recompiled_kernel_agrees_with_host_build(seed, arch, target):
     comparison = Comparison(kernels, arch)
     comparison.recompile(target)
     assert comparison.differences(kernels[0]) == []
+
+
+@pytest.mark.parametrize(("seed", "arch"), SAMPLE[::3])
+def test_every_pass_keeps_the_ir_valid(seed, arch):
+    unit = Unit(device_binary(generate(seed), arch), f"sm_{arch}")
+    assert len(unit.cubin.kernels) == KERNELS_PER_SEED
+    for info in unit.cubin.kernels.values():
+        run_passes(lift_kernel(unit.data, unit.listing, info), verify_each=True)
 
 
 def test_a_seed_names_the_same_program_in_another_process():
