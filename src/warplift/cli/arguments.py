@@ -1,0 +1,74 @@
+"""A launch, as `run` and `compare` take it on the command line."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from warplift.errors import InputError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+_SCALARS = {f"{kind}{8 * size}": f"{kind}{size}" for kind in "iuf" for size in (1, 2, 4, 8)}
+del _SCALARS["f8"]
+
+
+def add_launch_options(parser: argparse.ArgumentParser, required: bool) -> None:
+    add = parser.add_argument
+    add("--grid", required=required, type=_sizes, metavar="N[,N,N]", help="blocks in the grid")
+    add("--block", required=required, type=_sizes, metavar="N[,N,N]", help="threads in a block")
+    add("--shared-bytes", type=int, default=0, metavar="N", help="dynamic shared memory")
+    add("--timeout", type=float, metavar="SECONDS", help="stop the kernel after this long")
+    add("args", nargs="*", metavar="ARG", help="a number, as 7, 2.5 or 2.5:f32, or a .npy file")
+
+
+def _sizes(text: str) -> list[int]:
+    try:
+        return [int(size) for size in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one to three integers") from None
+
+
+def read_arguments(words: list[str]) -> tuple[list[object], dict[Path, NDArray[Any]]]:
+    """The arguments, and the array that each file gave. A file named twice is one array."""
+    arrays: dict[Path, NDArray[Any]] = {}
+    return [_argument(word.removeprefix(" "), arrays) for word in words], arrays
+
+
+def _argument(word: str, arrays: dict[Path, NDArray[Any]]) -> object:
+    import numpy as np  # the other commands start faster without it
+
+    digits, _, type = word.partition(":")
+    if (number := _number(digits)) is not None and not type:
+        return number
+    if number is not None and type in _SCALARS:
+        try:
+            return np.dtype(_SCALARS[type]).type(number if type[0] == "f" else int(digits, 0))
+        except (OverflowError, ValueError):
+            raise InputError(f"{digits} does not fit {type}") from None
+    path = next((p for p in arrays if p.resolve() == Path(word).resolve()), Path(word))
+    if path not in arrays:
+        try:
+            with path.open("rb") as file:
+                loaded = np.lib.format.read_array(file)
+        except OSError as error:
+            raise InputError(
+                f"{word} is not a number, nor a file to read: {error.strerror}"
+            ) from None
+        except (ValueError, EOFError, SyntaxError, MemoryError) as error:
+            raise InputError(f"{word} is not a whole .npy file of numbers: {error}") from None
+        if loaded.dtype.names and not loaded.ndim:  # one record is a struct, passed by value
+            return loaded[()]
+        arrays[path] = loaded.astype(loaded.dtype.newbyteorder("="), copy=False)
+    return arrays[path]
+
+
+def _number(text: str) -> float | None:
+    for parse in (int, lambda digits: int(digits, 0), float):
+        try:
+            return parse(text)
+        except ValueError:
+            continue
+    return None
