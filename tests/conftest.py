@@ -21,6 +21,23 @@ def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="where tests/execution launches its kernels")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    """The tests share a cache of their own, whatever the user has set."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WARPLIFT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("WARPLIFT_CACHE_SIZE", raising=False)
+        patch.delenv("WARPLIFT_NO_CACHE", raising=False)
+        yield
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    """The folder of a cache that only this test uses."""
+    monkeypatch.setenv("WARPLIFT_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
 @pytest.fixture(scope="session")
 def sample_path():
     return cubin(Path(__file__).with_name("sample.cu").read_text())

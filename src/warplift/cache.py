@@ -1,0 +1,166 @@
+"""Keeps results on disk, by what they were made from. Any fault of the cache is only a miss.
+
+There are no locks. An entry is written under another name and then renamed, and starts with a
+checksum, so processes may read, write and evict at once.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+
+from warplift.errors import InputError
+
+# Everything that a result depends on, but for warplift itself.
+Key = tuple["bytes | str | float | Key | None", ...]
+
+_DEFAULT_LIMIT = "2G"
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([KMGT]?)(?:I?B)?")
+_OWN_FILE = re.compile(r"[0-9a-f]{64}\.(entry|[0-9a-f]+\.partial)")  # nothing else is evicted
+_CHECKSUM_BYTES = 32
+_DISK_BLOCK = 4096
+_KEPT_SHARE = 0.8  # of the limit, so that evictions are rare
+_wanted = ContextVar("wanted", default=True)
+
+
+def remember(key: Key, make: Callable[[], bytes]) -> bytes:
+    """What was kept under `key`, or else what `make` gives, which is then kept."""
+    data = read(key)
+    if data is None:
+        write(key, data := make())
+    return data
+
+
+def read(key: Key) -> bytes | None:
+    if (home := folder()) is None:
+        return None
+    path = _entry(home, key)
+    try:
+        with path.open("rb") as file:
+            if os.fstat(file.fileno()).st_uid != os.geteuid():  # entries hold code that is run
+                return None
+            checksum, packed = file.read(_CHECKSUM_BYTES), file.read()
+    except OSError:
+        return None
+    if checksum != _digest((path.name, packed)):
+        return None
+    with suppress(OSError):
+        os.utime(path)  # the least recently used go first
+    return zlib.decompress(packed)
+
+
+def write(key: Key, data: bytes) -> None:
+    if (home := folder()) is None:
+        return
+    path, packed, limit = _entry(home, key), zlib.compress(data, 1), _limit() // _DISK_BLOCK
+    blocks = _blocks(_CHECKSUM_BYTES + len(packed))
+    if blocks > limit * _KEPT_SHARE:
+        return
+    partial = path.with_suffix(f".{os.urandom(8).hex()}.partial")
+    with suppress(OSError):
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _make_room(home, blocks, limit)
+        try:
+            partial.write_bytes(_digest((path.name, packed)) + packed)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def folder() -> Path | None:
+    """Where the entries are, or None if the cache is off."""
+    if not _wanted.get() or os.environ.get("WARPLIFT_NO_CACHE", "") not in ("", "0"):
+        return None
+    if chosen := os.environ.get("WARPLIFT_CACHE_DIR"):
+        return Path(os.path.expanduser(chosen))
+    bases = (os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~/.cache"))
+    return next((Path(base, "warplift") for base in bases if os.path.isabs(base)), None)
+
+
+@contextmanager
+def turned_off(off: bool = True) -> Iterator[None]:
+    """Meanwhile, this thread neither reads nor writes the cache."""
+    token = _wanted.set(_wanted.get() and not off)
+    try:
+        yield
+    finally:
+        _wanted.reset(token)
+
+
+def stamp(program: str | Path) -> Key:
+    """Stands in a key for an installed program or library, which is too large to read."""
+    status = os.stat(program)
+    return status.st_size, status.st_mtime_ns
+
+
+def _entry(home: Path, key: Key) -> Path:
+    return home / f"{_digest((_version(), key)).hex()}.entry"
+
+
+def _digest(key: Key) -> bytes:
+    import hashlib  # it loads OpenSSL, which a run with no cache can do without
+
+    digest = hashlib.sha256()
+    for part in key:
+        if isinstance(part, tuple):
+            data = _digest(part)
+        else:
+            data = part if isinstance(part, bytes) else repr(part).encode()
+        digest.update(f"{type(part).__name__} {len(data)} ".encode())
+        digest.update(data)
+    return digest.digest()
+
+
+@cache
+def _version() -> bytes:
+    """A digest of warplift's source, since a version number misses the changes in a checkout."""
+    sources: list[bytes] = []
+    for parent, children, names in os.walk(Path(__file__).parent):
+        children[:] = sorted(child for child in children if child != "__pycache__")
+        for name in sorted(name for name in names if not name.startswith(".")):
+            with open(os.path.join(parent, name), "rb", buffering=0) as file:
+                sources.append(file.read())
+    return _digest((sys.implementation.cache_tag, *sources))
+
+
+def _limit() -> int:
+    text = os.environ.get("WARPLIFT_CACHE_SIZE") or _DEFAULT_LIMIT
+    if not (size := _SIZE.fullmatch(text.strip().upper())):
+        raise InputError(f"WARPLIFT_CACHE_SIZE is {text!r}; write a size such as 500M or 2G")
+    return int(float(size[1]) * (1 << 10 * " KMGT".index(size[2] or " ")))
+
+
+def _blocks(size: int) -> int:
+    return -(-size // _DISK_BLOCK)
+
+
+def _make_room(home: Path, blocks: int, limit: int) -> None:
+    """The tally file has a byte for each block in use, so that few writes need list the folder."""
+    with open(home / "warplift.tally", "ab", buffering=0) as tally:
+        tally.write(bytes(blocks))
+        if tally.tell() == blocks or tally.tell() > limit:  # it is new, or the cache is full
+            tally.truncate(_evict(home, int(limit * _KEPT_SHARE) - blocks) + blocks)
+
+
+def _evict(home: Path, most_blocks: int) -> int:
+    """Removes the oldest entries until the rest fit. Gives the blocks that those take."""
+    entries = []
+    for name in filter(_OWN_FILE.fullmatch, os.listdir(home)):
+        with suppress(OSError):
+            status = os.stat(home / name)
+            entries.append((status.st_mtime_ns, _blocks(status.st_size), name))
+    used = sum(blocks for _, blocks, _ in entries)
+    for _, blocks, name in sorted(entries):
+        if used <= most_blocks:
+            break
+        with suppress(OSError):
+            os.unlink(home / name)
+        used -= blocks
+    return used

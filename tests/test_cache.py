@@ -1,0 +1,133 @@
+"""The disk cache."""
+
+import os
+import random
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import warplift
+from warplift import cache
+
+pytestmark = pytest.mark.usefixtures("empty_cache")
+
+
+def noise(seed, size=10_000):
+    return random.Random(seed).randbytes(size)
+
+
+def entries(folder):
+    return sorted(folder.glob("*.entry"))
+
+
+def test_a_result_is_made_once():
+    assert cache.remember(("a", 1), lambda: b"first") == b"first"
+    assert cache.remember(("a", 1), lambda: b"second") == b"first"
+    assert cache.remember(("empty",), bytes) == cache.read(("empty",)) == b""
+
+
+def test_keys_that_read_alike_differ():
+    keys = [("ab",), ("a", "b"), (("a", "b"),), (b"ab",), (1,), ("1",), (b"1",), (True,), (None,)]
+    for key in keys:
+        cache.write(key, repr(key).encode())
+    assert [cache.read(key) for key in keys] == [repr(key).encode() for key in keys]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda b: b"", lambda b: b[:-1], lambda b: b + b"x", lambda b: b[:99] + b"xx" + b[101:]],
+)
+def test_a_damaged_entry_is_a_miss_and_is_mended(empty_cache, damage):
+    cache.write(("key",), noise(1))
+    (entry,) = entries(empty_cache)
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert cache.read(("key",)) is None
+    assert cache.remember(("key",), lambda: b"new") == cache.read(("key",)) == b"new"
+
+
+def test_an_entry_under_the_wrong_name_is_a_miss(empty_cache):
+    cache.write((1,), b"one")
+    cache.write((2,), b"two")
+    shutil.copy(*entries(empty_cache))
+    assert (cache.read((1,)), cache.read((2,))) in [(b"one", None), (None, b"two")]
+
+
+def test_the_limit_evicts_the_least_recently_used_and_nothing_else(empty_cache, monkeypatch):
+    monkeypatch.setenv("WARPLIFT_CACHE_SIZE", "100K")
+    empty_cache.mkdir()
+    (empty_cache / "notes.txt").write_bytes(noise(0))
+    cache.write(("favourite",), noise(0))
+    for number in range(40):
+        for entry in entries(empty_cache):  # a second passes
+            os.utime(entry, (0, entry.stat().st_mtime - 1))
+        assert cache.read(("favourite",))
+        cache.write((number,), noise(number))
+        assert sum(entry.stat().st_size for entry in entries(empty_cache)) <= 100 << 10
+    cache.write(("too large",), noise(0, 200_000))
+    assert cache.read((39,)) == noise(39)
+    assert cache.read((0,)) is cache.read(("too large",)) is None
+    assert (empty_cache / "notes.txt").exists()
+
+
+def test_a_wrong_limit_is_named(monkeypatch):
+    monkeypatch.setenv("WARPLIFT_CACHE_SIZE", "plenty")
+    with pytest.raises(warplift.InputError, match="WARPLIFT_CACHE_SIZE is 'plenty'"):
+        cache.write(("key",), b"")
+
+
+def test_a_folder_that_cannot_be_written_is_no_error(empty_cache):
+    empty_cache.write_text("a file")
+    assert cache.remember(("key",), lambda: b"made") == b"made"
+
+
+def test_turned_off_it_neither_reads_nor_writes(empty_cache, monkeypatch):
+    cache.write(("key",), b"old")
+    with cache.turned_off(), cache.turned_off(False):
+        assert cache.remember(("key",), lambda: b"new") == b"new"
+    with monkeypatch.context() as patch:
+        patch.setenv("WARPLIFT_NO_CACHE", "1")
+        assert cache.remember(("key",), lambda: b"new") == b"new"
+    assert cache.read(("key",)) == b"old"
+
+
+def test_the_default_folder(monkeypatch):
+    monkeypatch.delenv("WARPLIFT_CACHE_DIR")
+    monkeypatch.setenv("HOME", "/home/user")
+    monkeypatch.setenv("XDG_CACHE_HOME", "/var/cache")
+    assert cache.folder() == Path("/var/cache/warplift")
+    monkeypatch.setenv("XDG_CACHE_HOME", "")
+    assert cache.folder() == Path("/home/user/.cache/warplift")
+
+
+def test_a_change_to_the_source_is_a_new_version(tmp_path):
+    package = tmp_path / "warplift"
+    package.mkdir()
+    (package / "__init__.py").write_text("one = 1")
+    for name in ("cache.py", "errors.py"):
+        shutil.copy(Path(warplift.__file__).with_name(name), package)
+
+    def remembered(word):
+        script = f"from warplift import cache; print(cache.remember((), lambda: {word}))"
+        command = [sys.executable, "-c", script]
+        return subprocess.check_output(command, cwd=tmp_path, text=True).strip()
+
+    assert remembered(b"first") == remembered(b"second") == "b'first'"
+    (package / "__init__.py").write_text("one = 2")
+    assert remembered(b"third") == "b'third'"
+
+
+def test_processes_share_it_while_they_evict(empty_cache, monkeypatch):
+    monkeypatch.setenv("WARPLIFT_CACHE_SIZE", "100K")
+    script = """if True:
+        import random
+        from warplift import cache
+        for number in random.choices(range(12), k=200):
+            data = random.Random(number).randbytes(10_000)
+            assert cache.remember((number,), lambda: data) == data
+    """
+    processes = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(3)]
+    assert [process.wait() for process in processes] == [0, 0, 0]
+    assert not list(empty_cache.glob("*.partial"))
