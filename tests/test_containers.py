@@ -64,7 +64,8 @@ def test_an_architecture_can_be_chosen(version):
 
 
 @pytest.mark.parametrize(
-    ("arch", "message"), [("sm_86", "only for sm_90a, sm_80, sm_75"), ("90", "like sm_90")]
+    ("arch", "message"),
+    [("sm_86", "only machine code for sm_75, sm_80, sm_90a"), ("90", "like sm_90")],
 )
 def test_a_missing_architecture_is_named(arch, message):
     with pytest.raises(warplift.InputError, match=message):
@@ -109,4 +110,4 @@ def test_files_with_no_machine_code_get_a_message(tmp_path):
     }
     for path, message in messages.items():
         with pytest.raises(warplift.InputError, match=message):
-            warplift.load(path)
+            warplift.load(path, level="sass")

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from warplift.api.params import Param, describe
 from warplift.api.unit import Unit
-from warplift.binary.cubin import KernelInfo
 from warplift.binary.names import demangle
 from warplift.errors import Error
 from warplift.ir.core import Module
@@ -21,9 +20,9 @@ if TYPE_CHECKING:
 class Kernel:
     """It is lifted on first use, which raises `UnsupportedError` if it cannot be lifted exactly."""
 
-    def __init__(self, unit: Unit, info: KernelInfo) -> None:
+    def __init__(self, unit: Unit, name: str) -> None:
         self._unit = unit
-        self._info = info
+        self._name = name
         self._runners: dict[str, Runner] = {}
 
     def __repr__(self) -> str:
@@ -32,7 +31,7 @@ class Kernel:
     @property
     def name(self) -> str:
         """The symbol."""
-        return self._info.name
+        return self._name
 
     @property
     def demangled(self) -> str:
@@ -44,7 +43,7 @@ class Kernel:
 
     @cached_property
     def _lifted(self) -> Module:
-        return self._unit.lift(self._info)
+        return self._unit.lift(self._name)
 
     @property
     def params(self) -> list[Param]:

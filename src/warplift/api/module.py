@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import difflib
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import cached_property, partial
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from warplift.api.kernel import Kernel
+from warplift.api.selection import Selection
 from warplift.api.unit import Unit
 from warplift.binary.container import Container
 from warplift.binary.names import demangle, spellings
-from warplift.errors import InputError, UnsupportedError
+from warplift.errors import InputError
 from warplift.passes.pipeline import check_names
 from warplift.targets.nvvm import to_llvm, to_ptx
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-Edition = Callable[[], list[Unit]]  # gives the cubins of one architecture
 _MOST_SUGGESTIONS = 8
 
 
@@ -31,30 +31,26 @@ def load(
     *,
     without: Collection[str] = (),
 ) -> Module:
-    """Open a cubin, fatbin, library, object or executable. Nothing is lifted until it is used.
+    """Open a file that holds kernels. Nothing is lifted until it is used.
 
     With no `arch`, each kernel comes from the newest architecture that holds it. `without` names
     passes to leave out, which changes how the code reads and never what it computes.
     """
-    if level == "ptx":
-        raise UnsupportedError("this version of warplift reads machine code only, not PTX")
-    if level not in (None, "sass"):
-        raise InputError(f"level must be 'sass' or 'ptx', not {level!r}")
     check_names(without)
-    container = Container(Path(path))
-
-    def read(archs: list[str]) -> list[Unit]:
-        return [Unit(file, arch, without) for arch in archs for file in container.cubin_paths(arch)]
-
-    return Module(str(path), [partial(read, archs) for archs in container.editions(arch)])
+    selection = Selection(Container(Path(path)), arch, level, without)
+    editions = (
+        [unit.make_kernel(name) for unit, names in edition for name in names]
+        for edition in selection.editions()
+    )
+    return Module(str(path), editions)
 
 
 class Module:
     """The kernels and variables of a file. `module[name]` gives a kernel."""
 
-    def __init__(self, name: str, editions: list[Edition]) -> None:
+    def __init__(self, name: str, editions: Iterable[list[Kernel]]) -> None:
         self._name = name
-        self._unread = editions[::-1]
+        self._unread = iter(editions)
         self._read: list[list[Kernel]] = []  # of each edition, the kernels that no newer one has
 
     def __repr__(self) -> str:
@@ -63,12 +59,9 @@ class Module:
     def _editions(self) -> Iterator[list[Kernel]]:
         """Newest first, unpacking each only when it is reached."""
         yield from self._read
-        while self._unread:
-            newer = {kernel.name for kernels in self._read for kernel in kernels}
-            found = [(u, info) for u in self._unread[-1]() for info in u.cubin.kernels.values()]
-            self._read.append([Kernel(u, info) for u, info in found if info.name not in newer])
-            self._unread.pop()
-            yield self._read[-1]
+        for kernels in self._unread:
+            self._read.append(kernels)
+            yield kernels
 
     @property
     def kernels(self) -> list[Kernel]:
@@ -76,14 +69,11 @@ class Module:
 
     @cached_property
     def units(self) -> list[Module]:
-        """A module for each cubin that has kernels."""
-        by_unit: dict[Unit, Module] = {}
+        """A module for each cubin or PTX module that has kernels."""
+        by_unit: dict[Unit, list[Kernel]] = {}
         for kernel in self.kernels:
-            if kernel._unit not in by_unit:
-                by_unit[kernel._unit] = Module(kernel._unit.cubin.name, [])
-                by_unit[kernel._unit]._read.append([])
-            by_unit[kernel._unit]._read[0].append(kernel)
-        return list(by_unit.values())
+            by_unit.setdefault(kernel._unit, []).append(kernel)
+        return [Module(unit.name, [kernels]) for unit, kernels in by_unit.items()]
 
     @cached_property
     def variables(self) -> Mapping[str, NDArray[Any]]:

@@ -1,36 +1,93 @@
-"""One cubin, which is read, disassembled and lifted only as far as it is asked about."""
+"""One cubin, PTX module or Lua file, which is read and lifted only as far as it is asked about."""
 
 from __future__ import annotations
 
+import importlib
 import threading
-from collections.abc import Collection
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from warplift.binary.container import read_cubin
-from warplift.binary.cubin import Cubin, KernelInfo
-from warplift.ir.core import Module, collector_paused
-from warplift.passes.pipeline import run_passes
-from warplift.sass.data import Data
-from warplift.sass.lifter import lift_kernel
-from warplift.sass.listing import Listing
+from warplift.binary.member import LEVELS, Kind, Member
 
 if TYPE_CHECKING:
+    from warplift.api.kernel import Kernel
+    from warplift.ir.core import Global, Module
     from warplift.runtime.storage import Storage
 
+# Each front end is imported when a file first needs it.
+_CLASSES: dict[Kind, str] = {
+    "cubin": "sass_unit.SassUnit",
+    "ptx": "ptx_unit.PtxUnit",
+    "lua": "lua_unit.LuaUnit",
+}
 
-class Unit:
-    def __init__(self, path: Path, arch: str, without: Collection[str] = ()) -> None:
-        self.cubin: Cubin = read_cubin(path)
-        self.arch = arch
-        self.data = Data(self.cubin)
-        self.lock = threading.RLock()  # its kernels share `data` and `storage`
-        self._without = without
+
+def open_unit(member: Member, without: Collection[str] = ()) -> Unit:
+    """`without` names the passes to leave out."""
+    file, name = _CLASSES[member.kind].split(".")
+    unit: Unit = getattr(importlib.import_module(f"warplift.api.{file}"), name)(member, without)
+    return unit
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What is known of a kernel without lifting it. None is what its level does not settle."""
+
+    instructions: int | None = None
+    parameters: Sequence[tuple[int, int]] | None = None  # the offset and size of each
+    registers: int | None = None
+    shared_bytes: int | None = None
+    local_bytes: int | None = None
+
+
+class Placement(NamedTuple):
+    """Where a variable lies."""
+
+    holder: Global
+    offset: int
+    size: int
+
+
+class Unit(ABC):
+    """A subclass gives `read_kernels` and `translate`, and keeps its constructor cheap."""
+
+    def __init__(self, member: Member, without: Collection[str] = ()) -> None:
+        self.member = member
+        self.name = member.name
+        self.arch = member.arch
+        self.level = LEVELS[member.kind]
+        self.without = tuple(without)
+        self.lock = threading.RLock()  # its kernels share their globals and `storage`
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.member, self.without)
+
+    @abstractmethod
+    def read_kernels(self) -> Mapping[str, Facts]:
+        """By symbol. Every unit of a library may be asked, so this should keep little."""
+
+    @abstractmethod
+    def translate(self, name: str, counted: bool) -> Module:
+        """A kernel as the front end gives it; if `counted`, with a probe for each instruction."""
+
+    def variable_names(self) -> list[str]:
+        """The symbols of its `__device__` and `__constant__` variables."""
+        return []
+
+    def place(self, variable: str) -> Placement:
+        raise KeyError(variable)
+
+    def make_kernel(self, name: str) -> Kernel:
+        from warplift.api.kernel import Kernel
+
+        return Kernel(self, name)
 
     @cached_property
-    def listing(self) -> Listing:
-        return Listing(self.cubin)
+    def kernels(self) -> Mapping[str, Facts]:
+        return self.read_kernels()
 
     @cached_property
     def storage(self) -> Storage:
@@ -38,8 +95,13 @@ class Unit:
 
         return Storage()
 
-    def lift(self, info: KernelInfo) -> Module:
+    def lift(self, name: str, counted: bool = False) -> Module:
+        """Counting skips the passes, which would fold away what is to be counted."""
+        from warplift.ir.core import collector_paused
+        from warplift.passes.pipeline import run_passes
+
         with self.lock, collector_paused():
-            module = lift_kernel(self.data, self.listing, info)
-            run_passes(module, self._without)
+            module = self.translate(name, counted)
+            if not counted:
+                run_passes(module, self.without)
         return module

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from warplift.api.unit import Unit
 from warplift.binary.names import demangle
-from warplift.errors import InputError, UnsupportedError
-from warplift.sass.syntax import Refusal
+from warplift.errors import InputError
 
 
 class UnknownVariable(InputError, KeyError):
@@ -23,8 +22,8 @@ class Variables(Mapping[str, NDArray[Any]]):
     """Each is an array of bytes that the kernels use in place: `view` it as its real type."""
 
     def __init__(self, units: list[Unit]) -> None:
-        found = [(unit, symbol) for unit in units for symbol in unit.data.variables()]
-        self._symbols = {demangle(symbol.name): (unit, symbol) for unit, symbol in found[::-1]}
+        found = [(unit, symbol) for unit in units for symbol in unit.variable_names()]
+        self._symbols = {demangle(symbol): (unit, symbol) for unit, symbol in found[::-1]}
 
     def __iter__(self) -> Iterator[str]:
         return reversed(self._symbols)
@@ -36,9 +35,6 @@ class Variables(Mapping[str, NDArray[Any]]):
         if demangle(name) not in self._symbols:
             raise UnknownVariable(f"there is no variable named {name!r}")
         unit, symbol = self._symbols[demangle(name)]
-        try:
-            with unit.lock:
-                variable, start = unit.data.place(symbol)
-                return unit.storage[variable][start : start + symbol.size]
-        except Refusal as reason:
-            raise UnsupportedError(f"{name}: {reason}") from None
+        with unit.lock:
+            holder, start, size = unit.place(symbol)
+            return unit.storage[holder][start : start + size]

@@ -1,93 +1,107 @@
-"""Finds the cubins in a cubin, fatbin, shared library, executable, object or archive."""
+"""Opens any file that holds kernels, and says which of its members count."""
 
 from __future__ import annotations
 
+import mmap
 import re
-import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+from warplift.binary import fatbin
+from warplift.binary.architectures import arch_version, takes_in
 from warplift.binary.cubin import Cubin
-from warplift.binary.tools import run_tool
+from warplift.binary.member import LEVELS, Member
 from warplift.errors import InputError
 
 _ELF, _CUDA_MACHINE = b"\x7fELF", (190).to_bytes(2, "little")
-_CONTAINERS = (_ELF, b"\x50\xed\x55\xba", b"!<arch>\n", b"MZ")
-_ARCH = re.compile(r"sm_(\d+)([af]?)")
-
-
-def arch_version(arch: str) -> int:
-    if not (found := _ARCH.fullmatch(arch)):
-        raise InputError(f"{arch!r} is not an architecture: write one like sm_90")
-    return int(found[1])
+_CONTAINERS = (_ELF, fatbin.MAGIC[:4], b"!<arch>\n", b"MZ")
+_PTX_TARGET = re.compile(rb"^\s*\.target\s[^\n]*?\b(sm_\d+[af]?)", re.M)
+LUA_ARCH = "sm_75"  # PTX for the oldest architecture runs on all the others
 
 
 class Container:
-    """Cubins are unpacked one architecture at a time, when first asked for."""
+    """Only headers are read here. A member is expanded when its content is asked for."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._members: dict[str, list[str]] = defaultdict(list)
-        self._unpacked: dict[str, list[Path]] = {}
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._groups = _read(path)  # each is one translation unit, in its various builds
+
+    def architectures(self, level: str) -> list[str]:
+        """Oldest first."""
+        found = {m.arch for group in self._groups for m in group if LEVELS.get(m.kind) == level}
+        return sorted(found, key=lambda arch: (arch_version(arch), arch))
+
+    def editions(self, arch: str | None, level: str | None) -> list[list[Member]]:
+        """The members to look in: machine code before PTX, and the newest architecture first.
+
+        sm_90 and sm_90a make one edition. With no `level`, a translation unit gives its PTX only
+        if it has no machine code.
+        """
+        if level not in (None, "sass", "ptx"):
+            raise InputError(f"level must be 'sass' or 'ptx', not {level!r}")
+        if arch is not None:
+            arch_version(arch)
+        takes_older_ptx = level == "ptx" or not self.architectures("sass")
+        editions: dict[tuple[bool, int], list[Member]] = defaultdict(list)
+        for group in self._groups:
+            for member in _choose(group, arch, level, takes_older_ptx):
+                editions[member.kind != "ptx", arch_version(member.arch)].append(member)
+        if not editions:
+            wanted = {"sass": "machine code", "ptx": "PTX", None: "code"}[level]
+            which = f" for {arch}" if arch else ""
+            raise InputError(f"{self.path} has no {wanted}{which}, only {self.summary()}")
+        return [editions[key] for key in sorted(editions, reverse=True)]
+
+    def summary(self) -> str:
+        """As: machine code for sm_80, sm_90 and PTX for sm_90."""
+        parts = [
+            f"{title} for {', '.join(archs)}"
+            for level, title in (("sass", "machine code"), ("ptx", "PTX"))
+            if (archs := self.architectures(level))
+        ]
+        return " and ".join(parts) or "Lua source"
+
+
+def _choose(
+    group: list[Member], arch: str | None, level: str | None, takes_older_ptx: bool
+) -> list[Member]:
+    def at(wanted: str) -> list[Member]:
+        return [m for m in group if LEVELS.get(m.kind) == wanted and level in (None, wanted)]
+
+    def for_arch(members: list[Member]) -> list[Member]:
+        return [member for member in members if arch is None or takes_in(arch, member.arch)]
+
+    if sources := at("lua"):
+        return [Member(m.name, m.kind, arch or m.arch, m.stored) for m in sources]
+    if chosen := for_arch(at("sass")) or for_arch(at("ptx")):
+        return chosen
+    # A driver compiles the newest PTX that is no newer than its GPU.
+    older = [m for m in at("ptx") if arch and arch_version(m.arch) <= arch_version(arch)]
+    newest = sorted(older, key=lambda member: arch_version(member.arch))[-1:]
+    return newest if takes_older_ptx else []
+
+
+def _read(path: Path) -> list[list[Member]]:
+    try:
+        with path.open("rb") as file:
+            head = file.read(20)
+            if not head:
+                raise InputError(f"{path} is empty")
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if head.startswith(_ELF) and head[18:] == _CUDA_MACHINE:
+        return [[Member(path.name, "cubin", Cubin(path.name, data[:]).arch, data[:])]]
+    if head.startswith(_CONTAINERS):
         try:
-            with path.open("rb") as file:
-                head = file.read(20)
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from None
-        if head.startswith(_ELF) and head[18:] == _CUDA_MACHINE:
-            arch = read_cubin(path).arch
-            self._members[arch], self._unpacked[arch] = [path.name], [path]
-        elif head.startswith(_CONTAINERS):
-            self._list_members()
-        else:
-            what = "is not a cubin, fatbin, library, object or executable" if head else "is empty"
-            raise InputError(f"{path} {what}")
-
-    @property
-    def architectures(self) -> list[str]:
-        """Newest first."""
-        return sorted(self._members, key=lambda arch: (arch_version(arch), arch), reverse=True)
-
-    def editions(self, wanted: str | None) -> list[list[str]]:
-        """The architectures to look in, newest first. sm_90 and sm_90a make one edition."""
-        by_version: dict[int, list[str]] = defaultdict(list)
-        for arch in self.architectures:
-            by_version[arch_version(arch)].insert(0, arch)
-        if wanted is None:
-            return list(by_version.values())
-        found = [arch for arch in by_version[arch_version(wanted)] if arch.startswith(wanted)]
-        if not found:
-            held = ", ".join(self.architectures)
-            raise InputError(f"{self.path} has no code for {wanted}, only for {held}")
-        return [found]
-
-    def _cuobjdump(self, *flags: str, folder: Path | None = None) -> str:
-        path = self.path.resolve()
-        return run_tool("cuobjdump", *flags, path, about=str(self.path), folder=folder)
-
-    def _list_members(self) -> None:
-        listing = self._cuobjdump("-lelf")
-        for name, arch in re.findall(r"^ELF file +\d+: (.*\.(sm_\w+)\.cubin)$", listing, re.M):
-            self._members[arch].append(name)
-        if not self._members:
-            has_ptx = "PTX file" in self._cuobjdump("-lptx")
-            raise InputError(f"{self.path} holds {'only PTX, and ' * has_ptx}no GPU machine code")
-
-    def cubin_paths(self, arch: str) -> list[Path]:
-        """The files stay for as long as this container does."""
-        if arch not in self._unpacked:
-            self._folder = self._folder or tempfile.TemporaryDirectory(prefix="warplift-")
-            folder = Path(self._folder.name, arch)
-            folder.mkdir(exist_ok=True)
-            self._cuobjdump("-xelf", f".{arch}.cubin", folder=folder)
-            self._unpacked[arch] = sorted(folder.iterdir(), key=_numbers_in_order)
-        return self._unpacked[arch]
-
-
-def _numbers_in_order(path: Path) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(8), path.name)
-
-
-def read_cubin(path: Path) -> Cubin:
-    return Cubin(path.name, path.read_bytes())
+            groups = fatbin.read_fatbins(data, path.stem)
+        except InputError as reason:
+            raise InputError(f"{path} is damaged or cut: {reason}") from None
+        if not any(groups):
+            raise InputError(f"{path} does not contain device code")
+        return groups
+    if path.suffix == ".lua":
+        return [[Member(path.name, "lua", LUA_ARCH, data[:])]]
+    if target := _PTX_TARGET.search(data):
+        return [[Member(path.name, "ptx", target[1].decode(), data[:])]]
+    raise InputError(f"{path} is not a cubin, fatbin, library, object, executable, PTX or Lua")

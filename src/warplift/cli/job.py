@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from warplift.api.params import describe
-from warplift.api.unit import Unit
+from warplift.api.unit import open_unit
+from warplift.binary.member import Member
 from warplift.binary.names import demangle
 from warplift.cli.explain import explain
 from warplift.errors import UnsupportedError
@@ -21,8 +21,7 @@ _CASTS = (ops.BITCAST, ops.PTRTOINT, ops.INTTOPTR)
 
 @dataclass
 class Job:
-    path: Path
-    arch: str
+    member: Member
     kernels: list[str]
     form: str
     target_arch: str | None
@@ -39,7 +38,7 @@ class Outcome:
     demangled: str
     arch: str
     cubin: str
-    instructions: int
+    instructions: int | None
     status: Literal["lifted", "refused", "failed"] = "lifted"
     reason: str | None = None
     params: list[str] | None = None
@@ -65,7 +64,7 @@ class _Output:
 
             self.spirv = SpirvWriter()
         elif job.form != "ir":
-            self.nvvm = ModuleWriter(job.target_arch or job.arch, job.sources)
+            self.nvvm = ModuleWriter(job.target_arch or job.member.arch, job.sources)
 
     def add(self, module: Module) -> None:
         note = explain(module) if self.job.explain else ""
@@ -86,13 +85,13 @@ class _Output:
 
 def lift_cubin(job: Job) -> tuple[bytes, list[Outcome]]:
     """The code of the kernels that lift, which is empty if none does, and how each one fared."""
-    unit, output, outcomes = Unit(job.path, job.arch, job.without), _Output(job), []
+    unit, output, outcomes = open_unit(job.member, job.without), _Output(job), []
     for name in job.kernels:
-        info = unit.cubin.kernels[name]
-        outcome = Outcome(name, demangle(name), job.arch, job.path.name, info.instructions)
+        size = unit.kernels[name].instructions
+        outcome = Outcome(name, demangle(name), unit.arch, unit.name, size)
         outcomes.append(outcome)
         try:
-            module = unit.lift(info)
+            module = unit.lift(name)
             output.add(module)
             outcome.measure(module)
         except UnsupportedError as error:

@@ -14,10 +14,9 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 
-from warplift.binary.container import Container
 from warplift.cli.job import SUFFIXES, Job, Outcome, lift_cubin
 from warplift.cli.output import counted, say, with_progress, write_file
-from warplift.cli.selection import select
+from warplift.cli.selection import add_selection_options, selection
 from warplift.errors import InputError
 from warplift.passes.pipeline import PASSES, check_names
 from warplift.targets.nvvm import check_architecture
@@ -26,7 +25,7 @@ from warplift.targets.nvvm import check_architecture
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-k", "--kernel", metavar="GLOB", help="only the kernels that match")
-    add("--arch", metavar="sm_NN", help="the code to read (default: each kernel's newest)")
+    add_selection_options(parser)
     add("--to", choices=SUFFIXES, help="the output (default: by its suffix, else llvm)")
     add("--target-arch", metavar="sm_NN", help="the GPU to write for (default: the code's own)")
     add("-o", "--output", metavar="FILE|DIR", help="where to write (default: standard output)")
@@ -46,22 +45,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     form = _check(options)
-    container = Container(Path(options.file))
+    chosen = selection(options)
     jobs = [
         Job(
-            path,
-            arch,
-            [k.name for k in kernels],
+            unit.member,
+            kernels,
             form,
             options.target_arch,
             options.without,
             options.sources,
             options.explain,
         )
-        for path, arch, kernels in select(container, options.arch, options.kernel, True)
+        for unit, kernels in chosen.matching(options.kernel)
     ]
-    if not options.arch and len(container.architectures) > 1:
-        taken = ", ".join(dict.fromkeys(job.arch for job in jobs))
+    if not options.arch and len(chosen.container.architectures(options.level or "sass")) > 1:
+        taken = ", ".join(dict.fromkeys(job.member.arch for job in jobs))
         say(f"Taking the newest code for each kernel: {taken}. Choose another with --arch.")
     destinations = _destinations(options, jobs, SUFFIXES[form])
 
@@ -112,7 +110,7 @@ def _destinations(options: argparse.Namespace, jobs: list[Job], suffix: str) -> 
     if output and (
         output.is_dir() or options.output.endswith(os.sep) or (len(jobs) > 1 and not output.suffix)
     ):
-        return [output / job.path.with_suffix(suffix).name for job in jobs]
+        return [output / Path(job.member.name).with_suffix(suffix) for job in jobs]
     if len(jobs) > 1:
         raise InputError(
             f"the kernels lie in {len(jobs)} cubins, and each gives a module of its own:"

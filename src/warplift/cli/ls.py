@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import argparse
 import json
-from pathlib import Path
 from typing import Any
 
-from warplift.binary.container import Container
 from warplift.binary.names import demangle
 from warplift.cli.output import counted, printable
-from warplift.cli.selection import select
+from warplift.cli.selection import add_selection_options, selection
 
 _COLUMNS = {
     "instructions": "Instructions",
@@ -24,38 +22,42 @@ _COLUMNS = {
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-k", "--kernel", metavar="GLOB", help="only the kernels that match")
-    parser.add_argument("--arch", metavar="sm_NN", help="only this architecture")
+    add_selection_options(parser)
     parser.add_argument("--json", action="store_true", help="every build of every kernel, as JSON")
 
 
 def run(options: argparse.Namespace) -> int:
-    container = Container(Path(options.file))
+    chosen = selection(options)
     rows: list[dict[str, Any]] = [
         {
-            "name": kernel.name,
-            "demangled": demangle(kernel.name),
-            "arch": arch,
-            "cubin": path.name,
-            "instructions": kernel.instructions,
-            "registers": kernel.registers,
-            "shared_bytes": kernel.shared_bytes,
-            "local_bytes": kernel.frame_bytes,
-            "parameter_bytes": max(map(sum, kernel.parameters), default=0),
-            "parameters": [parameter._asdict() for parameter in kernel.parameters],
+            "name": name,
+            "demangled": demangle(name),
+            "arch": unit.arch,
+            "level": unit.level,
+            "cubin": unit.name,
+            "instructions": (facts := unit.kernels[name]).instructions,
+            "registers": facts.registers,
+            "shared_bytes": facts.shared_bytes,
+            "local_bytes": facts.local_bytes,
+            "parameter_bytes": max(map(sum, facts.parameters or ()), default=0),
+            "parameters": [{"offset": at, "size": size} for at, size in facts.parameters or ()],
         }
-        for path, arch, kernels in select(container, options.arch, options.kernel, not options.json)
-        for kernel in kernels
+        for unit, names in chosen.matching(options.kernel, every_build=options.json)
+        for name in names
     ]
-    architectures = container.architectures[::-1]
+    architectures = chosen.container.architectures(options.level or "sass")
     if options.json:
         listing = {"file": options.file, "architectures": architectures, "kernels": rows}
         print(json.dumps(listing, indent=2))
         return 0
-    print(printable(f"{options.file}: code for {', '.join(architectures)}"))
+    print(printable(f"{options.file}: {chosen.container.summary()}"))
     newest = len(architectures) > 1 and not options.arch
     print(counted(len(rows), "kernel") + ", each in its newest build" * newest + "\n")
     print("  ".join(f"{title:>7}" for title in _COLUMNS.values()) + "  Kernel")
     for row in rows:
-        cells = [f"{row[key]:>{max(len(title), 7)}}" for key, title in _COLUMNS.items()]
+        cells = [
+            f"{'-' if row[key] is None else row[key]:>{max(len(title), 7)}}"
+            for key, title in _COLUMNS.items()
+        ]
         print("  ".join([*cells, printable(row["demangled"])]))
     return 0

@@ -15,13 +15,40 @@ from warplift.ir.types import I1, I32, I64, Space, Type, pointer
 
 
 class Location(NamedTuple):
-    """The source instruction that a value came from."""
+    """The machine instruction, or the line of PTX or Lua, that a value came from."""
 
-    address: int
+    address: int  # or the line's number
     text: str
 
+    @staticmethod
+    def line(file: str, number: int, text: str) -> Location:
+        return _Described(number, text).describe(f"{file}:{number}", "")
+
+    def with_source(self, source: str) -> Location:
+        return _Described(*self).describe(self.place, source)
+
+    @property
+    def place(self) -> str:
+        """As 0x00d0, or saxpy.lua:3."""
+        return f"{self.address:#06x}"
+
+    @property
+    def source(self) -> str:
+        """The line that the compiler made it from, as saxpy.cu:3, where that is recorded."""
+        return ""
+
     def __str__(self) -> str:
-        return f"{self.address:#06x} `{self.text}`"
+        return f"{self.place} `{self.text}`" + (f" ({self.source})" if self.source else "")
+
+
+class _Described(Location):
+    """Most locations are bare pairs, which cost less."""
+
+    place = source = ""
+
+    def describe(self, place: str, source: str) -> Location:
+        self.place, self.source = place, source
+        return self
 
 
 class Value:

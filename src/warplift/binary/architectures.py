@@ -1,0 +1,20 @@
+"""The names of architectures."""
+
+from __future__ import annotations
+
+import re
+
+from warplift.errors import InputError
+
+_ARCH = re.compile(r"sm_([0-9]{2,4})[af]?")
+
+
+def arch_version(arch: str) -> int:
+    if not (found := _ARCH.fullmatch(str(arch))):
+        raise InputError(f"{arch!r} is not an architecture: write one like sm_90")
+    return int(found[1])
+
+
+def takes_in(wanted: str, arch: str) -> bool:
+    """sm_90 takes in sm_90a, but not the reverse."""
+    return wanted in (arch, arch.rstrip("af"))
