@@ -1,0 +1,116 @@
+"""Probes: ops that report what each original instruction does, so that it can be counted.
+
+SSA forgets moves and register numbers. A front end that is asked to count therefore builds with a
+`ProbingBuilder`, and gives a `ProbedModule`, whose table keeps what never changes between runs.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, get_args
+
+from warplift.ir import asynchronous, matrix, ops
+from warplift.ir.builder import Builder
+from warplift.ir.core import TRUE, Block, Location, Module, Value, const
+from warplift.ir.ops import Op
+from warplift.ir.types import GENERIC, I32, VOID
+
+Category = Literal[
+    "integer", "float16", "float32", "float64", "conversion", "tensor", "move", "constant",
+    "global", "shared", "local", "generic", "warp", "synchronization", "control", "other",
+    "uniform",
+]  # fmt: skip
+CATEGORIES: tuple[Category, ...] = get_args(Category)
+
+
+@dataclass
+class Instruction:
+    """Registers are the 32-bit words that each thread has of its own, numbered from 0."""
+
+    location: Location
+    category: Category
+    labels: tuple[str, ...] = ()
+    branches: bool = False  # the lanes that its guard enables go elsewhere
+    reads: tuple[int, ...] = ()
+    writes: tuple[int, ...] = ()
+    fetches: tuple[int, ...] = ()  # the numbers in the names of its 32-bit sources, less the cached
+    spilled_bytes: int = 0  # what it moves, if it is a spill or a refill
+
+
+@dataclass(eq=False)
+class ProbedModule(Module):
+    instructions: list[Instruction] = field(default_factory=list)  # by the number in their probes
+
+
+class Touch(NamedTuple):
+    instruction: int
+    size: int  # in bytes, for each lane
+    request: int = 0  # with the instruction's later pieces; 0 for those, and for constant memory
+
+
+ISSUED = Op("issued", "i1 -> void", "An instruction starts, with this guard.", "writes", int)
+WROTE = Op("wrote", "i32 i1 -> void", "It gives a register this word.", "writes", int)
+CHOSE = Op("chose", "i32 -> void", "It jumps to this one of several targets.", "writes", int)
+TOUCHED = Op("touched", "ptr.generic i1 -> void", "It accesses memory here.", "writes", Touch)
+LOOKED_UP = Op(
+    "looked_up",
+    "i32 i1 -> void",
+    "It reads a parameter or constant that has no address, but this place.",
+    "writes",
+    Touch,
+)
+LIVING = Op("living", "-> i32", "The lanes of the warp that have not exited.", "reads")
+
+CONSTANT_PLACES = 1 << 21  # 32 banks of 64 KiB
+_ROW_BYTES = 16  # of a matrix in shared memory
+
+
+class ProbingBuilder(Builder):
+    """The front end calls `issue` and `wrote`. Accesses and switches are probed unasked."""
+
+    def __init__(self, block: Block) -> None:
+        super().__init__(block)
+        self.instruction = 0
+        self._requests: dict[object, Value] = {}  # the first probe for each kind of address
+
+    def issue(self, instruction: int, guard: Value) -> None:
+        self.instruction, self._requests = instruction, {}
+        self.emit(ISSUED, VOID, guard, attr=instruction)
+
+    def wrote(self, word: Value, guard: Value) -> None:
+        self.emit(WROTE, VOID, word, guard, attr=self.instruction)
+
+    def looked_up(self, place: Value, size: int, guard: Value) -> None:
+        self.emit(LOOKED_UP, VOID, place, guard, attr=Touch(self.instruction, size))
+
+    def touched(self, address: Value, size: int, guard: Value) -> None:
+        """A front end may cut one access into neighbouring pieces, which stay one request."""
+        touch = Touch(self.instruction, size)
+        probe = self.emit(TOUCHED, VOID, self.cast(address, GENERIC), guard, attr=touch)
+        if address.type.space not in ("constant", "param"):
+            first = self._requests.setdefault(address.type, probe)
+            first.attr = first.attr._replace(request=first.attr.request + size)
+
+    def place(self, value: Value) -> Value:
+        op, args = value.op, value.args
+        if op is ops.LOAD or op is ops.ATOMIC or op is ops.CMPXCHG:
+            self.touched(args[0], value.type.size, args[-1])
+        elif op is ops.STORE:
+            self.touched(args[0], args[1].type.size, args[-1])
+        elif op is asynchronous.COPY_ASYNC:
+            target, source, count, wanted, guard = args
+            self.touched(target, value.attr.size, guard)
+            reads = self.and_(self.and_(guard, wanted), self.icmp("ne", count, 0))
+            self.touched(source, value.attr.size, reads)
+        elif op is matrix.LOAD_MATRIX or op is matrix.STORE_MATRIX:
+            rows, lane = 8 * value.attr.registers, self.emit(ops.SPECIAL, I32, attr="laneid")
+            self.touched(args[0], _ROW_BYTES, TRUE if rows == 32 else self.icmp("ult", lane, rows))
+        return super().place(value)
+
+    def switch(self, selector: Value, cases: dict[int, Block], default: Block) -> None:
+        numbers, chosen = {default: 0}, const(I32, 0)
+        for case, target in cases.items():
+            number = const(I32, numbers.setdefault(target, len(numbers)))
+            chosen = self.select(self.icmp("eq", selector, case), number, chosen)
+        self.emit(CHOSE, VOID, chosen, attr=self.instruction)
+        super().switch(selector, cases, default)
