@@ -19,6 +19,7 @@ _SYMBOL = struct.Struct("<IBBHQQ")
 _FUNCTION, _SECTION, _ENTRY = 2, 3, 0x10
 _UNKNOWN = 0xFFFFFFFF
 _MBARRIER_INIT = 0  # a kind of mbarrier instruction
+_SPILL = 1  # a kind of annotation
 _ACCELERATOR_TARGET = 0x09  # a record of .nv.compat
 
 
@@ -39,6 +40,7 @@ class _Attribute(IntEnum):
     CLUSTER_SIZE = 0x3D
     LARGE_PARAMETER = 0x45
     SEPARATE_SAMPLERS = 0x4D
+    ANNOTATIONS = 0x55
 
 
 @dataclass(eq=False)
@@ -53,6 +55,7 @@ class Section:
     branch_targets: dict[int, tuple[int, ...]] = field(default_factory=dict)
     collectives: dict[int, int | None] = field(default_factory=dict)
     mbarrier_inits: set[int] = field(default_factory=set)  # which may be plain stores
+    spills: set[int] = field(default_factory=set)  # the instructions that ptxas marks as such
 
 
 @dataclass(eq=False)
@@ -192,6 +195,8 @@ class Cubin:
         for words in records[_Attribute.MBARRIER_INSTRUCTIONS]:
             kinds = zip(words[::4], words[3::4])
             code.mbarrier_inits.update(at for at, kind in kinds if kind & 0xFF == _MBARRIER_INIT)
+        for words in records[_Attribute.ANNOTATIONS]:
+            code.spills.update(at for kind, at in zip(words[::2], words[1::2]) if kind == _SPILL)
 
         kernel = self.kernels.get(section.name.removeprefix(".nv.info."))
         if kernel is None:

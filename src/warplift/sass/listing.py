@@ -35,12 +35,16 @@ class Listing:
             Path(file.name).write_bytes(cubin.data)
             # Without its dataflow analysis nvdisasm is twice as fast; .nv.info has the same facts.
             text = run_tool("nvdisasm", "-c", "-ndf", file.name, about=cubin.name)
-        sections = text.replace(".reuse", "").split("\n\t.section\t")[1:]
+        sections = text.split("\n\t.section\t")[1:]
         self._texts = {section[: section.index(",")]: section for section in sections}
 
-    def code(self, section: str) -> Code:
+    def code(self, section: str, keep_reuse: bool = False) -> Code:
+        """The .reuse hints change no meaning, and without them more instructions are alike."""
+        lines = self._texts.get(section, "")
         code = Code([], {})
-        for address, text, label in _LINE.findall(self._texts.get(section, "")):
+        for address, text, label in _LINE.findall(
+            lines if keep_reuse else lines.replace(".reuse", "")
+        ):
             if label:
                 code.labels[label] = 16 * len(code.instructions)
             else:
