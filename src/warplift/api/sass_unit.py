@@ -46,10 +46,10 @@ class SassUnit(Unit):
 
     def translate(self, name: str, counted: bool) -> Module:
         from warplift.sass.lifter import lift_kernel
+        from warplift.sass.probes import lift_for_counting
 
-        if counted:
-            raise UnsupportedError("machine code cannot be lifted for counting")
-        return lift_kernel(self.data, self.listing, self.cubin.kernels[name])
+        lift = lift_for_counting if counted else lift_kernel
+        return lift(self.data, self.listing, self.cubin.kernels[name])
 
     def variable_names(self) -> list[str]:
         return [symbol.name for symbol in self.data.variables()]

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from typing import TypeVar
 
 from warplift.binary.cubin import INSTRUCTION_BYTES, KernelInfo, Section, Symbol
 from warplift.errors import UnsupportedError
 from warplift.ir import ops
+from warplift.ir.builder import Builder
 from warplift.ir.core import ALL_ONES, Function, Global, Module, Slot, Value
 from warplift.ir.types import INTEGERS, LOCAL, PARAM, Type
 from warplift.sass.banks import NeedsParametersInMemory
@@ -23,6 +25,8 @@ from warplift.sass.semantics import SEMANTICS
 from warplift.sass.semantics.asynchronous import initialise_by_store, stores_mbarrier
 from warplift.sass.syntax import Refusal, parse_instruction
 from warplift.sass.thread import FIRST_PARAMETER, FRAME, MEMBERS, Thread
+
+Lifter = TypeVar("Lifter", bound="KernelLifter")
 
 # What a recursive kernel gets beyond its own frame. CUDA's default limit is 1024 bytes.
 RECURSION_STACK_BYTES = 4096
@@ -38,12 +42,16 @@ class Callee:
 
 
 def lift_kernel(data: Data, listing: Listing, info: KernelInfo) -> Module:
+    return lift_with(KernelLifter, data, listing, info).module
+
+
+def lift_with(kind: type[Lifter], data: Data, listing: Listing, info: KernelInfo) -> Lifter:
     # A recursive call is lifted before its callee's signature is known, so go round until the
     # signatures that were assumed are those that were found.
     assumed: dict[Symbol, Callee] = {}
     scalar_sizes: tuple[int, ...] = (1, 2, 4, 8)
     while True:
-        lifter = KernelLifter(data, listing, info, assumed)
+        lifter = kind(data, listing, info, assumed)
         try:
             lifter.lift(scalar_sizes)
         except NeedsParametersInMemory:
@@ -51,11 +59,16 @@ def lift_kernel(data: Data, listing: Listing, info: KernelInfo) -> Module:
             continue
         if not lifter.stale:
             settle_rank(lifter.module)
-            return lifter.module
+            return lifter
         assumed = lifter.callees
 
 
 class KernelLifter:
+    # Counting puts others in the place of these.
+    builder: type[Builder] = Builder
+    operands: type[Operands] = Operands
+    semantics = SEMANTICS
+
     def __init__(
         self, data: Data, listing: Listing, info: KernelInfo, assumed: dict[Symbol, Callee]
     ) -> None:
@@ -163,13 +176,13 @@ class KernelLifter:
 
 def _lift_instruction(thread: Thread, text: str) -> bool:
     """Returns whether execution can go on to the next instruction."""
-    form = parse_instruction(text)
-    if form.opcode not in SEMANTICS:
+    form, kernel = parse_instruction(text), thread.kernel
+    if form.opcode not in kernel.semantics:
         raise Refusal(f"the opcode {form.opcode} is not known")
-    meaning, needs_branch = SEMANTICS[form.opcode]
+    meaning, needs_branch = kernel.semantics[form.opcode]
     if form.opcode == "STS" and stores_mbarrier(thread):
         meaning, needs_branch = initialise_by_store, True
-    operands = Operands(thread, form)
+    operands = kernel.operands(thread, form)
     skipped = None
     if needs_branch and form.guard:
         skipped = thread.function.add_block()

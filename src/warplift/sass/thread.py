@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from warplift.binary.cubin import INSTRUCTION_BYTES, Section
 from warplift.ir import ops
-from warplift.ir.builder import Builder
 from warplift.ir.core import TRUE, ZERO, Block, Function, Value
 from warplift.ir.ssa import Variables
 from warplift.ir.types import I1, I32, LOCAL, Type
@@ -46,7 +45,7 @@ class Thread:
         self.section = section
         self.code = code
         self.variables = Variables(function)
-        self.b = Builder(function.add_block())
+        self.b = kernel.builder(function.add_block())
         self.address = 0
         self.meeting: Meeting | None = None
         self.active_mask: Value | None = None
