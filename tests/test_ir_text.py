@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from toolchain import cubin
 
+import warplift
 from warplift import InputError
-from warplift.api.unit import Unit
 from warplift.ir.text import parse, show
 from warplift.ir.verify import InvalidIR, verify
 from warplift.targets.nvvm import to_llvm
@@ -59,10 +59,10 @@ def test_written_text_comes_back_unchanged():
 
 @pytest.mark.parametrize("without", [(), ("wide", "simplify", "split", "types")])
 def test_lifted_kernels_survive_the_text_form(without):
-    unit = Unit(cubin((Path(__file__).parent / "typed.cu").read_text(), 90), "sm_90", without)
-    assert unit.cubin.kernels
-    for info in unit.cubin.kernels.values():
-        module = unit.lift(info)
+    path = cubin((Path(__file__).parent / "typed.cu").read_text(), 90)
+    kernels = warplift.load(path, without=without).kernels
+    assert kernels
+    for module in (kernel._lifted for kernel in kernels):
         again = parse(show(module))
         verify(again)
         assert show(again) == show(module)

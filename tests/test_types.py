@@ -12,7 +12,8 @@ from toolchain import ARCHITECTURES, cubin
 
 import warplift
 from warplift.api.params import describe
-from warplift.api.unit import Unit
+from warplift.api.unit import open_unit
+from warplift.binary.member import Member
 from warplift.cli.explain import explain
 from warplift.ir import ops
 from warplift.ir.types import F32, F64, GLOBAL, I32, I64
@@ -39,11 +40,11 @@ generations = pytest.mark.parametrize("arch", [75, 90, 120])
 
 @functools.cache
 def unit(source, arch):
-    return Unit(cubin(source, arch), f"sm_{arch}")
+    return open_unit(Member("typed.cubin", "cubin", f"sm_{arch}", cubin(source, arch).read_bytes()))
 
 
 def lift(name, arch, source=SOURCE):
-    module = unit(source, arch).lift(unit(source, arch).cubin.kernels[name])
+    module = unit(source, arch).lift(name)
     verify(module)
     return module
 

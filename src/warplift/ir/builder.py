@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from warplift.ir import floats, ops
-from warplift.ir.core import TRUE, Block, Location, Value, const, undef
+from warplift.ir.core import TRUE, ZERO, Block, Location, Value, const, undef
 from warplift.ir.evaluate import evaluate
 from warplift.ir.identities import IDENTITIES, Rules
 from warplift.ir.ops import CONST, Access, Assembly, FloatMode, Op
@@ -18,7 +18,11 @@ PLAIN = Access()
 
 
 class Builder:
-    """With `across_blocks`, values from dominating blocks are reused; dominators must be known."""
+    """With `across_blocks`, values from dominating blocks are reused; dominators must be known.
+
+    Machine code is full of zero operands and of casts that undo each other, so some methods try
+    those identities before they even make a value.
+    """
 
     def __init__(self, block: Block, rules: Rules = IDENTITIES, across_blocks: bool = False):
         self.block = block
@@ -29,23 +33,26 @@ class Builder:
 
     def place(self, value: Value) -> Value:
         """Put `value` at the end of the block, or return an equal value in its stead."""
-        op, args, block = value.op, value.args, self.block
-        if op.pure and args:
-            if args[0].op is CONST:
-                if all(arg.op is CONST for arg in args) and (folded := evaluate(value)):
+        op, args = value.op, value.args
+        if op.pure and args and args[0].op is CONST:
+            if args[-1].op is CONST and all(arg.op is CONST for arg in args):
+                if folded := evaluate(value):
                     return folded
-                if op.commutative:
-                    value.args = args = (args[1], args[0])
-        for rule in self.rules.get(op, ()):
-            if (better := rule(self, value)) is not None:
-                return better
+            if op.commutative:
+                value.args = args = (args[1], args[0])
+        if op in self.rules:
+            for rule in self.rules[op]:
+                if (better := rule(self, value)) is not None:
+                    return better
+        block = self.block
         if op.pure:
-            key = (op, value.type, value.attr, *args)
-            known = self._placed.get(key)
-            if known is not None and (home := known.block) is not None:
-                if home is block or (self.across_blocks and home.first <= block.first <= home.last):
+            key = (op, value.type, value.attr, tuple(args))
+            known = self._placed.setdefault(key, value)
+            if known is not value:
+                home = known.block
+                if home is block or (self.across_blocks and home and home.dominates(block)):
                     return known
-            self._placed[key] = value
+                self._placed[key] = value
         value.block = block
         block.body.append(value)
         return value
@@ -64,13 +71,18 @@ class Builder:
     # Integers
 
     def add(self, x: Value, y: Operand) -> Value:
-        return self.binary(ops.ADD, x, y)
+        y = const(x.type, y) if isinstance(y, int) else y
+        if y.op is CONST and not y.attr:
+            return x
+        if x.op is CONST and not x.attr:
+            return y
+        return self.place(Value(ops.ADD, x.type, (x, y), None, self.location))
 
     def sub(self, x: Value, y: Operand) -> Value:
         return self.binary(ops.SUB, x, y)
 
     def mul(self, x: Value, y: Operand) -> Value:
-        return self.binary(ops.MUL, x, y)
+        return x if x is ZERO else self.binary(ops.MUL, x, y)
 
     def divide(self, op: Op, x: Value, y: Operand, bypass: bool = False) -> Value:
         y = const(x.type, y) if isinstance(y, int) else y
@@ -92,7 +104,8 @@ class Builder:
         return self.binary(ops.SUB, const(x.type, 0), x)
 
     def shift(self, op: Op, x: Value, count: Operand) -> Value:
-        return self.binary(op, x, const(I32, count) if isinstance(count, int) else count)
+        count = const(I32, count) if isinstance(count, int) else count
+        return x if count is ZERO else self.binary(op, x, count)
 
     def shl(self, x: Value, count: Operand) -> Value:
         return self.shift(ops.SHL, x, count)
@@ -118,9 +131,13 @@ class Builder:
 
     def field(self, x: Value, start: int, type: Type) -> Value:
         """The bits of an integer from `start` up, as any narrower type."""
-        return self.cast(self.resize(self.lshr(x, start), INTEGERS[type.bits]), type)
+        if start or x.type.bits != type.bits:
+            x = self.resize(self.lshr(x, start), INTEGERS[type.bits])
+        return self.cast(x, type)
 
     def pack(self, low: Value, high: Value) -> Value:
+        if low.op is ops.TRUNC and high.op is ops.HIGH and low.args[0] is high.args[0]:
+            return low.args[0]
         return self.place(Value(ops.PACK, I64, (low, high), None, self.location))
 
     def low(self, x: Value) -> Value:
@@ -156,6 +173,8 @@ class Builder:
         source = x.type
         if source is type:
             return x
+        if x.op is ops.BITCAST and x.args[0].type is type:
+            return x.args[0]
         if x.op is ops.UNDEF:
             return undef(type)
         if source.kind == "pointer":

@@ -74,14 +74,8 @@ def find_dominators(function: Function) -> None:
     while changed:
         changed = False
         for number in range(1, len(blocks)):
-            common = -1
-            for predecessor in blocks[number].preds:
-                other = predecessor.first
-                if parents[other] < 0:
-                    continue
-                while common >= 0 and other != common:
-                    other, common = parents[max(other, common)], min(other, common)
-                common = other
+            sources = [source.first for source in blocks[number].preds]
+            common = _common_ancestor([n for n in sources if parents[n] >= 0], parents)
             if parents[number] != common:
                 parents[number], changed = common, True
 
@@ -95,6 +89,18 @@ def find_dominators(function: Function) -> None:
         block.idom, block.first = blocks[parent], next_free[parent]
         block.last = block.first + sizes[number] - 1
         next_free[parent], next_free[number] = block.last + 1, block.first + 1
+
+
+def _common_ancestor(nodes: list[int], parents: list[int]) -> int:
+    """Parents have lower numbers. No path is climbed twice, as every block may lead to one exit."""
+    common, below = nodes[0], set()
+    for node in nodes:
+        while node != common and node not in below:
+            if node < common:
+                node, common = common, node
+            below.add(node)
+            node = parents[node]
+    return common
 
 
 def remove_predecessor(block: Block, predecessor: Block) -> None:

@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import gc
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
+from itertools import chain
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
+from weakref import WeakValueDictionary
 
 from warplift.ir import ops
 from warplift.ir.ops import Op
 from warplift.ir.types import I1, I32, I64, Space, Type, pointer
+
+
+def one_line(text: str) -> str:
+    """Text from an input must not end a comment, nor reach a terminal as control codes."""
+    return text if text.isprintable() else repr(text)[1:-1]
 
 
 class Location(NamedTuple):
@@ -37,6 +46,10 @@ class Location(NamedTuple):
         """The line that the compiler made it from, as saxpy.cu:3, where that is recorded."""
         return ""
 
+    def comment(self) -> str:
+        """For the end of a line of IR."""
+        return one_line(f"{self.place} {self.text}" + (f" ({self.source})" if self.source else ""))
+
     def __str__(self) -> str:
         return f"{self.place} `{self.text}`" + (f" ({self.source})" if self.source else "")
 
@@ -58,7 +71,7 @@ class Value:
     `resolve_operands` or a rewrite bring the users up to date.
     """
 
-    __slots__ = ("args", "attr", "block", "forward", "location", "op", "type")
+    __slots__ = ("__weakref__", "args", "attr", "block", "forward", "location", "op", "type")
 
     def __init__(
         self,
@@ -82,17 +95,28 @@ class Value:
             value = value.forward
         return value
 
+    def resolve_operands(self) -> None:
+        args = []
+        for arg in self.args:
+            while arg.forward is not None:
+                arg = arg.forward
+            args.append(arg)
+        self.args = tuple(args)
+
     def __repr__(self) -> str:
         return f"<{self.op} {self.type}{'' if self.attr is None else f' {self.attr}'}>"
 
 
-_constants: dict[tuple[Type, int], Value] = {}
+_constants: WeakValueDictionary[tuple[Type, int], Value] = WeakValueDictionary()
+_constants_lock = threading.Lock()
 
 
+@lru_cache(maxsize=1 << 15)  # older ones last only while some code uses them
 def const(type: Type, bits: int) -> Value:
     """The one constant of this type with these bits; negative numbers wrap."""
-    key = (type, bits & type.mask)
-    return _constants.get(key) or _constants.setdefault(key, Value(ops.CONST, type, (), key[1]))
+    bits &= type.mask
+    with _constants_lock:
+        return _constants.setdefault((type, bits), Value(ops.CONST, type, (), bits))
 
 
 @cache
@@ -139,6 +163,9 @@ class Block:
         phi.block = self
         self.phis.append(phi)
         return phi
+
+
+_CONTENTS = attrgetter("phis", "body")
 
 
 class Clue(NamedTuple):
@@ -207,15 +234,16 @@ class Function:
         return self.arguments[-1]
 
     def values(self) -> Iterator[Value]:
-        for block in self.blocks:
-            yield from block.phis
-            yield from block.body
+        return chain.from_iterable(chain.from_iterable(map(_CONTENTS, self.blocks)))
+
+    def has(self, *wanted: Op) -> bool:
+        return not frozenset(wanted).isdisjoint([value.op for value in self.values()])
 
     def resolve_operands(self) -> None:
         for value in self.values():
             for arg in value.args:
                 if arg.forward is not None:
-                    value.args = [arg.resolved() for arg in value.args]
+                    value.resolve_operands()
                     break
 
     def __repr__(self) -> str:
@@ -278,8 +306,8 @@ class Module:
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """IR is a great many small objects that stay alive; scanning them would double the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled := gc.isenabled():  # otherwise it is for another thread to resume
+        gc.disable()
     try:
         yield
     finally:

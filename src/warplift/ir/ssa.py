@@ -33,34 +33,63 @@ class Variables:
         """Place the phis. `initial` gives, in order, the variables that are read before a write."""
         function = self.function
         cfg.find_dominators(function)
-        uses = {block: _mask(found) for block, found in self._incoming.items()}
-        kills = {block: _mask(found) for block, found in self.written.items()}
-        live = cfg.live_in(function, uses, kills)
-        merged = _merged_variables(function, kills)
+        variables = self._unsettled()
+        bits = {variable: 1 << position for position, variable in enumerate(variables)}
 
+        def masks(accessed: dict[Block, dict[int, Value]]) -> dict[Block, int]:
+            return {b: sum([bits[v] for v in accessed[b] if v in bits]) for b in function.blocks}
+
+        def members(mask: int) -> list[tuple[int, Type]]:
+            return [(variables[n], self.types[variables[n]]) for n in cfg.members(mask)]
+
+        kills = masks(self.written)
+        live = cfg.live_in(function, masks(self._incoming), kills)
+        phis = {
+            block: {
+                variable: block.add_phi(type, (), block.body[0].location)
+                for variable, type in members(merged & live[block])
+            }
+            for block, merged in _merged_variables(function, kills).items()
+        }
         at_entry = {
             variable: initial(variable, type) if initial else undef(type)
-            for variable in cfg.members(live[function.blocks[0]])
-            for type in [self.types[variable]]
+            for variable, type in members(live[function.blocks[0]])
         }
-        at_end: dict[Block | None, dict[int, Value]] = {None: at_entry}
-        phis = []
-        for block in function.blocks:
-            current = at_end[block] = dict(at_end[block.idom])
-            for variable in cfg.members(merged[block] & live[block]):
-                current[variable] = block.add_phi(self.types[variable], ())
-                phis.append((block, variable, current[variable]))
+        self._rename(at_entry, phis)
+        function.resolve_operands()
+
+    def _unsettled(self) -> list[int]:
+        """Those that may need a phi. In PTX most are written once, above all their reads."""
+        homes: dict[int, Block | None] = {}
+        for block in self.function.blocks:
+            for variable in self.written[block]:
+                homes[variable] = None if variable in homes else block
+        return sorted({
+            variable
+            for block in self.function.blocks
+            for variable in self._incoming[block]
+            if not (home := homes.get(variable)) or home is block or not home.dominates(block)
+        })  # fmt: skip
+
+    def _rename(self, current: dict[int, Value], phis: dict[Block, dict[int, Value]]) -> None:
+        """Walks the dominator tree, undoing each block's definitions on the way back up."""
+        path: list[tuple[Block, dict[int, Value]]] = []
+        incoming: dict[Block, dict[Block, list[Value]]] = defaultdict(dict)
+        for block in sorted(self.function.blocks, key=lambda block: block.first):
+            while path and path[-1][0] is not block.idom:
+                current.update(path.pop()[1])
+            defined = (*phis[block], *self.written[block])
+            path.append((block, {v: current[v] for v in defined if v in current}))
+            current.update(phis[block])
             for variable, placeholder in self._incoming[block].items():
                 placeholder.forward = current[variable]
             current.update(self.written[block])
-        for block, variable, phi in phis:
-            phi.args = [at_end[predecessor][variable] for predecessor in block.preds]
-            phi.location = block.body[0].location
-        function.resolve_operands()
-
-
-def _mask(variables: dict[int, Value]) -> int:
-    return sum(1 << variable for variable in variables)
+            for successor in block.succs:
+                if phis[successor]:
+                    incoming[successor][block] = [current[v] for v in phis[successor]]
+        for block, edges in incoming.items():
+            for phi, args in zip(phis[block].values(), zip(*(edges[p] for p in block.preds))):
+                phi.args = args
 
 
 def _merged_variables(function: Function, kills: dict[Block, int]) -> dict[Block, int]:

@@ -103,7 +103,7 @@ def _show_function(function: Function, is_kernel: bool, sources: bool) -> list[s
             if value.op.effect == "terminator" and block.succs:
                 words += ["->", *(labels[successor] for successor in block.succs)]
             if sources and value.location:
-                words.append(f" ; {value.location.address:#06x} {value.location.text}")
+                words.append(f" ; {value.location.comment()}")
             lines.append("  " + " ".join(words))
     return [*lines, "}"]
 
@@ -137,6 +137,13 @@ _TOKEN = re.compile(r'@"(?:[^"\\]|\\.)*"|;.*|->|[-%\w.]+|\S')
 
 def parse(text: str) -> Module:
     return _Parser().parse(text)
+
+
+def _location(comment: str) -> Location | None:
+    if found := re.fullmatch(r"; (0x[0-9a-f]+) (.*)", comment):
+        return Location(int(found[1], 16), found[2])
+    found = re.fullmatch(r"; (.+?):(\d+) (.*)", comment)
+    return Location.line(found[1], int(found[2]), found[3]) if found else None
 
 
 class _Parser:
@@ -260,8 +267,7 @@ class _Parser:
         block = self.module.functions[-1].blocks[-1]
         location = None
         if self.tokens[0][0] == ";":
-            source = re.fullmatch(r"; (0x[0-9a-f]+) (.*)", self.tokens.pop(0))
-            location = Location(int(source[1], 16), source[2]) if source else None
+            location = _location(self.tokens.pop(0))
         name = self.take() if self.tokens[-1][0] == "%" else None
         if name:
             self.take("=")

@@ -45,12 +45,15 @@ def pointer(space: Space) -> Type:
     return type
 
 
+_vectors: dict[tuple[Type, int], Type] = {}
+
+
 @cache
 def vector(element: Type, count: int) -> Type:
     """Vectors of 32 bits are ordinary values. Wider ones only go to and from memory."""
     type = Type("vector", f"{element}x{count}", element.bits * count)
     type.element, type.count = element, count
-    return type
+    return _vectors.setdefault((element, count), type)  # two threads may miss the cache at once
 
 
 GENERIC, GLOBAL, SHARED, CONSTANT, LOCAL, PARAM = (pointer(space) for space in SPACES)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection, Iterable
 
 from warplift.ir import cfg, ops
 from warplift.ir.core import Block, Function, Module, Value
@@ -15,7 +16,9 @@ def clean_up(module: Module) -> None:
         _simplify_flow(function)
     if len(module.functions) > 1:
         _bypass_unchanged_results(module)
-    _remove_unused(module)
+        _remove_unused_across_calls(module)
+    else:
+        remove_unused(module.kernel)
 
 
 def _simplify_flow(function: Function) -> None:
@@ -100,51 +103,71 @@ def _bypass_unchanged_results(module: Module) -> None:
         function.resolve_operands()
 
 
-def _remove_unused(module: Module) -> None:
-    """Mark from the effects. An argument is live if its callee uses it; a result, if a caller."""
+def remove_unused(function: Function, pure_calls: Collection[Value] = ()) -> None:
+    """Removes what no effect depends on. Blocks and signatures stay as they are."""
     live: set[Value] = set()
-    work: list[Value] = []
-    calls: dict[Function, list[Value]] = defaultdict(list)
-    owners: dict[Value, tuple[Function, int]] = {}
-    used_results: dict[Function, set[int]] = defaultdict(set)
-    reached = [module.kernel]
-    for function in reached:
-        owners.update({arg: (function, index) for index, arg in enumerate(function.arguments)})
-        for block in function.blocks:
-            for value in block.body:
-                if value.op.removable:
-                    continue
-                live.add(value)
-                if value.op is ops.CALL:
-                    if value.attr not in calls:
-                        reached.append(value.attr)
-                    calls[value.attr].append(value)
-                elif value.op is not ops.RETURN:
-                    work += value.args
-    while work:
-        value = work.pop()
-        if value in live:
-            continue
-        live.add(value)
-        if value.op is ops.RESULT:
-            callee = value.args[0].attr
-            if value.attr not in used_results[callee]:
-                used_results[callee].add(value.attr)
-                work += [end.args[value.attr] for end in returns(callee)]
-        elif value.op is ops.ARGUMENT:
-            owner, index = owners[value]
-            work += [call.args[index] for call in calls.get(owner, ())]
-        else:
-            work += value.args
+    _mark([effect for effect in _effects(function) if effect not in pure_calls], live)
+    _sweep(function, live)
 
-    module.functions = reached
-    for function in reached:
-        for block in function.blocks:
-            block.body = [value for value in block.body if value in live]
-            if block.phis:
-                block.phis = [phi for phi in block.phis if phi in live]
-    if calls:
-        _trim_signatures(module, calls, live, used_results)
+
+def _effects(function: Function) -> list[Value]:
+    return [value for value in function.values() if not value.op.removable]
+
+
+def _mark(roots: Iterable[Value], live: set[Value]) -> list[Value]:
+    """Adds the roots and what they depend on. Gives those that were not live before."""
+    fresh = list(set(roots) - live)
+    live.update(fresh)
+    for value in fresh:
+        for arg in value.args:
+            if arg not in live:
+                live.add(arg)
+                fresh.append(arg)
+    return fresh
+
+
+def _sweep(function: Function, live: set[Value]) -> None:
+    is_live = live.__contains__
+    for block in function.blocks:
+        block.body = list(filter(is_live, block.body))
+        if block.phis:
+            block.phis = list(filter(is_live, block.phis))
+
+
+def _remove_unused_across_calls(module: Module) -> None:
+    """An argument is live if its callee uses it; a result, if a caller does."""
+    live: set[Value] = set()
+    roots: list[Value] = []
+    calls: dict[Function, list[Value]] = defaultdict(list)
+    module.functions = [module.kernel]
+    for function in module.functions:
+        for effect in _effects(function):
+            if effect.op is ops.CALL:
+                if effect.attr not in calls:
+                    module.functions.append(effect.attr)
+                calls[effect.attr].append(effect)
+            if effect.op is ops.CALL or effect.op is ops.RETURN:
+                live.add(effect)  # without its operands
+            else:
+                roots.append(effect)
+
+    owners = {arg: (callee, n) for callee in calls for n, arg in enumerate(callee.arguments)}
+    ends = {callee: returns(callee) for callee in calls}
+    used_results: dict[Function, set[int]] = defaultdict(set)
+    while roots:
+        fresh, roots = _mark(roots, live), []
+        for value in fresh:
+            if value.op is ops.RESULT:
+                callee = value.args[0].attr
+                if value.attr not in used_results[callee]:
+                    used_results[callee].add(value.attr)
+                    roots += [end.args[value.attr] for end in ends[callee]]
+            elif value.op is ops.ARGUMENT and value in owners:
+                callee, index = owners[value]
+                roots += [call.args[index] for call in calls[callee]]
+    for function in module.functions:
+        _sweep(function, live)
+    _trim_signatures(module, calls, live, used_results)
 
 
 def _trim_signatures(
@@ -154,6 +177,7 @@ def _trim_signatures(
     used_results: dict[Function, set[int]],
 ) -> None:
     kept_results = {function: sorted(used_results[function]) for function in calls}
+    renumbered = any(len(kept) < len(callee.results) for callee, kept in kept_results.items())
     for function, sites in calls.items():
         kept = [index for index, argument in enumerate(function.arguments) if argument in live]
         function.arguments = [function.arguments[index] for index in kept]
@@ -162,8 +186,7 @@ def _trim_signatures(
         function.results = [function.results[index] for index in kept_results[function]]
         for end in returns(function):
             end.args = [end.args[index] for index in kept_results[function]]
-    for function in module.functions:
-        for block in function.blocks:
-            for value in block.body:
-                if value.op is ops.RESULT:
-                    value.attr = kept_results[value.args[0].attr].index(value.attr)
+    for function in module.functions if renumbered else ():
+        for value in function.values():
+            if value.op is ops.RESULT:
+                value.attr = kept_results[value.args[0].attr].index(value.attr)

@@ -7,19 +7,19 @@ from warplift.ir.builder import Builder
 from warplift.ir.core import Function, Module, Value, const
 from warplift.ir.identities import IDENTITIES
 from warplift.ir.ssa import Variables
-from warplift.ir.types import I8, I32, I64, LOCAL, Type
+from warplift.ir.types import I8, I32, LOCAL, Type
 from warplift.passes.rewrite import rewrite
 
 
-def promote_frame(module: Module) -> None:
+def promote_frame(module: Module) -> bool:
     kernel = module.kernel
     frame = next((value for value in kernel.blocks[0].body if value.op is ops.FRAME), None)
     if frame is None:
-        return
+        return False
     rewrite(kernel, IDENTITIES)  # carries the stack pointer, a constant, into every block
     offsets = _known_offsets(kernel, frame)
     if offsets is None:
-        return
+        return True
     variables = Variables(kernel)
     b = Builder(kernel.blocks[0])
     for block in kernel.blocks:
@@ -34,6 +34,7 @@ def promote_frame(module: Module) -> None:
             else:
                 block.body.append(value)
     variables.finish()
+    return True
 
 
 def _known_offsets(kernel: Function, frame: Value) -> dict[Value, int] | None:
@@ -56,16 +57,19 @@ def _known_offsets(kernel: Function, frame: Value) -> dict[Value, int] | None:
 
 
 def _read(b: Builder, variables: Variables, offset: int, type: Type) -> Value:
-    if type.count > 1:
-        return b.vector([_read(b, variables, offset + 8 * n, I64) for n in range(type.count)])
+    if type.count > 1 and type.bits > 32:
+        starts = range(offset, offset + type.size, type.element.size)
+        return b.vector([_read(b, variables, start, type.element) for start in starts])
     word = variables.read(b.block, offset // 4, I32)
-    if type is I64:
-        return b.pack(word, _read(b, variables, offset + 4, I32))
+    if type.bits == 64:
+        return b.cast(b.pack(word, _read(b, variables, offset + 4, I32)), type)
     return b.field(word, offset % 4 * 8, type)
 
 
 def _write(b: Builder, variables: Variables, offset: int, value: Value, guard: Value) -> None:
     type = value.type
+    if type.count == 1 or type.bits <= 32:
+        value = b.bits(value)
     if type.bits > 32:
         halves = b.elements(value) if type.count > 1 else [b.low(value), b.high(value)]
         for n, half in enumerate(halves):

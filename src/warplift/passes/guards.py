@@ -14,10 +14,12 @@ _UNPACKING = (ops.EXTRACT, ops.ZEXT, ops.SEXT, ops.TRUNC, ops.HIGH, ops.BITCAST,
 
 
 def expand_guards(function: Function) -> None:
-    for block in list(function.blocks):
-        if any(_guard(value) for value in block.body):
-            _expand(function, block)
-    function.resolve_operands()
+    guarded = [v for v in function.values() if v.op in ops.GUARDED and v.args[-1] is not TRUE]
+    for block in dict.fromkeys(access.block for access in guarded):
+        assert block is not None
+        _expand(function, block)
+    if guarded:
+        function.resolve_operands()
 
 
 def _guard(value: Value) -> Value | None:

@@ -15,8 +15,10 @@ def callees(function: Function) -> list[Function]:
     return [value.attr for block in function.blocks for value in block.body if value.op is ops.CALL]
 
 
-def inline_helpers(module: Module) -> None:
-    inline_calls(module, lambda callee: callee.inline)
+def inline_helpers(module: Module) -> bool:
+    if has_helpers := any(function.inline for function in module.functions):
+        inline_calls(module, lambda callee: callee.inline)
+    return has_helpers
 
 
 def inline_calls(module: Module, wanted: Callable[[Function], bool]) -> None:

@@ -17,7 +17,8 @@ from warplift.passes.simplify import simplify
 from warplift.passes.split import split_words
 from warplift.passes.wide import join_words
 
-PASSES: dict[str, Callable[[Module], None]] = {
+# Each gives whether it may have left something to clean up.
+PASSES: dict[str, Callable[[Module], bool]] = {
     "inline": inline_helpers,
     "frame": promote_frame,
     "predicates": resolve_predicates,
@@ -40,7 +41,7 @@ def run_passes(module: Module, without: Collection[str] = (), verify_each: bool 
     clean_up(module)
     for name, run in PASSES.items():
         if name not in without:
-            run(module)
-            clean_up(module)
+            if run(module):
+                clean_up(module)
             if verify_each:
                 verify(module)

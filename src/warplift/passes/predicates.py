@@ -19,12 +19,12 @@ from warplift.passes.simplify import negated_order
 Facts = frozenset[Hashable]
 _NONE: Facts = frozenset()
 _MAX_DEPTH = 4
+_MAX_FACTS = 128  # in a long chain of tests, each value would have all those before it
 
 
-def resolve_predicates(module: Module) -> None:
-    for function in module.functions:
-        if any(value.op is ops.SELECT for block in function.blocks for value in block.body):
-            resolve_choices(function)
+def resolve_predicates(module: Module) -> bool:
+    resolved = [resolve_choices(f) for f in module.functions if f.has(ops.SELECT)]
+    return any(resolved)
 
 
 def _fact(test: Value, outcome: bool) -> Hashable:
@@ -57,11 +57,17 @@ def _follows(facts: Facts, test: Value, outcome: bool, depth: int = _MAX_DEPTH) 
     return combine(_follows(facts, part, outcome, depth - 1) for part in test.args)
 
 
+def _assuming(known: Facts, test: Value, outcome: bool) -> Facts:
+    if test.op is CONST:
+        return known
+    return (known if len(known) < _MAX_FACTS else _NONE).union(_implied(test, outcome))
+
+
 def _on_edge(known: dict[Block, Facts], source: Block, target: Block) -> Facts:
     end = source.terminator
     if end.op is not ops.BRANCH:
         return known[source]
-    return known[source].union(_implied(end.args[0], target is source.succs[0]))
+    return _assuming(known[source], end.args[0], target is source.succs[0])
 
 
 def _facts_in_blocks(function: Function) -> dict[Block, Facts]:
@@ -75,9 +81,11 @@ def _facts_in_blocks(function: Function) -> dict[Block, Facts]:
     return known
 
 
-def resolve_choices(function: Function) -> None:
+def resolve_choices(function: Function) -> bool:
+    """Gives whether any choice was decided."""
     in_block = _facts_in_blocks(function)
     matters: dict[Value, Facts] = {}
+    decided = False
 
     def use(value: Value, facts: Facts) -> None:
         before = matters.get(value)
@@ -96,10 +104,14 @@ def resolve_choices(function: Function) -> None:
             if value.op is ops.SELECT or value.op in ops.GUARDED or value.type is I1:
                 for operand, facts in _uses(value, known):
                     use(operand, facts)
+                decided |= value.forward is not None
             else:
                 for operand in value.args:
-                    use(operand, known)
-    function.resolve_operands()
+                    if operand.block and matters.setdefault(operand, known) is not known:
+                        use(operand, known)
+    if decided:
+        function.resolve_operands()
+    return decided
 
 
 def _uses(value: Value, known: Facts) -> list[tuple[Value, Facts]]:
@@ -111,12 +123,10 @@ def _uses(value: Value, known: Facts) -> list[tuple[Value, Facts]]:
             if _follows(known, test, outcome):
                 value.forward = arm
                 return [(arm, known)]
-        return [(test, known), *((arm, known.union(_implied(test, side))) for arm, side in arms)]
+        return [(test, known), *((arm, _assuming(known, test, side)) for arm, side in arms)]
     if op in ops.GUARDED:
-        guarded = known.union(_implied(args[-1], True))
+        guarded = _assuming(known, args[-1], True)
         return [(args[-1], known), *((arg, guarded) for arg in args[:-1])]
-    if (
-        op is ops.AND or op is ops.OR
-    ):  # a comparison comes first, then the predicate it is joined to
-        return [(args[1], known), (args[0], known.union(_implied(args[1], op is ops.AND)))]
+    if op is ops.AND or op is ops.OR:  # a comparison, then the predicate that it is joined to
+        return [(args[1], known), (args[0], _assuming(known, args[1], op is ops.AND))]
     return [(arg, known) for arg in args]

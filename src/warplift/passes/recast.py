@@ -19,9 +19,8 @@ def uncast(value: Value) -> Value:
 
 
 def recast(function: Function, wanted: dict[Value, list[Type]], sums: dict[Value, int]) -> None:
-    """`wanted` has the types of each value's operands; `sums`, each address's pointer operand.
-
-    Each cast goes straight after the definition, where it serves every use.
+    """`wanted` has the types of the operands that may need casts; `sums` has each address's
+    pointer operand. Each cast goes straight after the definition, where it serves every use.
     """
     needed: dict[Value, dict[Type, Value]] = defaultdict(dict)
     for value in function.values():

@@ -13,7 +13,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Hashable
 from functools import cached_property
-from itertools import repeat
 
 from warplift.infer import Seed, Solution, Solver
 from warplift.ir import asynchronous, matrix, ops
@@ -65,7 +64,7 @@ _PARTS = (ops.TRUNC, ops.HIGH)
 _WEAK, _STRONG, _ADDRESS, _FACTOR = 1, 3, 8, 64
 
 
-def recover_types(module: Module) -> None:
+def recover_types(module: Module) -> bool:
     recovery = _Recovery(module)
     if widenings := recovery.solve(possible_widenings(recovery.values)):
         for function in module.functions:
@@ -74,6 +73,7 @@ def recover_types(module: Module) -> None:
         recovery = _Recovery(module)
         recovery.solve(())
     recovery.finish()
+    return True
 
 
 def _scalar(type: Type) -> Type:
@@ -130,6 +130,7 @@ class _Recovery:
     def __init__(self, module: Module) -> None:
         self.module = module
         self.values = [value for function in module.functions for value in function.values()]
+        self.casts = {value for value in self.values if value.op in CASTS}
         self.variables: set[Value] = set()
         # For each user, the variable whose type each operand must have, or None if it is fixed.
         self.carriers: dict[Value, list[Hashable]] = {}
@@ -166,7 +167,7 @@ class _Recovery:
     def find_variables(self, function: Function) -> None:
         self.variables.update(a for a in function.arguments if self.is_open(a.type))
         for value in function.values():
-            op, carriers = value.op, [None] * len(value.args)
+            op = value.op
             if op is ops.CALL or op is ops.RETURN:
                 slots = value.attr.arguments if op is ops.CALL else range(len(value.args))
                 self.carriers[value] = [
@@ -177,19 +178,29 @@ class _Recovery:
                 self.variables.add(value)
             elif op in _CARRIED and self.is_open(moved_type(value)):
                 self.variables.add(value)
-                carriers[_CARRIED[op]] = [value] * len(carriers[_CARRIED[op]])  # type: ignore[list-item]
-                self.carriers[value] = list(carriers)
+                carriers = self.carriers[value] = [None] * len(value.args)
+                carriers[_CARRIED[op]] = [value] * len(carriers[_CARRIED[op]])
 
     @staticmethod
     def is_open(type: Type) -> bool:
         return type.element.kind == "int" and type is not I1
 
+    def users(self, width: int | None = None) -> list[Value]:
+        """The values whose operands may yet change their types: those of one width, or any."""
+        casts, carriers = self.casts, self.carriers
+        unsettled = casts | self.variables
+        if width:
+            unsettled = {value for value in unsettled if value.type.element.bits == width}
+        return [
+            value
+            for value in self.values
+            if value in carriers or not (unsettled.isdisjoint(value.args) or value in casts)
+        ]
+
     def constraints(self, solver: Types, width: int | None) -> None:
         """Seeds and links for the variables of one width, or of all."""
         variables, misused = self.variables, set()
-        for value in self.values:
-            if value.op in CASTS:
-                continue
+        for value in self.users(width):
             if value.op is ops.RESULT and value in variables:
                 solver.link(value, (value.args[0].attr, value.attr))
             carriers = self.carriers.get(value)
@@ -411,14 +422,11 @@ class _Recovery:
         return elements
 
     def apply(self) -> None:
-        wanted = {
-            value: [
-                self.type_of(carrier, arg.type) if carrier else arg.type
-                for arg, carrier in zip(value.args, self.carriers.get(value) or repeat(None))
-            ]
-            for value in self.values
-            if value.op not in CASTS
-        }
+        wanted = {value: [arg.type for arg in value.args] for value in self.users()}
+        for value, carriers in self.carriers.items():
+            for index, carrier in enumerate(carriers):
+                if carrier:
+                    wanted[value][index] = self.type_of(carrier, wanted[value][index])
         for function in self.module.functions:
             function.results = [
                 self.type_of((function, n), t) for n, t in enumerate(function.results)

@@ -12,8 +12,11 @@ Joined = dict[tuple[Value, Value], Value]  # a low and a high word, and the valu
 _MAX_MOVED = 24  # values that may be computed earlier for the sake of one word
 
 
-def reuse_wholes(function: Function, joined: Joined) -> None:
-    """The function must hold nothing unused: a word that is left is one that something needs."""
+def reuse_wholes(function: Function, joined: Joined) -> bool:
+    """Gives whether there was anything to try.
+
+    The function must hold nothing unused: a word that is left is one that something needs.
+    """
     position = {value: number for number, value in enumerate(function.values())}
     wholes = {
         word: (whole, side)
@@ -38,6 +41,7 @@ def reuse_wholes(function: Function, joined: Joined) -> None:
 
     if wholes:
         rewrite(function, Rules({word.op: (cut,) for word in wholes}).then(IDENTITIES))
+    return bool(wholes)
 
 
 def _missing(b: Builder, whole: Value, position: dict[Value, int], here: int) -> set[Value] | None:

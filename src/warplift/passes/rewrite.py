@@ -20,14 +20,14 @@ def rewrite(function: Function, rules: Rules) -> Builder:
         for value in body:
             for arg in value.args:
                 if arg.forward is not None:
-                    value.args = [arg.resolved() for arg in value.args]
+                    value.resolve_operands()
                     break
             b.location = value.location
             if (placed := place(value)) is not value:
                 value.forward = placed
     for block in function.blocks:
         for phi in block.phis:
-            phi.args = [arg.resolved() for arg in phi.args]
+            phi.resolve_operands()
     return b
 
 

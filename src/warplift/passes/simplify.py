@@ -17,9 +17,10 @@ from warplift.passes.rewrite import rewrite
 _RULES = Rules()
 
 
-def simplify(module: Module) -> None:
+def simplify(module: Module) -> bool:
     for function in module.functions:
         rewrite(function, SIMPLIFICATIONS)
+    return True
 
 
 def _negation_of(value: Value) -> Value | None:

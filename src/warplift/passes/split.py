@@ -29,10 +29,11 @@ _SIGN_TESTS = {("slt", ZERO), ("sge", ZERO), ("sgt", ALL_ONES), ("sle", ALL_ONES
 _EXTREMES = {"sl": ops.SMIN, "sg": ops.SMAX, "ul": ops.UMIN, "ug": ops.UMAX}
 
 
-def split_words(module: Module) -> None:
+def split_words(module: Module) -> bool:
     for function in module.functions:
         narrow_moves(function)
         _Splitter(function).run(function is module.kernel)
+    return True
 
 
 @_WHOLES.on(ops.PACK)

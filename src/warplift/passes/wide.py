@@ -40,15 +40,15 @@ _MAX_CALL_ROUNDS = 4  # each takes a pair one call further up or down
 _CARRIES = Rules()
 
 
-def join_words(module: Module) -> None:
-    changed, rounds = module.functions, 0
+def join_words(module: Module) -> bool:
+    changed, rounds, reused = module.functions, 0, []
     while changed:
         joined = {function: _Joiner(function).run() for function in changed}
         clean_up(module)
-        for function, wholes in joined.items():
-            reuse_wholes(function, wholes)
+        reused = [reuse_wholes(function, wholes) for function, wholes in joined.items()]
         rounds += 1
         changed = join_signatures(module) if rounds < _MAX_CALL_ROUNDS else []
+    return any(reused)
 
 
 def _carry_above(value: Value, threshold: int) -> Value | None:

@@ -45,7 +45,7 @@ class Form:
     operands: tuple[Operand, ...]
 
 
-_INSTRUCTION = re.compile(r"(?:@(\S+) +)?(\w+)((?:\.\w+)*) *(.*)")
+_INSTRUCTION = re.compile(r"((?:@\S+ +)?\w+(?:\.\w+)*) *(.*)")
 _TOKEN = re.compile(
     r"\{.*\}|`\([^,]*\)|(?:[^ ,]|(?<=\]) (?=\[))*\([^,]*\)\S*?(?=,|$)|(?:[^ ,]|(?<=\]) )+"
 )
@@ -63,11 +63,24 @@ def parse_instruction(text: str) -> Form:
     found = _INSTRUCTION.fullmatch(text)
     if found is None:
         raise Refusal("it is not an instruction")
-    guard, opcode, modifiers, rest = found.groups()
-    operands = tuple(map(_parse_operand, _TOKEN.findall(rest)))
-    return Form(
-        _parse_operand(guard) if guard else None, opcode, tuple(modifiers.split(".")[1:]), operands
-    )
+    head, rest = found.groups()
+    operands: tuple[Operand, ...] = ()
+    for piece in (rest,) if "{" in rest else rest.split(","):
+        operands += _parse_operands(piece)
+    return Form(*_parse_head(head), operands)
+
+
+@lru_cache(maxsize=1 << 12)
+def _parse_head(text: str) -> tuple[Operand | None, str, tuple[str, ...]]:
+    *guard, mnemonic = text.split()
+    opcode, *modifiers = mnemonic.split(".")
+    return _parse_operand(guard[0][1:]) if guard else None, opcode, tuple(modifiers)
+
+
+@lru_cache(maxsize=1 << 14)
+def _parse_operands(text: str) -> tuple[Operand, ...]:
+    """A few instructions have only a space between two of their operands."""
+    return tuple(map(_parse_operand, _TOKEN.findall(text)))
 
 
 @lru_cache(maxsize=1 << 14)

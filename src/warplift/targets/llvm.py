@@ -107,7 +107,8 @@ class Emitter:
 
     def call(self, name: str, result: str, *arguments: tuple[str, str]) -> str:
         """Arguments are a type and an operand each."""
-        self.declarations[f"declare {result} @{name}({', '.join(a[0] for a in arguments)})"] = None
+        types = ", ".join([type for type, _ in arguments])
+        self.declarations[f"declare {result} @{name}({types})"] = None
         return f"call {result} @{name}({', '.join(map(' '.join, arguments))})"
 
     def call_with(self, name: str, result: Type, *values: Value) -> str:

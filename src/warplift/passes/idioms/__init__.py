@@ -6,6 +6,7 @@ from warplift.ir import ops
 from warplift.ir.core import Function, Module, Value
 from warplift.ir.identities import IDENTITIES
 from warplift.ir.types import I32, I64
+from warplift.passes.cleanup import remove_unused
 from warplift.passes.idioms.constants import CONSTANTS
 from warplift.passes.idioms.diamonds import flatten
 from warplift.passes.idioms.products import PRODUCTS
@@ -21,7 +22,7 @@ _CONSTANTS = IDENTITIES.then(CONSTANTS)
 _RULES = IDENTITIES.then(RECIPROCALS).then(PRODUCTS).then(CONSTANTS)
 
 
-def recognise_idioms(module: Module) -> None:
+def recognise_idioms(module: Module) -> bool:
     routines = {function: meanings(function) for function in module.functions[1:]}
     for function in module.functions:
         if routines:
@@ -32,13 +33,15 @@ def recognise_idioms(module: Module) -> None:
                 merge_short_divisions(function)
             if any(map(_allows_for_zero, function.values())):
                 resolve_choices(function)  # the code around may have ruled a zero out
+    return True
 
 
-def recognise_quotients(module: Module) -> None:
+def recognise_quotients(module: Module) -> bool:
     """Division of 16 or 64 bits by a constant, which shows only once those values are whole."""
-    for function in module.functions:
-        if any(map(_may_divide, function.values())):
-            rewrite(function, _CONSTANTS)
+    dividing = [f for f in module.functions if any(map(_may_divide, f.values()))]
+    for function in dividing:
+        rewrite(function, _CONSTANTS)
+    return bool(dividing)
 
 
 def _may_divide(value: Value) -> bool:
@@ -63,21 +66,8 @@ def _replace_calls(function: Function, routines: dict[Function, dict[int, Meanin
     if not bypassed:
         return
     function.resolve_operands()
-    _remove_unused(function, bypassed)
+    # What one call leaves in a scratch register is often passed to the next, which ignores it.
+    remove_unused(function, pure_calls=bypassed)
     for diamond in dict.fromkeys(diamonds):
         if diamond.is_pure():
             flatten(diamond, first=diamond.arms[0])
-
-
-def _remove_unused(function: Function, pure_calls: set[Value]) -> None:
-    """What one call leaves in a scratch register is often passed to the next, which ignores it."""
-    work = [v for v in function.values() if not v.op.removable and v not in pure_calls]
-    live = set(work)
-    for value in work:
-        for arg in value.args:
-            if arg not in live:
-                live.add(arg)
-                work.append(arg)
-    for block in function.blocks:
-        block.phis = [phi for phi in block.phis if phi in live]
-        block.body = [value for value in block.body if value in live]

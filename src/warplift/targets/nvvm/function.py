@@ -60,15 +60,6 @@ def _results(value: Value) -> Sequence[Type]:
     return tuple(value.attr.outputs) if value.op is ops.ASSEMBLY else ()
 
 
-def _is_only_result(value: Value) -> bool:
-    """Then it goes by the name of its call."""
-    return (value.op is ops.RESULT or value.op is ops.OUTPUT) and len(_results(value.args[0])) == 1
-
-
-def _has_name(value: Value) -> bool:
-    return bool(_results(value)) if value.type is VOID else not _is_only_result(value)
-
-
 def _register_class(type: Type) -> str:
     return {F32: "f", F64: "d"}.get(type) or {1: "b", 16: "h", 32: "r", 64: "l"}[type.bits]
 
@@ -109,33 +100,46 @@ class FunctionWriter(PureEmitter):
             self.names[value] = name
         return name
 
+    def typed(self, value: Value) -> str:
+        return f"{llvm_type(value.type)} {self.names.get(value) or self.operand(value)}"
+
+    def name_values(self) -> set[Value]:
+        """Gives the results that need no line: a call's only one goes by the name of the call."""
+        arguments = enumerate(self.function.arguments)
+        names = self.names = {argument: f"%p{number}" for number, argument in arguments}
+        aliases, count = set(), 0
+        for value in self.function.values():
+            if (value.op is ops.RESULT or value.op is ops.OUTPUT) and (
+                len(_results(value.args[0])) == 1
+            ):
+                aliases.add(value)
+            elif value.type is not VOID or _results(value):
+                names[value], count = f"%{count}", count + 1
+        names.update({alias: names[alias.args[0]] for alias in aliases})
+        return aliases
+
     def write(self, function: Function, module: Module) -> None:
         self.function, self.is_kernel, self._temporaries = function, function is module.kernel, 0
         self.labels = {block: f"b{number}" for number, block in enumerate(function.blocks)}
-        names = self.names = {arg: f"%p{number}" for number, arg in enumerate(function.arguments)}
-        numbered = [value for value in function.values() if _has_name(value)]
-        names.update({value: f"%{number}" for number, value in enumerate(numbered)})
-        lines, emitters = self.lines, self.emitters
+        aliases = self.name_values()
+        names, lines, emitters = self.names, self.lines, self.emitters
         lines.append(self.signature(module))
         for block in function.blocks:
             lines.append(self.labels[block] + ":")
             self.written.add(block)
             location = None
             for value in block.phis + block.body:
-                if _is_only_result(value):
+                if value in aliases:
                     continue
                 text = emitters[value.op](self, value)
                 if self.sources and value.location and value.location is not location:
                     location = value.location
-                    text += f"  ; {location.address:#06x} {location.text}"
+                    text += f"  ; {location.comment()}"
                 lines.append(f"  {names[value]} = {text}" if value in names else "  " + text)
         lines += ["}", ""]
 
     def signature(self, module: Module) -> str:
         function, parameters, end = self.function, [], 0
-        for value in function.values():
-            if _is_only_result(value):
-                self.names[value] = self.names[value.args[0]]
         for argument in function.arguments:
             type, slot = self.type(argument.type), argument.attr
             if self.is_kernel:
