@@ -12,9 +12,8 @@ from random_programs.reduce import reduce
 from random_programs.statements import render
 from toolchain import ARCHITECTURES
 
-from warplift.api.unit import Unit
+import warplift
 from warplift.passes.pipeline import PASSES, run_passes
-from warplift.sass.lifter import lift_kernel
 
 SAMPLE = list(enumerate(ARCHITECTURES))
 
@@ -48,10 +47,10 @@ def test_recompiled_kernel_agrees_with_host_build(seed, arch, target):
 
 @pytest.mark.parametrize(("seed", "arch"), SAMPLE[::3])
 def test_every_pass_keeps_the_ir_valid(seed, arch):
-    unit = Unit(device_binary(generate(seed), arch), f"sm_{arch}")
-    assert len(unit.cubin.kernels) == KERNELS_PER_SEED
-    for info in unit.cubin.kernels.values():
-        run_passes(lift_kernel(unit.data, unit.listing, info), verify_each=True)
+    kernels = warplift.load(device_binary(generate(seed), arch)).kernels
+    assert len(kernels) == KERNELS_PER_SEED
+    for kernel in kernels:
+        run_passes(kernel._unit.translate(kernel.name, counted=False), verify_each=True)
 
 
 def test_a_seed_names_the_same_program_in_another_process():

@@ -1,7 +1,11 @@
 """Lift NVIDIA GPU binaries to typed LLVM IR, and run them without a GPU."""
 
-from warplift.api import Kernel, Module, Param, load
+from typing import TYPE_CHECKING
+
 from warplift.errors import Error, InputError, KernelFault, UnsupportedError
+
+if TYPE_CHECKING:
+    from warplift.api import Kernel, Module, Param, load
 
 __all__ = [
     "Error",
@@ -13,3 +17,18 @@ __all__ = [
     "UnsupportedError",
     "load",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:  # so that a type checker still sees a misspelt name
+
+    def __getattr__(name: str) -> object:
+        """The interface loads on first use, so that the command line starts at once."""
+        if name not in __all__:
+            raise AttributeError(f"module 'warplift' has no attribute {name!r}")
+        from warplift import api
+
+        return getattr(api, name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -10,11 +10,11 @@ from warplift.api.params import Param, describe
 from warplift.api.unit import Unit
 from warplift.binary.names import demangle
 from warplift.errors import Error
-from warplift.ir.core import Module
-from warplift.targets.nvvm import to_llvm, to_ptx
 
 if TYPE_CHECKING:
+    from warplift.ir.core import Module
     from warplift.runtime.devices import Runner
+    from warplift.runtime.launch import Launch
 
 
 class Kernel:
@@ -51,10 +51,14 @@ class Kernel:
 
     def llvm(self) -> str:
         """A self-contained LLVM module for nvptx64-nvidia-cuda, as text."""
+        from warplift.targets.nvvm import to_llvm  # running a kernel has no need of it
+
         return to_llvm([self._lifted], self.arch)
 
     def ptx(self, arch: str | None = None) -> str:
         """PTX for an architecture such as "sm_90"; by default, for the one it was built for."""
+        from warplift.targets.nvvm import to_ptx
+
         return to_ptx([self._lifted], arch or self.arch)
 
     def spirv(self) -> bytes:
@@ -79,15 +83,23 @@ class Kernel:
         `reachable` lists the arrays that it reaches through pointers inside structs or arrays.
         With `checked=False` an access out of bounds can crash the process.
         """
-        from warplift.runtime.devices import runner_for  # lifting has no need of NumPy
-        from warplift.runtime.launch import Launch
-
-        module = self._lifted
+        module, bind = self._lifted, self._bind
         try:
-            launch = Launch.of(module, grid, block, args, shared_bytes, checked, reachable, timeout)
-            with self._unit.lock:
-                if device not in self._runners:
-                    self._runners[device] = runner_for(device, module, self._unit.storage)
-            self._runners[device].run(launch)
+            launch = bind(module, grid, block, args, shared_bytes, checked, reachable, timeout)
+            (self._runners.get(device) or self._runner(device)).run(launch)
         except Error as error:
             raise type(error)(f"{self.demangled}: {error}") from None
+
+    @cached_property
+    def _bind(self) -> Callable[..., Launch]:
+        from warplift.runtime.launch import Launch  # lifting has no need of NumPy
+
+        return Launch.of
+
+    def _runner(self, device: str) -> Runner:
+        from warplift.runtime.devices import runner_for
+
+        with self._unit.lock:
+            if device not in self._runners:
+                self._runners[device] = runner_for(device, self._lifted, self._unit.storage)
+            return self._runners[device]

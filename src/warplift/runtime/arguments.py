@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import math
+import struct
 from collections.abc import Sequence
+from contextlib import suppress
+from ctypes import c_uint64
 from dataclasses import dataclass
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +19,10 @@ from warplift.ir import floats
 from warplift.ir.core import Function, Slot, Value
 from warplift.ir.types import F16, F32, F64, Type
 
-_FLOATS = {type.size: type for type in (F16, F32, F64)}
+_FORMATS = {F16: "<e", F32: "<f", F64: "<d"}
+_FLOATS = {type.size: type for type in _FORMATS}
+_OBJECT_HEAD = object.__basicsize__
+_BY_VALUE = (np.generic, int, float, NoneType)
 
 
 class Array(NamedTuple):
@@ -24,56 +31,70 @@ class Array(NamedTuple):
     address: int
 
 
-@dataclass
+@dataclass(slots=True)
 class Bound:
     data: bytearray
     arrays: dict[int, Array]  # by the offset of the pointer to each
+
+
+def address_of(array: NDArray[Any]) -> int:
+    """As `array.ctypes.data`, which would be half the cost of a launch. This is PyArray_DATA."""
+    return c_uint64.from_address(id(array) + _OBJECT_HEAD).value
 
 
 def bind(kernel: Function, args: Sequence[object]) -> Bound:
     parameters = kernel.arguments
     if len(args) != len(parameters):
         raise InputError(f"it takes {len(parameters)} arguments, not {len(args)}")
-    bound = Bound(bytearray(), {})
+    packed, arrays = bytearray(), {}
     for number, (parameter, arg) in enumerate(zip(parameters, args), 1):
         slot, name = parameter.attr, f"argument {number}"
-        if isinstance(arg, np.generic):
+        if not isinstance(arg, _BY_VALUE):
+            array = arrays[slot.offset] = as_array(arg, name)
+            what, data = "an array, which goes as a pointer", array.address.to_bytes(8, "little")
+        elif isinstance(arg, np.generic):
             what, data = f"a numpy.{type(arg).__name__}", _scalar_bytes(arg, name)
-        elif isinstance(arg, int | float):
-            what, data = "a number", _number_bytes(arg, parameter, name)
         elif arg is None:
             what, data = "a null pointer", bytes(8)
         else:
-            array = bound.arrays[slot.offset] = as_array(arg, name)
-            what, data = "an array, which goes as a pointer", array.address.to_bytes(8, "little")
+            what, data = "a number", _number_bytes(arg, parameter, name)
         if len(data) != slot.size:
             raise InputError(
                 f"{name} is {what} of {len(data)} bytes, but the parameter has {slot.size}"
             )
-        bound.data += bytes(slot.offset - len(bound.data)) + data
-    return bound
+        if slot.offset > len(packed):
+            packed += bytes(slot.offset - len(packed))
+        packed += data
+    return Bound(packed, arrays)
 
 
 def as_array(given: Any, name: str) -> Array:
     """A view of the caller's memory, never a copy: results must land in it."""
     if not isinstance(given, np.ndarray):
-        try:
-            shares = hasattr(given, "__dlpack__")
-            given = np.from_dlpack(given) if shares else np.asarray(memoryview(given))
-        except (TypeError, ValueError, BufferError, RuntimeError):
-            kind = type(given).__name__
-            raise InputError(f"{name} is a {kind}, not a number or an array in memory") from None
+        given = _view(given, name)
     _check_dtype(given.dtype, name)
-    if not (given.flags.c_contiguous or given.flags.f_contiguous):
+    if not given.flags.forc:
         raise InputError(f"{name} is not contiguous: pass numpy.ascontiguousarray() of it")
-    return Array(name, given, given.ctypes.data)
+    return Array(name, given, address_of(given))
+
+
+def _view(given: Any, name: str) -> NDArray[Any]:
+    kind = type(given).__name__
+    try:
+        if hasattr(given, "__dlpack__"):
+            return np.from_dlpack(given)
+        return np.asarray(memoryview(given))
+    except (TypeError, ValueError, BufferError, RuntimeError, NotImplementedError) as error:
+        if isinstance(error, TypeError) and not hasattr(given, "__dlpack__"):
+            raise InputError(f"{name} is a {kind}, not a number or an array in memory") from None
+        raise InputError(f"{name} is a {kind} that will not share its memory: {error}") from None
 
 
 def _check_dtype(dtype: np.dtype[Any], name: str) -> None:
     if dtype.hasobject:
         raise InputError(f"{name} holds Python objects, not numbers")
     if not dtype.isnative:
-        raise InputError(f"{name} is big-endian: convert it with astype()")
+        raise InputError(f"{name} is big-endian: pass astype(dtype.newbyteorder('=')) of it")
 
 
 def _scalar_bytes(scalar: np.generic, name: str) -> bytes:
@@ -106,7 +127,10 @@ def _number_bytes(number: float, parameter: Value, name: str) -> bytes:
 
 
 def _float_bytes(number: float, type: Type, name: str) -> bytes:
-    bits = floats.encode(type, number)
+    if isinstance(number, float) and type in _FORMATS:
+        with suppress(OverflowError):
+            return struct.pack(_FORMATS[type], number)
+    bits = floats.encode(type, number)  # which rounds a large integer only once
     if math.isinf(floats.decode(type, bits)) and abs(number) != math.inf:
         raise InputError(f"{name} is {number}, which is too large for {type}")
     return bits.to_bytes(type.size, "little")

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import operator
+import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 from warplift.errors import InputError
@@ -21,7 +23,7 @@ _MAX_THREADS = 1024
 _MAX_SHARED_BYTES = 227 * 1024
 
 
-@dataclass
+@dataclass(slots=True)
 class Launch:
     grid: Extent
     block: Extent
@@ -48,21 +50,32 @@ class Launch:
             raise InputError(f"a block may have at most {most} threads, not {math.prod(block)}")
         if not _is_within(shared_bytes, 0, _MAX_SHARED_BYTES):
             raise InputError(f"shared_bytes must be from 0 to {_MAX_SHARED_BYTES}")
-        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+        if timeout is not None and not (isinstance(timeout, Real) and float(timeout) > 0):
             raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}")
-        if hasattr(reachable, "__array_interface__"):
-            reachable = [reachable]
-        arrays = [as_array(item, f"reachable[{n}]") for n, item in enumerate(reachable)]
+        if timeout is not None:
+            timeout = min(float(timeout), threading.TIMEOUT_MAX)
+        arrays = [] if type(reachable) is tuple and not reachable else _reachable(reachable)
         bound = bind(module.kernel, args)
         return cls(grid, block, bound, int(shared_bytes), bool(checked), arrays, timeout)
 
 
+def _reachable(given: Iterable[object]) -> list[Array]:
+    if hasattr(given, "__array_interface__") or not isinstance(given, Iterable):
+        given = [given]
+    return [as_array(item, f"reachable[{n}]") for n, item in enumerate(given)]
+
+
 def _is_within(number: Any, least: int, most: int) -> bool:
-    return hasattr(number, "__index__") and least <= operator.index(number) <= most
+    try:
+        return least <= operator.index(number) <= most
+    except TypeError:
+        return False
 
 
 def _extent(name: str, given: Any, limits: Extent) -> Extent:
-    sizes = list(given) if isinstance(given, Iterable) else [given]
+    if type(given) is int and 1 <= given <= limits[0]:
+        return given, 1, 1
+    sizes = list(given) if hasattr(given, "__iter__") and getattr(given, "ndim", True) else [given]
     if not 1 <= len(sizes) <= 3:
         raise InputError(f"{name} must be an integer or up to three, not {given!r}")
     for axis, size, limit in zip("xyz", sizes, limits):

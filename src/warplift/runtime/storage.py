@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warplift.ir.core import Global
+from warplift.runtime.arguments import Array, address_of
 from warplift.runtime.heap import HEAP_BYTES, Heap
 
 ALIGNMENT = 256  # as of cudaMalloc
@@ -16,12 +17,14 @@ HEAP = Global("the heap", "global", HEAP_BYTES, ALIGNMENT)
 
 def aligned_zeros(size: int) -> NDArray[np.uint8]:
     raw = np.zeros(size + ALIGNMENT, np.uint8)
-    return raw[-raw.ctypes.data % ALIGNMENT :][:size]
+    start = -address_of(raw) % ALIGNMENT
+    return raw[start : start + size]
 
 
 class Storage:
     def __init__(self) -> None:
         self._arrays: dict[Global, NDArray[np.uint8]] = {}
+        self.arrays: tuple[Array, ...] = ()  # the same, as a launch names them
         self._heap: Heap | None = None
         self._lock = threading.RLock()
 
@@ -40,6 +43,7 @@ class Storage:
                 for offset, (target, addend) in variable.pointers.items():
                     address = arrays[target].ctypes.data + addend
                     arrays[variable].data[offset : offset + 8] = address.to_bytes(8, "little")
+            self.arrays += tuple(Array(v.name, arrays[v], address_of(arrays[v])) for v in fresh)
         return arrays[wanted]
 
     def heap(self) -> Heap:

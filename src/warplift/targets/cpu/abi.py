@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from enum import IntEnum
+from struct import Struct
 
 import numpy as np
 
@@ -35,14 +37,18 @@ def _struct(*fields: tuple[str, str] | tuple[str, str, int]) -> np.dtype[np.void
 
 REGION = _struct(("start", "u8"), ("size", "u8"), ("writable", "u8"))
 
+# What a site last touched: a region, trimmed to start in line with the site's accesses, and the
+# number of places in it at which the site's vector moves fit.
+LAST = _struct(("start", "u8"), ("size", "u8"), ("places", "u8"))
+
 # One per launch. `next_block` has a cache line to itself, as every worker writes it.
 LAUNCH = _struct(
-    ("next_block", "u8"), ("padding", "u8", 15),
+    ("next_block", "u8"), ("padding", "V120"),
     ("stop", "u4"), ("grid", "u4", 3), ("blocks", "u8"), ("blocks_per_turn", "u8"),
     ("regions", "u8"), ("region_count", "u8"), ("inputs", "u8"), ("services", "u8"),
 )  # fmt: skip
 
-# One per CPU thread. Each access's last region follows it, as a start and a size.
+# One per CPU thread. A LAST for each site follows it.
 WORKER = _struct(
     # What the routines that go lane by lane work on.
     ("indices", "u8", LANES), ("data", "u8", 4 * LANES),
@@ -50,6 +56,7 @@ WORKER = _struct(
     ("fault", "u4"), ("fault_site", "u4"), ("fault_lane", "u4"), ("fault_address", "u8"),
     ("barriers_in_use", "u4"), ("expected", "u4", BARRIERS), ("arrived", "u4", BARRIERS),
     ("tally", "u4", BARRIERS), ("tallied", "u4", BARRIERS),
+    ("counters", "u8"),  # the address of its counts, if the kernel keeps any
 )  # fmt: skip
 
 # One per warp. The values that it keeps while suspended follow it, and then its stacks.
@@ -62,13 +69,22 @@ WARP = _struct(
     ("site", "u4"),
 )  # fmt: skip
 
-STRUCTS = {"region": REGION, "launch": LAUNCH, "worker": WORKER, "warp": WARP}
+STRUCTS = {"region": REGION, "last": LAST, "launch": LAUNCH, "worker": WORKER, "warp": WARP}
 
 
 def offset_of(struct: str, name: str) -> int:
     fields = STRUCTS[struct].fields
     assert fields is not None
     return int(fields[name][1])
+
+
+def packing(struct: np.dtype[np.void]) -> Struct:
+    """Writes the fields in order, many times as fast as NumPy does."""
+    codes = ""
+    for type in (struct[name] for name in struct.names or ()):
+        padding = type.base.kind == "V"
+        codes += f"{type.itemsize}x" if padding else type.base.char * math.prod(type.shape)
+    return Struct(codes)
 
 
 def aligned(size: int, boundary: int = 128) -> int:

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from warplift.ir import ops
-from warplift.ir.core import Block, Function, Module, Value
+from warplift.ir.builder import Builder
+from warplift.ir.core import Block, Function, Module, Value, const
+from warplift.ir.services import SERVICES
+from warplift.ir.types import I1, VOID
 from warplift.passes.cleanup import clean_up
 from warplift.passes.liveness import uses
 from warplift.passes.loops import Loop, normalise_loops
 from warplift.passes.lowering import lower
 from warplift.passes.polling import mark_polled_loads, polling_loops
 from warplift.targets.cpu import ops as cpu
+from warplift.targets.cpu.abi import LANES
 from warplift.targets.cpu.addresses import rejoin_addresses, split_addresses
 from warplift.targets.cpu.flatten import Inputs, flatten
 from warplift.targets.cpu.flow import WarpWriter
 from warplift.targets.cpu.layout import Layout
 from warplift.targets.cpu.matrix import OUT_OF_LINE, gather_warps
-from warplift.targets.cpu.parks import Parker, stays_in_step
+from warplift.targets.cpu.parks import Parker, stays_in_step, whole_at_barriers
 from warplift.targets.cpu.shapes import Shapes
 from warplift.targets.preparation import (
     as_one_function,
@@ -42,15 +47,20 @@ class Program:
     inputs: Inputs
     layout: Layout
     sites: list[Value]  # the values that can fault, by the number that a fault reports
+    steps: int | None  # the most ops that a warp can run; None if it loops, or calls a service
 
 
-def translate(original: Module, variant: Variant) -> Program:
+def translate(
+    original: Module, variant: Variant, writing: type[WarpWriter] = WarpWriter
+) -> Program:
     module = as_one_function(original, "the CPU")
     kernel = module.kernel
     specialise(kernel, variant.block, variant.dynamic_shared)
     gather_warps(kernel)
     lower(kernel, lambda value: value.op in OUT_OF_LINE or is_plain_float(value))
     clean_up(module)
+    if _guard_traps(kernel):
+        clean_up(module)
 
     mark_polled_loads(kernel)
     loops = normalise_loops(kernel)
@@ -62,7 +72,11 @@ def translate(original: Module, variant: Variant) -> Program:
     flatten(kernel, inputs, stack_bytes, shared_origin)
     shapes = Shapes(kernel, loops, variant.block, True)
     lockstep = not polling and stays_in_step(kernel, shapes.schedule)
+    starts_whole = lockstep and math.prod(variant.block) % LANES == 0
+    starts_whole = starts_whole and whole_at_barriers(kernel, shapes.schedule)
     split_addresses(kernel, shapes)
+    serves = any(value.op in SERVICES for value in kernel.values())
+    steps = None if loops or serves else sum(len(block.body) for block in kernel.blocks)
     _remove_unused(kernel)
 
     parks = Parker(kernel, lockstep).run(polling)
@@ -73,8 +87,25 @@ def translate(original: Module, variant: Variant) -> Program:
         shapes = Shapes(kernel, loops, variant.block, lockstep)
     shared_bytes = static_shared + variant.dynamic_shared
     layout = Layout(variant.block, shared_bytes, shared_origin, stack_bytes, bool(parks))
-    writer = WarpWriter(kernel, shapes, layout, variant.checked)
-    return Program(writer.write(), inputs, layout, writer.sites)
+    writer = writing(kernel, shapes, layout, variant.checked, starts_whole)
+    return Program(writer.write(), inputs, layout, writer.sites, steps)
+
+
+def _guard_traps(kernel: Function) -> bool:
+    """A branch to a trap parts no lanes, as the launch ends if any takes it."""
+    changed = False
+    for block in kernel.blocks:
+        if block.terminator.op is not ops.BRANCH:
+            continue
+        for side, target in enumerate(block.succs):
+            if (trap := target.body[0]).op is ops.TRAP:
+                b, branch = Builder(block), block.body.pop()
+                b.location, (condition,) = trap.location, branch.args
+                b.emit(cpu.TRAP_IF, VOID, b.not_(condition) if side else condition, attr=trap.attr)
+                branch.args, changed = (const(I1, side),), True
+                block.body.append(branch)
+                break
+    return changed
 
 
 def _remove_unused(kernel: Function) -> None:

@@ -18,7 +18,7 @@ from warplift.targets.cpu.abi import LANES, Fault
 from warplift.targets.cpu.lanewise import INVARIANT, lanes
 from warplift.targets.cpu.layout import Layout
 from warplift.targets.cpu.matrix import MatrixWriter
-from warplift.targets.cpu.memory import LIKELY
+from warplift.targets.cpu.memory import LIKELY, WHOLE_WARP
 from warplift.targets.cpu.shapes import Shapes
 from warplift.targets.cpu.support import support_routines
 from warplift.targets.llvm import emits
@@ -30,8 +30,12 @@ _SIGNATURE = (
 
 
 class WarpWriter(MatrixWriter):
-    def __init__(self, function: Function, shapes: Shapes, layout: Layout, checked: bool) -> None:
+    def __init__(
+        self, function: Function, shapes: Shapes, layout: Layout, checked: bool, starts_whole: bool
+    ) -> None:
+        """`starts_whole` if every warp has all 32 lanes whenever it starts or resumes."""
         super().__init__(function, shapes, layout, checked)
+        self.whole = self.schedule.whole() if starts_whole else set()
         self.numbers = {block: number for number, block in enumerate(self.schedule.order)}
         self.headers = {loop.header: loop for loop in self.schedule.loops}
         self.made_in: dict[Loop | None, list[Value]] = defaultdict(list)
@@ -84,10 +88,11 @@ class WarpWriter(MatrixWriter):
         number, waiting = self.numbers[block], self.schedule.waiting[block]
         self.names, self.spread = {}, {}
         self.start(f"b{number}")
-        self.mask = self.let(f"load i32, ptr %m{number}")
+        arrived = self.let(f"load i32, ptr %m{number}")
+        self.mask = WHOLE_WARP if block in self.whole else arrived
         self.do(f"store i32 0, ptr %m{number}")
         if self.schedule.may_be_empty & self.schedule.bit[block]:
-            any_lane = self.let(f"icmp ne i32 {self.mask}, 0")
+            any_lane = self.let(f"icmp ne i32 {arrived}, 0")
             self.do(f"br i1 {any_lane}, label %b{number}.run, {self.first_of(waiting)}")
             self.start(f"b{number}.run")
         if block in self.headers:
@@ -121,6 +126,21 @@ class WarpWriter(MatrixWriter):
         self.do(f"call preserve_mostcc void @fault(ptr %launch, ptr %worker, {details})")
         self.do("br label %stop")
 
+    @emits(cpu.TRAP_IF)
+    def trap_if(self, value: Value) -> str:
+        failing = self.let(f"and i32 {self.mask}, {self.lanes_where(value.args[0])}")
+        self.trap_unless(
+            self.let(f"icmp eq i32 {failing}, 0"), self.site(value), self.first_lane(failing)
+        )
+        return ""
+
+    def trap_unless(self, good: str, site: int, lane: str) -> None:
+        passed, failed = self.new_labels("passed", "failed")
+        self.do(f"br i1 {good}, label %{passed}, label %{failed}{LIKELY}")
+        self.start(failed)
+        self.trap(site, lane)
+        self.start(passed)
+
     @emits(*SERVICES)
     def call_service(self, value: Value) -> str:
         """The launcher does these, in Python."""
@@ -130,13 +150,7 @@ class WarpWriter(MatrixWriter):
             self.do(f"store {words} {self.as_words(operand)}, ptr {place}, align 64")
         serve = self.let(f"load ptr, ptr {self.field('launch', 'services')}")
         lane = self.let(f"call i32 {serve}(ptr %worker, i32 {site}, i32 {self.mask})")
-        served, failed = self.new_labels("served", "failed")
-        self.do(
-            f"br i1 {self.let(f'icmp eq i32 {lane}, {LANES}')}, label %{served}, label %{failed}"
-        )
-        self.start(failed)
-        self.trap(site, lane)
-        self.start(served)
+        self.trap_unless(self.let(f"icmp eq i32 {lane}, {LANES}"), site, lane)
         return (
             "" if value.type is VOID else self.from_words(self.field("worker", "data"), value.type)
         )

@@ -6,6 +6,7 @@ import ctypes
 from functools import cache
 from typing import Any, NamedTuple
 
+from warplift.cache import remember
 from warplift.errors import UnsupportedError
 from warplift.targets.llvm import LLVM_LOCK, binding
 
@@ -37,13 +38,17 @@ def host() -> Host:
     return found
 
 
+def _machine() -> Any:
+    triple, name, features = host()
+    target = binding().Target.from_triple(triple)
+    return target.create_target_machine(name, features, opt=2, jit=True)
+
+
 def optimised(text: str) -> tuple[Any, Any]:
     """The LLVM module, and the target machine that it is for."""
-    llvm, (triple, name, features) = binding(), host()
-    target = llvm.Target.from_triple(triple)
-    machine = target.create_target_machine(name, features, opt=2, jit=True)
+    llvm, machine = binding(), _machine()
     module = llvm.parse_assembly(text)
-    module.triple, module.data_layout = triple, str(machine.target_data)
+    module.triple, module.data_layout = host().triple, str(machine.target_data)
     module.verify()
     options = llvm.create_pipeline_tuning_options(speed_level=1)
     options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
@@ -52,12 +57,21 @@ def optimised(text: str) -> tuple[Any, Any]:
     return module, machine
 
 
+def object_code(text: str) -> bytes:
+    with LLVM_LOCK:
+        module, machine = optimised(text)
+        return bytes(machine.emit_object(module))
+
+
 class MachineCode:
-    """`run(launch, worker)` takes blocks from the launch until none is left."""
+    """`run(launch, worker)` takes blocks from the launch until none is left, or one faults."""
 
     def __init__(self, text: str) -> None:
+        llvm = binding()
+        code = remember(("cpu", llvm.llvm_version_info, host(), text), lambda: object_code(text))
         with LLVM_LOCK:
-            self._engine = binding().create_mcjit_compiler(*optimised(text))
+            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
             address = self._engine.get_function_address("run_blocks")
-        self.run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(address)
+        self.run = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p)(address)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
-from warplift.targets.cpu.abi import LANES, WARP, WORKER, Memory, aligned
+from warplift.targets.cpu.abi import LANES, LAST, WARP, WORKER, Memory, aligned
 
-REGION_CACHE = aligned(WORKER.itemsize)  # in a worker: a start and a size for each site
+REGION_CACHE = aligned(WORKER.itemsize)  # in a worker: what each site last touched
 SAVED_VALUES = aligned(WARP.itemsize)  # in a warp
 
 
@@ -35,7 +36,7 @@ class Layout:
 
     @property
     def shared_at(self) -> int:
-        return aligned(REGION_CACHE + 16 * self.sites)
+        return aligned(REGION_CACHE + LAST.itemsize * self.sites)
 
     @property
     def warps_at(self) -> int:
@@ -55,6 +56,7 @@ class Layout:
         """Warps that never wait run one after another, in the same memory."""
         return self.warp_bytes if self.parks else 0
 
-    @property
+    @cached_property
     def worker_bytes(self) -> int:
-        return self.warps_at + self.warp_bytes + self.warp_stride * (self.warps - 1)
+        """Only once the code is written."""
+        return aligned(self.warps_at + self.warp_bytes + self.warp_stride * (self.warps - 1))

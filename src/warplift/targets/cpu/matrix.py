@@ -21,6 +21,7 @@ from warplift.targets.cpu.crosslane import CrossLaneWriter
 from warplift.targets.cpu.flatten import Inputs, flatten
 from warplift.targets.cpu.lanewise import lanes
 from warplift.targets.cpu.layout import Layout
+from warplift.targets.cpu.memory import WHOLE_WARP
 from warplift.targets.cpu.parks import Parker
 from warplift.targets.cpu.shapes import Shapes
 from warplift.targets.llvm import emits, literal
@@ -126,7 +127,7 @@ def _routine(form: _Form) -> tuple[str, tuple[str, ...]]:
     function = _lowered(form)
     (block,), shapes = function.blocks, Shapes(function, [], _ONE_WARP, True)
     writer = _RoutineWriter(function, shapes, Layout(_ONE_WARP, 0, 0, 0, False), checked=False)
-    writer.mask = "-1"
+    writer.mask = WHOLE_WARP
     for value in block.body[:-1]:
         writer.compute(value)
     results = "poison"

@@ -1,40 +1,36 @@
 """Writes a warp's loads, stores and atomics.
 
-An access is tried as a few *runs* of lanes, each contiguous or all at one address. Tests at run
-time guard what the shapes do not prove, the bounds among them. When one fails, or there are no
-runs, a routine does the access lane by lane and reports any fault. That is about as fast as most
-CPUs' gathers, and far less code for LLVM to compile.
+An access is tried as a few *runs* of lanes that lie close together, with one vector move for each.
+Tests at run time guard what the shapes do not prove, the bounds among them. When one fails, or
+there are no runs, a shared routine moves each lane's data and reports any fault. That is as fast
+as most CPUs' gathers, and far less code for LLVM to compile.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal
 
 from warplift.ir import ops
 from warplift.ir.core import TRUE, Function, Value
 from warplift.ir.types import I1, I32, Type
 from warplift.targets.cpu import ops as cpu
-from warplift.targets.cpu.abi import LANES, Memory
+from warplift.targets.cpu.abi import LANES, LAST, Memory, offset_of
 from warplift.targets.cpu.host import host
 from warplift.targets.cpu.lanewise import MASK, LanewiseWriter, lanes, listed, scalar
 from warplift.targets.cpu.layout import REGION_CACHE, Layout
+from warplift.targets.cpu.runs import Run, runs_at
 from warplift.targets.cpu.shapes import Shapes
 from warplift.targets.cpu.support import LaneAccess
 from warplift.targets.llvm import emits
 from warplift.targets.preparation import stored_as
 
 LIKELY = ', !prof !{!"branch_weights", i32 1000, i32 1}'
+WHOLE_WARP = "-1"
 CONTEXT = "ptr %launch, ptr %worker, ptr %shared, ptr %stacks"
-_MAX_RUNS = 4
 _WINDOWS = {Memory.SHARED: "%shared", Memory.LOCAL: "%stacks"}
 
-
-class Run(NamedTuple):
-    first: int
-    lanes: int
-    address: str  # the first lane's
-    contiguous: bool  # or else all at that address
+Masking = Literal["needless", "masked move", "blend", "some lane", "every lane"]
 
 
 @dataclass
@@ -45,6 +41,7 @@ class Transfer:
     mask: str
     site: int
     tests: list[str] = field(default_factory=list)  # what the fast way needs to be true
+    runs: dict[Run, str] = field(default_factory=dict)  # with the lowest address of each
     safe: bool = False  # every lane's address is known to be good, active or not
 
     def __post_init__(self) -> None:
@@ -52,6 +49,12 @@ class Transfer:
         self.place: cpu.Place = self.value.attr
         self.size = self.element.size * self.count
         self.stores = self.value.op is not cpu.LOAD
+        self.in_window = self.place.memory in _WINDOWS
+
+    @property
+    def span(self) -> int:
+        """The most bytes that one of its moves covers."""
+        return self.size * max((run.span for run in self.runs), default=1)
 
 
 class MemoryWriter(LanewiseWriter):
@@ -89,7 +92,7 @@ class MemoryWriter(LanewiseWriter):
         for arg in value.args:  # read now, since the paths below do not dominate what follows
             self.own(arg)
         table = self.shapes.table(t.index)
-        if t.place.memory in _WINDOWS and table is not None:
+        if t.in_window and table is not None:
             inside = int(table.max()) + t.size <= self.layout.window_bytes(t.place.memory)
             t.safe = inside and not (table % t.size).any()
         return t
@@ -116,12 +119,12 @@ class MemoryWriter(LanewiseWriter):
         return self.move_lane_by_lane(self.begin(value, value.type, 1))[0]
 
     def transfer(self, t: Transfer) -> list[str]:
-        runs = self.find_runs(t)
-        if not runs:
+        self.find_runs(t)
+        if not t.runs:
             return self.move_lane_by_lane(t)
-        self.test_runs(t, runs)
+        self.test_runs(t)
         if not t.tests:
-            return self.move_runs(t, runs)
+            return self.move_runs(t)
         fast, slow, move, done = self.new_labels("fast", "slow", "move", "done")
         self.do(f"br i1 {self.all_of(t.tests)}, label %{fast}, label %{slow}{LIKELY}")
         self.start(slow)
@@ -134,7 +137,7 @@ class MemoryWriter(LanewiseWriter):
         for label in (move, fast):
             spread = dict(self.spread)
             self.start(label)
-            results = self.move_runs(t, runs) if label is fast else self.move_lane_by_lane(t)
+            results = self.move_runs(t) if label is fast else self.move_lane_by_lane(t)
             outcomes.append((self.label, results))
             self.do(f"br label %{done}")
             self.spread = spread
@@ -153,32 +156,38 @@ class MemoryWriter(LanewiseWriter):
 
     # Finding the runs
 
-    def find_runs(self, t: Transfer) -> list[Run]:
+    def find_runs(self, t: Transfer) -> None:
         shape, scale, row = self.shapes[t.index], t.place.scale, self.shapes.row
         if shape.offsets is not None:
-            offsets = tuple(offset * scale for offset in shape.offsets)
-            if not (pieces := _pieces(offsets, t.size, t.stores)):
-                return []
-            start = self.address_of(t, self.own(t.index), min(shape.offsets), max(shape.offsets))
-            return [
-                Run(first, count, self.let(f"add i64 {start}, {offsets[first]}"), contiguous)
-                for first, count, contiguous in pieces
-            ]
-        stride = shape.stride
-        if stride is None or (stride * scale != t.size and (stride or t.stores)):
-            return []
-        self.test_stride(t, stride)
-        reach = sorted((0, stride * (row - 1)))
-        return [
-            Run(n, row, self.address_of(t, self.in_lane(t.index, str(n)), *reach), bool(stride))
-            for n in range(0, LANES, row)
-        ]
+            offsets = [offset * scale for offset in shape.offsets]
+            if not self.can_move(t, runs := runs_at(offsets, t.size, row)):
+                return
+            lane_0 = self.address_of(t, self.own(t.index), min(shape.offsets), max(shape.offsets))
+            for run in runs:
+                t.runs[run] = self.let(f"add i64 {lane_0}, {offsets[run.first] + run.start}")
+        elif shape.stride is not None:
+            one = Run.of(0, [shape.stride * scale * lane for lane in range(row)], t.size)
+            runs = [one._replace(first=first) for first in range(0, LANES, row)] if one else []
+            if not self.can_move(t, runs):
+                return
+            if not shape.proved:
+                self.test_stride(t, shape.stride)
+            reach = sorted((0, shape.stride * (row - 1)))
+            for run in runs:
+                first = self.address_of(t, self.in_lane(t.index, str(run.first)), *reach)
+                t.runs[run] = self.let(f"add i64 {first}, {run.start}")
+
+    def can_move(self, t: Transfer, runs: list[Run]) -> bool:
+        """A store may write back what was in a gap only where no other CPU thread can write."""
+        if not t.stores or (len(runs) == 1 and runs[0].span == 1):
+            return bool(runs)
+        return bool(runs) and not any(r.collides or (r.has_gaps and not t.in_window) for r in runs)
 
     def address_of(self, t: Transfer, index: str, least: int, most: int) -> str:
         """Of one lane, whose neighbours' indices are between `least` and `most` further on."""
         if t.index.type is I32:
             # Indices that wrap round are not in line once widened. In a window, they are outside.
-            for offset in {least, most} - {0} if t.place.memory not in _WINDOWS else ():
+            for offset in {least, most} - {0} if not t.in_window else ():
                 order = "us"[t.place.signed] + ("lt" if offset > 0 else "gt")
                 other = self.let(f"add i32 {index}, {offset}")
                 t.tests.append(self.let(f"icmp {order} i32 {index}, {other}"))
@@ -201,36 +210,41 @@ class MemoryWriter(LanewiseWriter):
         memory = t.place.memory
         return memory is not Memory.TRUSTED and (self.checked or memory is not Memory.GLOBAL)
 
-    def needs_mask(self, t: Transfer) -> bool:
-        return t.stores or not self.is_checked(t)
+    def masking(self, t: Transfer) -> Masking:
+        """How the runs keep idle lanes from doing harm."""
+        if t.mask == WHOLE_WARP or (self.is_checked(t) and not t.stores):
+            return "needless"
+        if host().has_masked_moves and all(run.contiguous for run in t.runs):
+            return "masked move"
+        if len(t.runs) == 1 and t.span == t.size:
+            return "needless" if t.guard is TRUE else "some lane"
+        return "blend" if t.in_window else "every lane"
 
-    def test_runs(self, t: Transfer, runs: list[Run]) -> None:
-        for run in runs if self.is_checked(t) and not t.safe else ():
-            start, room = self.region(t, t.size * (run.lanes if run.contiguous else 1))
-            offset = self.let(f"sub i64 {run.address}, {start}")
-            t.tests.append(self.let(f"icmp ult i64 {offset}, {room}"))
-            low_bits = self.let(f"and i64 {run.address}, {t.size - 1}")
-            t.tests.append(self.let(f"icmp eq i64 {low_bits}, 0"))
-        if not self.needs_mask(t) or self.masks_cheaply(runs):
-            return
-        if len(runs) > 1 or runs[0].contiguous:
-            t.tests.append(self.let(f"icmp eq i32 {t.mask}, -1"))
-        elif t.guard is not TRUE:
+    def test_runs(self, t: Transfer) -> None:
+        if self.is_checked(t) and not t.safe:
+            start, places = self.region(t)
+            for address in t.runs.values():
+                # Rotated, an offset that is out of line is also out of range.
+                offset = ("i64", self.let(f"sub i64 {address}, {start}"))
+                shift = ("i64", str(t.size.bit_length() - 1))
+                place = self.let(self.call("llvm.fshr.i64", "i64", offset, offset, shift))
+                t.tests.append(self.let(f"icmp ult i64 {place}, {places}"))
+        if self.masking(t) == "every lane":
+            t.tests.append(self.let(f"icmp eq i32 {t.mask}, {WHOLE_WARP}"))
+        elif self.masking(t) == "some lane":
             t.tests.append(self.let(f"icmp ne i32 {t.mask}, 0"))
 
-    def masks_cheaply(self, runs: list[Run]) -> bool:
-        return host().has_masked_moves and all(run.contiguous for run in runs)
-
-    def region(self, t: Transfer, span: int) -> tuple[str, str]:
-        """A start, and the number of addresses from there at which `span` bytes fit."""
-        if t.place.memory in _WINDOWS:
-            return "0", str(max(self.layout.window_bytes(t.place.memory) - span + 1, 0))
-        start, size = (
-            self.let(f"load i64, ptr {self.let(f'getelementptr i8, ptr %worker, i64 {offset}')}")
-            for offset in (REGION_CACHE + 16 * t.site, REGION_CACHE + 16 * t.site + 8)
+    def region(self, t: Transfer) -> tuple[str, str]:
+        """A start, and the number of places from there at which a run fits."""
+        if t.in_window:
+            room = self.layout.window_bytes(t.place.memory) - t.span
+            return "0", str(max(room // t.size + 1, 0))
+        last = REGION_CACHE + LAST.itemsize * t.site
+        start, places = (
+            self.let(f"getelementptr i8, ptr %worker, i64 {last + offset_of('last', name)}")
+            for name in ("start", "places")
         )
-        room = self.call("llvm.usub.sat.i64", "i64", ("i64", size), ("i64", str(span - 1)))
-        return start, self.let(room)
+        return self.let(f"load i64, ptr {start}"), self.let(f"load i64, ptr {places}")
 
     # Moving the data
 
@@ -256,45 +270,60 @@ class MemoryWriter(LanewiseWriter):
             whole, length = self.shuffle(lanes(element, width), whole, order, name), length + count
         return whole
 
-    def move_runs(self, t: Transfer, runs: list[Run]) -> list[str]:
-        masked, parts = self.needs_mask(t) and self.masks_cheaply(runs), []
-        for run in runs:
-            if t.place.memory in _WINDOWS:
+    def move_runs(self, t: Transfer) -> list[str]:
+        parts = []
+        for run, address in t.runs.items():
+            if t.in_window:
                 window = _WINDOWS[t.place.memory]
-                pointer = self.let(f"getelementptr i8, ptr {window}, i64 {run.address}")
+                pointer = self.let(f"getelementptr i8, ptr {window}, i64 {address}")
             else:
-                pointer = self.let(f"inttoptr i64 {run.address} to ptr")
-            if run.contiguous:
-                parts.append(self.move_contiguous(t, run, pointer, masked))
+                pointer = self.let(f"inttoptr i64 {address} to ptr")
+            if t.stores and t.span > t.size:
+                self.store_run(t, run, pointer)
+            elif run.span > 1 or self.masking(t) == "masked move":
+                parts.append(self.load_run(t, run, pointer))
             else:
                 parts.append(self.move_one(t, run, pointer))
         if t.stores or not self.wide:
-            return parts[0]
+            return [] if t.stores else parts[0]
         return [
-            self.concatenate(t.element, [(part[n], run.lanes) for part, run in zip(parts, runs)])
+            self.concatenate(t.element, [(part[n], run.lanes) for part, run in zip(parts, t.runs)])
             for n in range(t.count)
         ]
 
-    def move_contiguous(self, t: Transfer, run: Run, pointer: str, masked: bool) -> list[str]:
+    def active_cells(self, t: Transfer, run: Run) -> str:
+        """For each element that a run covers, whether it is an active lane's."""
+        owners = {place: run.first + lane for lane, place in enumerate(run.places)}
+        picks = [owners.get(cell // t.count, LANES) for cell in range(run.span * t.count)]
+        return self.shuffle(MASK, self.to_vector(t.mask), picks, "zeroinitializer")
+
+    def load_run(self, t: Transfer, run: Run, pointer: str) -> list[str]:
         """In memory, each lane's elements lie side by side."""
-        order = [(run.first + lane, n) for lane in range(run.lanes) for n in range(t.count)]
-        type, data = lanes(t.element, len(order)), ""
-        if t.stores:
-            whole = self.concatenate(t.element, [(self.vector(x), LANES) for x in t.data])
-            picks = [n * LANES + lane for lane, n in order]
-            data = self.shuffle(lanes(t.element, LANES * t.count), whole, picks)
-        if masked:
-            mask = self.shuffle(MASK, self.to_vector(t.mask), [lane for lane, _ in order])
-            whole = self.masked(t.element, len(order), pointer, mask, data)
-        elif t.stores:
-            self.do(f"store {type} {data}, ptr {pointer}, align 1")
+        cells = run.span * t.count
+        type = lanes(t.element, cells)
+        if self.masking(t) == "masked move":
+            whole = self.masked(t.element, cells, pointer, self.active_cells(t, run))
         else:
             whole = self.let(f"load {type}, ptr {pointer}, align 1")
-        if t.stores:
-            return []
         return [
-            self.shuffle(type, whole, list(range(n, len(order), t.count))) for n in range(t.count)
+            self.shuffle(type, whole, [place * t.count + n for place in run.places])
+            for n in range(t.count)
         ]
+
+    def store_run(self, t: Transfer, run: Run, pointer: str) -> None:
+        owners = {place: run.first + lane for lane, place in enumerate(run.places)}
+        picks = [n * LANES + owners.get(at, 0) for at in range(run.span) for n in range(t.count)]
+        whole = self.concatenate(t.element, [(self.vector(x), LANES) for x in t.data])
+        type = lanes(t.element, len(picks))
+        data = self.shuffle(lanes(t.element, LANES * t.count), whole, picks)
+        if self.masking(t) == "masked move":
+            self.masked(t.element, len(picks), pointer, self.active_cells(t, run), data)
+            return
+        if self.masking(t) == "blend" or run.has_gaps:
+            old = self.let(f"load {type}, ptr {pointer}, align 1")
+            active = f"{lanes(I1, len(picks))} {self.active_cells(t, run)}"
+            data = self.let(f"select {active}, {type} {data}, {type} {old}")
+        self.do(f"store {type} {data}, ptr {pointer}, align 1")
 
     def move_one(self, t: Transfer, run: Run, pointer: str) -> list[str]:
         """Lanes that are all at one address. If several store, the first wins."""
@@ -316,11 +345,12 @@ class MemoryWriter(LanewiseWriter):
         self.do(f"store {index_type} {self.vector(t.index)}, ptr {indices}, align 64")
         for row, x in zip(rows, t.data):
             self.do(f"store {type} {self.vector(x)}, ptr {row}, align 32")
+        checked, scattered = self.is_checked(t), self.may_scatter(t)
         access = LaneAccess(
-            t.value.op, t.place, t.index.type, t.element, len(rows), self.is_checked(t)
+            t.value.op, t.place, t.index.type, t.element, len(rows), checked, scattered
         )
         name = self.routines.setdefault(access, f"@access{len(self.routines)}")
-        arguments = f"{CONTEXT}, i32 {t.site}, i32 {t.mask}, i64 {self.own(t.base)}"
+        arguments = f"{CONTEXT}, i32 {t.site}, i32 {t.mask}, i64 {self.own(t.base)}, i64 {t.span}"
         succeeded = self.let(f"call preserve_mostcc i1 {name}({arguments})")
         (onward,) = self.new_labels("moved")
         self.do(f"br i1 {succeeded}, label %{onward}, label %stop{LIKELY}")
@@ -334,16 +364,9 @@ class MemoryWriter(LanewiseWriter):
             self.let(f"load {self.type(t.element)}, ptr {row}, align 1") for row in rows[: t.count]
         ]
 
-
-def _pieces(offsets: tuple[int, ...], size: int, stores: bool) -> list[tuple[int, int, bool]]:
-    """The first lane, length and kind of each run; nothing if runs are not worth it."""
-    pieces, first = [], 0
-    while first < LANES:
-        step = 0 if offsets[first + 1 : first + 2] == offsets[first : first + 1] else size
-        end = first + 1
-        while end < LANES and offsets[end] - offsets[end - 1] == step:
-            end += 1
-        pieces.append((first, end - first, bool(step)))
-        first = end
-    colliding = stores and len(pieces) > 1 and not all(piece[2] for piece in pieces)
-    return [] if colliding or len(pieces) > _MAX_RUNS else pieces
+    def may_scatter(self, t: Transfer) -> bool:
+        """Whether whole warps are likely to reach the routine, so that it is worth more code."""
+        if t.value.op is cpu.UPDATE or t.place.memory is Memory.GENERIC or t.place.volatile:
+            return False
+        shape = self.shapes[t.index]
+        return not (t.runs and (shape.exact or shape.proved))

@@ -29,6 +29,10 @@ STORE = Op("cpu.store", "i64 I i1 T ... -> void", "Neighbouring elements.", "wri
 UPDATE = Op("cpu.update", "i64 I i1 T ... -> T", "An atomic; two operands swap.", "writes", Place)
 ACCESSES = frozenset({LOAD, STORE, UPDATE})
 
+TRAP_IF = Op(
+    "cpu.trap_if", "i1 -> void", "Traps in the first lane that it is true in.", "writes", str
+)
+
 LANE_BITS = Op("cpu.lane_bits", "i1 -> i32", "A bit from each lane, active or not.", "reads")
 FROM_LANE = Op("cpu.from_lane", "T i32 i32 -> T", "Another lane's, if it is in the set.", "reads")
 ALIKE = Op("cpu.alike", "I -> i32", "The lanes with an equal operand, active or not.", "reads")

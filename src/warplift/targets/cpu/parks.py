@@ -43,6 +43,12 @@ def stays_in_step(function: Function, schedule: Schedule) -> bool:
     return True
 
 
+def whole_at_barriers(function: Function, schedule: Schedule) -> bool:
+    whole = schedule.whole()
+    thinned = (block for block in function.blocks if block not in whole)
+    return not any(value.op in ops.BARRIERS for block in thinned for value in block.body)
+
+
 class Parker:
     def __init__(self, function: Function, lockstep: bool) -> None:
         self.function = function

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from warplift.ir import ops
+from warplift.ir import cfg, ops
 from warplift.ir.core import Block, Function
 from warplift.passes.loops import Loop, nested_order
 
@@ -83,6 +83,17 @@ class Schedule:
         self.may_be_empty |= bit & ~certain
         self.waiting[block] |= candidates ^ bit
         return self.waiting[block] != before
+
+    def whole(self) -> set[Block]:
+        """The blocks that have all the lanes that the function started with, whenever they run."""
+        thinned = 0  # where the warp may go on to, after some lanes have left it
+        for block in self.order:
+            for targets in self.outcomes(block):
+                if not targets or any(map(only_exits, targets)):
+                    thinned |= self.waiting[block] | self.set_of(targets)
+        firsts = [block for block in self.order if thinned & self.bit[block]]
+        later = set(cfg.postorder(None, lambda block: block.succs if block else firsts))
+        return {block for block in self.order if block not in later and not self.waiting[block]}
 
     def in_divergent_loop(self, block: Block, within: Loop | None = None) -> bool:
         """Whether lanes may leave, at different times, a loop round `block` inside `within`."""

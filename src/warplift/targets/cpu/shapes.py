@@ -2,7 +2,7 @@
 
 A value is *exact* if each lane's differs from lane 0's by an offset known here; it is *uniform* if
 those are all zero. Exact values are computed once per warp, as scalars. The rest are vectors, with
-perhaps a guess at their stride, which accesses test at run time.
+perhaps a stride within each row of the block: proved, or a guess that accesses test at run time.
 
 The block's shape is known, so whatever depends on nothing but the thread's index is simply worked
 out for every thread. That covers any arithmetic on it without a rule for each.
@@ -38,6 +38,8 @@ class Shape:
     stride: int | None = None  # from lane to lane within a row of the block
     zero_bits: int = 0  # how many low bits of lane 0's value are known to be zero
     table: Table | None = None
+    proved: bool = False  # the stride holds in every lane, active or not
+    row_zero_bits: int = 0  # as `zero_bits`, for the first lane of every row
 
     @property
     def exact(self) -> bool:
@@ -48,13 +50,22 @@ class Shape:
         return self.offsets == ZEROS
 
     def same(self, other: Shape) -> bool:
-        mine = self.offsets, self.stride, self.zero_bits, self.table is None
-        return mine == (other.offsets, other.stride, other.zero_bits, other.table is None)
+        return self._facts() == other._facts()
+
+    def _facts(self) -> tuple[object, ...]:
+        return (
+            self.offsets,
+            self.stride,
+            self.zero_bits,
+            self.table is None,
+            self.proved,
+            self.row_zero_bits,
+        )
 
 
 VARYING = Shape()
-UNIFORM = Shape(ZEROS, 0)
-_CONSTANTS = [Shape(ZEROS, 0, zero_bits) for zero_bits in range(65)]
+_CONSTANTS = [Shape(ZEROS, 0, zero_bits, None, True, zero_bits) for zero_bits in range(65)]
+UNIFORM = _CONSTANTS[0]
 _ALWAYS_UNIFORM = frozenset({
     ops.ACTIVE_MASK, ops.CLOCK, cpu.INPUT, cpu.LANE_BITS, cpu.LANE_SET, cpu.TURN_IS_OVER,
 })  # fmt: skip
@@ -63,6 +74,10 @@ _ARITHMETIC: dict[ops.Op, Callable[[Any, Any], Any]] = {
     ops.OR: operator.or_, ops.XOR: operator.xor, ops.SHL: operator.lshift,
     ops.LSHR: operator.rshift, ops.UMIN: np.minimum, ops.UMAX: np.maximum,
 }  # fmt: skip
+
+
+def _in_rows(stride: int | None, zero_bits: int) -> Shape:
+    return Shape(stride=stride, proved=True, row_zero_bits=min(zero_bits, 64))
 
 
 def _signed(table: Any, bits: int) -> Any:
@@ -176,9 +191,13 @@ class Shapes:
         shapes = [self[arg] for arg in args] + ([self.known[phi]] if phi in self.known else [])
         offsets = {shape.offsets for shape in shapes}
         merging = phi.block in self.schedule.merging
-        if len(offsets) == 1 and shapes[0].exact and not merging:
-            return replace(shapes[0], zero_bits=min(s.zero_bits for s in shapes), table=None)
         strides = {shape.stride for shape in shapes}
+        row_zero_bits = min(shape.row_zero_bits for shape in shapes)
+        if len(offsets) == 1 and shapes[0].exact and not merging:
+            zero_bits = min(shape.zero_bits for shape in shapes)
+            return replace(shapes[0], zero_bits=zero_bits, table=None, row_zero_bits=row_zero_bits)
+        if len(strides) == 1 and all(shape.proved for shape in shapes) and not merging:
+            return _in_rows(strides.pop(), row_zero_bits)
         if strides != {0} or merging:
             strides.discard(0)
         return Shape(stride=strides.pop()) if len(strides) == 1 and None not in strides else VARYING
@@ -195,7 +214,9 @@ class Shapes:
         mask = (1 << bits) - 1
         offsets = [signed(offset & mask, bits) for offset in offsets]
         steps = {offsets[n] - offsets[n - 1] for n in range(LANES) if n % self.row}
-        return Shape(tuple(offsets), steps.pop() if len(steps) == 1 else None, min(zero_bits, 64))
+        stride, zero_bits = steps.pop() if len(steps) == 1 else None, min(zero_bits, 64)
+        row_zero_bits = min(zero_bits, *map(_trailing_zeros, offsets[:: self.row]))
+        return Shape(tuple(offsets), stride, zero_bits, None, stride is not None, row_zero_bits)
 
     def _pure(self, value: Value, args: list[Shape]) -> Shape:
         type = value.type
@@ -214,7 +235,24 @@ class Shapes:
         if all(arg.uniform for arg in args):
             return UNIFORM
         stride = _guess_stride(value, [arg.stride for arg in args])
+        if stride is not None and all(arg.proved for arg in args):
+            if (zero_bits := self._prove_stride(value, args)) is not None:
+                return _in_rows(stride, zero_bits)
         return VARYING if stride is None else Shape(stride=stride)
+
+    def _prove_stride(self, value: Value, args: list[Shape]) -> int | None:
+        """The result's `row_zero_bits`, if what its operands' strides suggest is certain."""
+        op, x, y = value.op, args[0], args[-1]
+        if op is ops.ADD or op is ops.SUB:
+            return min(x.row_zero_bits, y.row_zero_bits)
+        if op is ops.MUL:
+            return x.row_zero_bits + y.row_zero_bits
+        if op is ops.SHL and value.args[1].op is CONST:
+            return x.row_zero_bits + int(value.args[1].attr)
+        if op is ops.ZEXT or op is ops.SEXT:  # the steps must not carry out of the zero bits
+            room = 1 << min(x.row_zero_bits, value.args[0].type.bits - 1)
+            return x.row_zero_bits if 0 <= (x.stride or 0) * (self.row - 1) < room else None
+        return 0 if op is ops.TRUNC or not any(arg.stride for arg in args) else None
 
     def _affine(self, value: Value, args: list[Shape]) -> Shape | None:
         op, bits, x, y = value.op, value.type.bits, args[0], args[-1]

@@ -28,11 +28,15 @@ from warplift.targets.cpu.shapes import Shapes
 from warplift.targets.llvm import ATOMIC_NAMES
 from warplift.targets.preparation import is_plain_float
 
+_GROUP = 8  # the lanes that a scattered access moves in one round
+_FEWEST_GATHERED = 8  # fewer lanes are quicker one by one
 _CONSTANTS = {
     **{member.name: member.value for member in (*abi.Memory, *abi.Fault)},
     "REGION_CACHE": REGION_CACHE,
     "REGION_BYTES": abi.REGION.itemsize,
+    "LAST_BYTES": abi.LAST.itemsize,
     "LOCAL_WINDOW": LOCAL_WINDOW,
+    "GROUP": _GROUP,
 }
 
 
@@ -45,12 +49,12 @@ def _template(name: str) -> Template:
     return Template(re.sub(r"field\((\w+)\.(\w+)\)", field, text))
 
 
-def _fill(name: str, /, **constants: object) -> str:
+def fill(name: str, /, **constants: object) -> str:
     return _template(name).substitute(_CONSTANTS, **constants)
 
 
 class LaneAccess(NamedTuple):
-    """What a routine that goes lane by lane is specialised for."""
+    """What an access's routine is specialised for."""
 
     op: Op
     place: cpu.Place
@@ -58,6 +62,7 @@ class LaneAccess(NamedTuple):
     element: Type
     operands: int  # the elements of a load or a store, or the operands of an atomic
     checked: bool
+    scattered: bool  # it first tries the whole warp at once
 
 
 def support_routines(layout: Layout, lockstep: bool, accesses: dict[LaneAccess, str]) -> str:
@@ -66,18 +71,23 @@ def support_routines(layout: Layout, lockstep: bool, accesses: dict[LaneAccess, 
     constants["last_lanes"] = (1 << (layout.threads - 1) % abi.LANES + 1) - 1
     constants["shared_window"] = SHARED_WINDOW + layout.shared_origin
     parts = ("grid", "lockstep" if lockstep else "independent", "regions", "permute", host().family)
-    routines = [_fill(name, **constants) for name in parts]
+    routines = [fill(name, **constants) for name in parts]
     for access, name in accesses.items():
         window_bytes = layout.window_bytes(access.place.memory)
-        routines.append(
-            _fill("lanes", name=name, window_bytes=window_bytes, **_describe(access), **constants)
-        )
+        facts = {**_describe(access), **constants, "window_bytes": window_bytes}
+        if access.scattered:
+            lane_by_lane = f"{name}.by_lane"
+            routines.append(
+                fill("scattered", name=name, lane_by_lane=lane_by_lane, **_scatter(access), **facts)
+            )
+            name = lane_by_lane
+        routines.append(fill("lanes", name=name, **facts))
     return "\n".join(routines)
 
 
 @cache
 def _describe(access: LaneAccess) -> dict[str, object]:
-    op, place, index, element, operands, checked = access
+    op, place, index, element, operands, checked, _ = access
     flags = {
         "checked": checked,
         "writes": op is not cpu.LOAD,
@@ -87,11 +97,49 @@ def _describe(access: LaneAccess) -> dict[str, object]:
     return {name: int(flag) for name, flag in flags.items()} | {
         "window": "%stacks" if place.memory is abi.Memory.LOCAL else "%shared",
         "index": index,
-        "extend": "bitcast" if index.bits == 64 else "sext" if place.signed else "zext",
+        "extend": _extension(access),
         "scale": place.scale,
         "type": INTEGERS[element.bits],
         "size": element.size * (1 if place.atomic else operands),
         "move": _update(place.atomic, element, operands) if place.atomic else _copy(access),
+    }
+
+
+def _extension(access: LaneAccess) -> str:
+    return "bitcast" if access.index_type.bits == 64 else "sext" if access.place.signed else "zext"
+
+
+@cache
+def _scatter(access: LaneAccess) -> dict[str, object]:
+    """Scalar moves: gather instructions are slower on many CPUs, and faster on few."""
+    index, type, loads = access.index_type, INTEGERS[access.element.bits], access.op is cpu.LOAD
+    lines, group = [], f"<{_GROUP} x {type}>"
+    for lane in range(_GROUP):
+        lines += [
+            f"%index_at{lane} = getelementptr {index}, ptr %their_indices, i32 {lane}",
+            f"%index{lane} = load {index}, ptr %index_at{lane}",
+            f"%wide{lane} = {_extension(access)} {index} %index{lane} to i64",
+            f"%offset{lane} = mul i64 %wide{lane}, {access.place.scale}",
+            f"%address{lane} = add i64 %origin, %offset{lane}",
+            f"%cell{lane} = inttoptr i64 %address{lane} to ptr",
+        ]
+        for n in range(access.operands):
+            id, so_far = f"{lane}.{n}", f"%loaded{lane - 1}.{n}" if lane else "poison"
+            lines += [
+                f"%there{id} = getelementptr {type}, ptr %cell{lane}, i32 {n}",
+                f"%here{id} = getelementptr {type}, ptr %theirs, i32 {n * abi.LANES + lane}",
+                f"%item{id} = load {type}, ptr %{'there' if loads else 'here'}{id}, align 1",
+                f"%loaded{id} = insertelement {group} {so_far}, {type} %item{id}, i32 {lane}"
+                if loads
+                else f"store {type} %item{id}, ptr %there{id}, align 1",
+            ]
+    for n in range(access.operands * loads):
+        lines.append(f"store {group} %loaded{_GROUP - 1}.{n}, ptr %here0.{n}, align 1")
+    return {
+        "move_group": "\n".join(lines),
+        "fewest_lanes": _FEWEST_GATHERED if loads else abi.LANES,
+        "order": "u" if _extension(access) == "zext" else "s",
+        "widest_spread": (1 << 62) // max(abs(access.place.scale), 1),
     }
 
 
@@ -116,12 +164,10 @@ def _copy(access: LaneAccess) -> str:
 def _update(atomic: Atomic, type: Type, operands: int) -> str:
     bits = INTEGERS[type.bits]
     if operands == 2:
-        return _fill("swap", type=bits)
+        return fill("swap", type=bits)
     if atomic.operation == "fadd":
-        return _fill("accumulate", type=bits, size=type.size, sum=_float_sum(type, atomic.ftz))
-    return _fill(
-        "atomic", type=bits, operation=ATOMIC_NAMES.get(atomic.operation, atomic.operation)
-    )
+        return fill("accumulate", type=bits, size=type.size, sum=_float_sum(type, atomic.ftz))
+    return fill("atomic", type=bits, operation=ATOMIC_NAMES.get(atomic.operation, atomic.operation))
 
 
 def combining_routine(operation: str, neutral: int) -> str:
@@ -129,7 +175,7 @@ def combining_routine(operation: str, neutral: int) -> str:
     combined = f"{operation} {vector} %so_far, %offered"
     if operation[1:] in ("min", "max"):
         combined = f"call {vector} @llvm.{operation}.v32i32({vector} %so_far, {vector} %offered)"
-    return _fill("combine", operation=operation, neutral=neutral, combined=combined)
+    return fill("combine", operation=operation, neutral=neutral, combined=combined)
 
 
 def _float_sum(type: Type, ftz: bool) -> str:

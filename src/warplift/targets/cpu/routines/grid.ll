@@ -1,7 +1,8 @@
-; The entry point: takes blocks from the launch, a few at a time, until none is left.
-define void @run_blocks(ptr %launch, ptr %worker) #0 {
+; The entry point: takes blocks from the launch, a few at a time, until none is left. Gives the
+; kind of its fault.
+define i32 @run_blocks(ptr %launch, ptr %worker) #0 {
 entry:
-  call void @reset_floats()
+  %float_modes = call i64 @reset_floats()
   %next_block = field(launch.next_block)
   %stop_flag = field(launch.stop)
   %blocks_at = field(launch.blocks)
@@ -46,7 +47,10 @@ next:
   %more = icmp ult i64 %following, %end
   br i1 %more, label %block, label %claim
 done:
-  ret void
+  call void @set_floats(i64 %float_modes)
+  %fault_at = field(worker.fault)
+  %fault = load i32, ptr %fault_at
+  ret i32 %fault
 }
 
 define internal ptr @warp_at(ptr %worker, i32 %index) alwaysinline #0 {

@@ -1,16 +1,16 @@
 ; One kind of access, a lane at a time. False after a fault. The worker holds each lane's index,
 ; and a vector for each element: what is stored, and afterwards what was loaded.
-define internal preserve_mostcc i1 ${name}(ptr %launch, ptr %worker, ptr %shared, ptr %stacks, i32 %site, i32 %lanes, i64 %base) noinline #0 {
+define internal preserve_mostcc i1 ${name}(ptr %launch, ptr %worker, ptr %shared, ptr %stacks, i32 %site, i32 %lanes, i64 %base, i64 %span) noinline #0 {
 entry:
   %indices = field(worker.indices)
   %data = field(worker.data)
   %caches = getelementptr i8, ptr %worker, i64 ${REGION_CACHE}
-  %cache = getelementptr [2 x i64], ptr %caches, i32 %site
-  %length_at = getelementptr i64, ptr %cache, i32 1
+  %last = getelementptr [${LAST_BYTES} x i8], ptr %caches, i32 %site
+  %length_at = field(last.size)
   br label %refresh
 refresh:
   %to_do = phi i32 [ %lanes, %entry ], [ %left, %search ]
-  %last_start = load i64, ptr %cache
+  %last_start = load i64, ptr %last
   %last_length = load i64, ptr %length_at
   %start = select i1 ${in_window}, i64 0, i64 %last_start
   %length = select i1 ${in_window}, i64 ${window_bytes}, i64 %last_length
@@ -54,7 +54,7 @@ try_stack:
   %is_local = and i1 %fits_stack, ${generic}
   br i1 %is_local, label %move, label %search
 search:
-  %problem = call preserve_mostcc i32 @find_region(ptr %launch, ptr %cache, i64 %address, i64 ${size}, i1 ${writes})
+  %problem = call preserve_mostcc i32 @find_region(ptr %launch, ptr %last, i64 %address, i64 ${size}, i64 %span, i1 ${writes})
   %found = icmp eq i32 %problem, ${NONE}
   br i1 %found, label %refresh, label %failed
 move:

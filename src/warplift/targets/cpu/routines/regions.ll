@@ -6,8 +6,9 @@ define internal i1 @holds(i64 %start, i64 %length, i64 %address, i64 %size) alwa
   ret i1 %inside
 }
 
-; Puts the region that holds the access into a site's cache, or gives the kind of fault.
-define internal preserve_mostcc i32 @find_region(ptr %launch, ptr %cache, i64 %address, i64 %size, i1 %writes) noinline #0 {
+; Makes the region that holds the access a site's last, or gives the kind of fault. The site's
+; vector moves cover up to %span bytes.
+define internal preserve_mostcc i32 @find_region(ptr %launch, ptr %last, i64 %address, i64 %size, i64 %span, i1 %writes) noinline #0 {
 entry:
   %regions_at = field(launch.regions)
   %count_at = field(launch.region_count)
@@ -34,8 +35,20 @@ try:
   %following = add i64 %number, 1
   br i1 %good, label %found, label %pick
 found:
-  %extent = load <2 x i64>, ptr %region, align 8
-  store <2 x i64> %extent, ptr %cache, align 8
+  %low_bits = sub i64 %size, 1
+  %negated = sub i64 0, %start
+  %skipped = and i64 %negated, %low_bits
+  %aligned_start = add i64 %start, %skipped
+  %aligned_length = sub i64 %length, %skipped
+  %beyond_first = sub i64 %span, %size
+  %room = call i64 @llvm.usub.sat.i64(i64 %aligned_length, i64 %beyond_first)
+  %shift = call i64 @llvm.cttz.i64(i64 %size, i1 true)
+  %places = lshr i64 %room, %shift
+  %size_at = field(last.size)
+  %places_at = field(last.places)
+  store i64 %aligned_start, ptr %last
+  store i64 %aligned_length, ptr %size_at
+  store i64 %places, ptr %places_at
   ret i32 ${NONE}
 missing:
   ret i32 %problem

@@ -1,7 +1,17 @@
-; Threads inherit their creator's float modes, and loading a -ffast-math library changes those.
-define internal void @reset_floats() alwaysinline #0 {
-  %modes = alloca i32
-  store i32 u0x1F80, ptr %modes
-  call void @llvm.x86.sse.ldmxcsr(ptr %modes)
+; A thread's float modes may be any: loading a -ffast-math library changes them. Gives the old ones.
+define internal i64 @reset_floats() alwaysinline #0 {
+  %cell = alloca i32
+  call void @llvm.x86.sse.stmxcsr(ptr %cell)
+  %old = load i32, ptr %cell
+  call void @set_floats(i64 u0x1F80)
+  %modes = zext i32 %old to i64
+  ret i64 %modes
+}
+
+define internal void @set_floats(i64 %modes) alwaysinline #0 {
+  %cell = alloca i32
+  %new = trunc i64 %modes to i32
+  store i32 %new, ptr %cell
+  call void @llvm.x86.sse.ldmxcsr(ptr %cell)
   ret void
 }

@@ -1,0 +1,68 @@
+"""Divides a warp's lanes into runs, each of which one vector move can serve."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_MOST_RUNS = 4
+_SPARSEST = 4  # a move may cover so many times the memory that its lanes use
+
+
+class Run(NamedTuple):
+    first: int  # its first lane
+    start: int  # its lowest address, in bytes from that lane's
+    places: tuple[int, ...]  # of each lane, counted in accesses from there
+
+    @classmethod
+    def of(cls, first: int, offsets: Sequence[int], size: int) -> Run | None:
+        """None unless lanes at these offsets in bytes lie close together, and in line."""
+        least = min(offsets)
+        if any((offset - least) % size for offset in offsets):
+            return None
+        run = cls(first, least - offsets[0], tuple((offset - least) // size for offset in offsets))
+        return run if run.span <= _SPARSEST * run.lanes else None
+
+    @property
+    def lanes(self) -> int:
+        return len(self.places)
+
+    @property
+    def span(self) -> int:
+        return max(self.places) + 1
+
+    @property
+    def has_gaps(self) -> bool:
+        return len(set(self.places)) < self.span
+
+    @property
+    def collides(self) -> bool:
+        return len(set(self.places)) < self.lanes
+
+    @property
+    def contiguous(self) -> bool:
+        return self.places == tuple(range(self.lanes))
+
+
+def runs_at(offsets: Sequence[int], size: int, row: int) -> list[Run]:
+    """For lanes at known offsets from each other. Nothing if runs are not worth it."""
+    rows = range(0, len(offsets), row)
+    for firsts in (_straight_stretches(offsets, size), [0], rows):
+        ends = [*firsts[1:], len(offsets)]
+        runs = [Run.of(first, offsets[first:end], size) for first, end in zip(firsts, ends)]
+        if len(runs) <= _MOST_RUNS and all(runs):
+            return list(filter(None, runs))
+    return []
+
+
+def _straight_stretches(offsets: Sequence[int], size: int) -> Sequence[int]:
+    """The first lanes of those that are contiguous, or all at one address."""
+    firsts, step = [0], None
+    for lane in range(1, len(offsets)):
+        distance = offsets[lane] - offsets[lane - 1]
+        if distance in ((0, size) if step is None else (step,)):
+            step = distance
+        else:
+            firsts.append(lane)
+            step = None
+    return firsts
