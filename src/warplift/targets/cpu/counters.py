@@ -1,0 +1,182 @@
+"""Writes the probes of a kernel that is being counted.
+
+A probe only appends an event to a buffer. One routine then works through the buffer, so that a
+kernel of thousands of probes has few calls to keep its vectors across, and compiles quickly.
+"""
+
+from __future__ import annotations
+
+from enum import IntEnum
+
+import numpy as np
+
+from warplift.ir import probes
+from warplift.ir.copy import copy_module
+from warplift.ir.core import TRUE, Block, Module, Value
+from warplift.ir.types import I32, I64
+from warplift.passes.numbering import SHARED_WINDOW
+from warplift.targets.cpu import abi
+from warplift.targets.cpu import ops as cpu
+from warplift.targets.cpu.flow import WarpWriter
+from warplift.targets.cpu.lanewise import lanes, listed
+from warplift.targets.cpu.support import fill
+from warplift.targets.llvm import emits
+
+CONSTANT_WINDOW = 0x7FF3 << 48  # where the places of constants are taken to lie
+LONGEST_DISTANCE = 4096  # the histogram's last bin holds this reuse distance and all beyond
+_BUFFERED_EVENTS = 64
+
+
+class Event(IntEnum):
+    ISSUED = 0
+    WROTE = 1
+    WROTE_UNIFORM = 2  # the shapes prove the word to be the same in all lanes
+    CHOSE = 3
+    TOUCHED = 4
+
+
+def _words(*names: str) -> list[tuple[str, str]]:
+    return [(name, "u8") for name in names]
+
+
+EVENT = np.dtype([
+    ("operands", "u8", abi.LANES), ("kind", "u2"), ("size", "u1"), ("request", "u1"),
+    ("instruction", "u4"), ("enabled", "u4"), ("padding", "u1", 52),
+])  # fmt: skip
+
+# What one instruction has done. Some or all of the active lanes are enabled by its guard.
+TALLY = np.dtype(_words(
+    "issued", "active_lanes", "enabled_lanes", "any_enabled", "divided",
+    "results", "result_lanes", "distinct_results", "uniform_results",
+    "global_requests", "sectors", "shared_requests", "shared_conflicts",
+))  # fmt: skip
+
+# A stretch of memory, and a bit for each of its bytes that is touched. All workers share these.
+MAP = np.dtype(_words("start", "size", "bits"))
+
+# One per warp, on a clock of its own instructions. When it last used each register follows it.
+HISTORY = np.dtype(_words("clock", "started", "active"))
+
+# One per worker. Instruction n uses the registers in `registers` from `firsts[n]` to the next.
+COUNTERS = np.dtype([
+    ("events", EVENT, _BUFFERED_EVENTS),
+    *_words("tallies", "firsts", "registers", "histories", "history_bytes"),
+    *_words("maps", "maps_end", "last_map", "distance_sum"),
+    ("distances", "u8", LONGEST_DISTANCE + 1),
+])  # fmt: skip
+
+abi.STRUCTS.update(event=EVENT, tally=TALLY, map=MAP, history=HISTORY, counters=COUNTERS)
+
+
+def with_living_lanes(original: Module) -> Module:
+    """A copy that asks for them with this target's own op, which is known to be uniform."""
+    module = copy_module(original)
+    for function in module.functions:
+        for value in function.values():
+            if value.op is probes.LIVING:
+                value.op, value.attr = cpu.LANE_SET, "alive"
+    return module
+
+
+def _routines() -> str:
+    constants = {event.name: event.value for event in Event}
+    constants |= {f"{name}_bytes": abi.STRUCTS[name].itemsize for name in ("event", "tally", "map")}
+    text = fill(
+        "counters",
+        uses_at=HISTORY.itemsize,
+        longest_distance=LONGEST_DISTANCE,
+        shared_window=SHARED_WINDOW,
+        **constants,
+    )
+    for type in (I32, I64):
+        text += fill(
+            "leaders",
+            type=type,
+            numbers=listed(type, range(abi.LANES)),
+            neighbours=listed(I32, (max(lane - 1, 0) for lane in range(abi.LANES))),
+        )
+    return text
+
+
+class CountingWriter(WarpWriter):
+    _pending = 0  # events in the buffer
+
+    def write(self) -> str:
+        return super().write() + _routines()
+
+    def declare_variables(self) -> None:
+        super().declare_variables()
+        self.do(f"%counters = load ptr, ptr {self.field('worker', 'counters')}")
+        self.do(
+            "%history = call ptr @find_history(ptr %counters, ptr %warp, i32 %index,"
+            " i32 %position, i32 %lanes)"
+        )
+
+    def retire(self, mask: str) -> None:
+        """Even in lockstep, as the choice of a collective's path depends on it."""
+        self.apply("and", self.field("warp", "alive"), self.let(f"xor i32 {mask}, -1"))
+
+    def leave(self, block: Block) -> None:
+        self.count_events()
+        super().leave(block)
+
+    def count_events(self) -> None:
+        if self._pending:
+            arguments = f"ptr %counters, ptr %history, i32 {self.mask}, i32 {self._pending}"
+            self.do(f"call void @count_events({arguments})")
+            self._pending = 0
+
+    def in_event(self, name: str) -> str:
+        """The address of a field of the latest event."""
+        offset = (self._pending - 1) * EVENT.itemsize + abi.offset_of("event", name)
+        return self.field("counters", "events", offset)
+
+    def add_event(self, kind: Event, instruction: int, enabled: str, sizes: int = 0) -> None:
+        if self._pending == _BUFFERED_EVENTS:
+            self.count_events()
+        self._pending += 1
+        self.do(f"store i64 {kind | sizes << 16 | instruction << 32}, ptr {self.in_event('kind')}")
+        self.do(f"store i32 {enabled}, ptr {self.in_event('enabled')}")
+
+    def enabled_by(self, guard: Value) -> str:
+        if guard is TRUE:
+            return self.mask
+        return self.let(f"and i32 {self.mask}, {self.lanes_where(guard)}")
+
+    def add_operands(self, type: str, name: str) -> None:
+        self.do(f"store {type} {name}, ptr {self.in_event('operands')}, align 8")
+
+    @emits(probes.ISSUED)
+    def issued(self, value: Value) -> str:
+        self.add_event(Event.ISSUED, value.attr, self.enabled_by(value.args[0]))
+        return ""
+
+    @emits(probes.WROTE)
+    def wrote(self, value: Value) -> str:
+        word, guard = value.args
+        if self.shapes[word].uniform:
+            self.add_event(Event.WROTE_UNIFORM, value.attr, self.enabled_by(guard))
+        else:
+            self.add_event(Event.WROTE, value.attr, self.enabled_by(guard))
+            self.add_operands(lanes(I32), self.vector(word))
+        return ""
+
+    @emits(probes.CHOSE)
+    def chose(self, value: Value) -> str:
+        self.add_event(Event.CHOSE, value.attr, self.mask)
+        self.add_operands(lanes(I32), self.vector(value.args[0]))
+        return ""
+
+    @emits(probes.TOUCHED, probes.LOOKED_UP)
+    def touched(self, value: Value) -> str:
+        (address, guard), (instruction, size, request) = value.args, value.attr
+        self.wide, enabled = not self.shapes[address].uniform, self.enabled_by(guard)
+        if not self.wide:  # lane 0 can stand for all
+            enabled = self.let(f"zext i1 {self.let(f'icmp ne i32 {enabled}, 0')} to i32")
+        name, type = self.operand(address), self.type(I64)
+        if value.op is probes.LOOKED_UP:
+            place = self.let(f"zext {self.typed(address)} to {type}")
+            name = self.let(f"or {type} {place}, {self.number(I64, CONSTANT_WINDOW)}")
+        self.add_event(Event.TOUCHED, instruction, enabled, size | request << 8)
+        self.add_operands(type, name)
+        return ""
