@@ -1,8 +1,22 @@
 """The errors that warplift raises. Any other exception is a bug in warplift."""
 
 
+def printable(text: str) -> str:
+    """Names come from files, and must not reach a terminal as control codes."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
 class Error(Exception):
     """The base of every warplift error."""
+
+    def __str__(self) -> str:
+        return printable_lines(Exception.__str__(self))
 
 
 class InputError(Error):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import difflib
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,43 +29,38 @@ def load(
     arch: str | None = None,
     level: str | None = None,
     *,
+    unit: str | int | None = None,
     without: Collection[str] = (),
 ) -> Module:
     """Open a file that holds kernels. Nothing is lifted until it is used.
 
-    With no `arch`, each kernel comes from the newest architecture that holds it. `without` names
-    passes to leave out, which changes how the code reads and never what it computes.
+    With no `arch`, each kernel comes from the newest architecture that holds it; with no `level`,
+    from machine code where there is some, else from PTX. `unit` keeps only the cubins or PTX
+    modules with that number or name. `without` names passes to leave out, which changes how the
+    code reads and never what it computes.
     """
     check_names(without)
-    selection = Selection(Container(Path(path)), arch, level, without)
-    editions = (
-        [unit.make_kernel(name) for unit, names in edition for name in names]
-        for edition in selection.editions()
-    )
-    return Module(str(path), editions)
+    selection = Selection(Container(Path(path)), arch, level, without, unit)
+
+    def kernels_of(edition: int) -> list[Kernel]:
+        return [u.make_kernel(name) for u, names in selection.edition(edition) for name in names]
+
+    return Module(str(path), [cache(partial(kernels_of, n)) for n in range(len(selection))])
 
 
 class Module:
     """The kernels and variables of a file. `module[name]` gives a kernel."""
 
-    def __init__(self, name: str, editions: Iterable[list[Kernel]]) -> None:
-        self._name = name
-        self._unread = iter(editions)
-        self._read: list[list[Kernel]] = []  # of each edition, the kernels that no newer one has
+    def __init__(self, name: str, editions: list[Callable[[], list[Kernel]]]) -> None:
+        self.name = name
+        self._editions = editions  # newest first; each gives the kernels that no newer one has
 
     def __repr__(self) -> str:
-        return f"<warplift.Module {self._name}>"
-
-    def _editions(self) -> Iterator[list[Kernel]]:
-        """Newest first, unpacking each only when it is reached."""
-        yield from self._read
-        for kernels in self._unread:
-            self._read.append(kernels)
-            yield kernels
+        return f"<warplift.Module {self.name}>"
 
     @property
     def kernels(self) -> list[Kernel]:
-        return [kernel for kernels in self._editions() for kernel in kernels]
+        return [kernel for edition in self._editions for kernel in edition()]
 
     @cached_property
     def units(self) -> list[Module]:
@@ -73,7 +68,7 @@ class Module:
         by_unit: dict[Unit, list[Kernel]] = {}
         for kernel in self.kernels:
             by_unit.setdefault(kernel._unit, []).append(kernel)
-        return [Module(unit.name, [kernels]) for unit, kernels in by_unit.items()]
+        return [Module(unit.name, [kernels.copy]) for unit, kernels in by_unit.items()]
 
     @cached_property
     def variables(self) -> Mapping[str, NDArray[Any]]:
@@ -89,17 +84,21 @@ class Module:
         return bool(self._matches(name))
 
     def _matches(self, name: str) -> list[Kernel]:
-        for kernels in self._editions():
+        for kernels in (edition() for edition in self._editions):
             found = [kernel for kernel in kernels if kernel.name == name]
             if found := found or [kernel for kernel in kernels if name in spellings(kernel.name)]:
                 return found
         return []
 
     def __getitem__(self, name: str) -> Kernel:
+        return self.twins(name)[0]
+
+    def twins(self, name: str) -> list[Kernel]:
+        """The kernel of this name from each unit that has one. `module[name]` is the first."""
         found = self._matches(name)
         symbols = list(dict.fromkeys(kernel.name for kernel in found))
         if len(symbols) == 1:
-            return found[0]
+            return found
         if symbols:
             shown = "".join(f"\n  {demangle(symbol)}" for symbol in symbols[:_MOST_SUGGESTIONS])
             raise InputError(f"{len(symbols)} kernels are named {name!r}; pick one, as in:{shown}")
@@ -107,13 +106,13 @@ class Module:
         close = difflib.get_close_matches(str(name), names) or sorted(names)[:_MOST_SUGGESTIONS]
         hint = f"; it has {', '.join(close)}" if close else ""
         more = " and others" if len(close) < len(names) else ""
-        raise InputError(f"{self._name} has no kernel named {name!r}{hint}{more}")
+        raise InputError(f"{self.name} has no kernel named {name!r}{hint}{more}")
 
     def _only_unit(self) -> list[Kernel]:
         if len(self.units) > 1:
-            raise InputError(f"{self._name} holds {len(self.units)} cubins: ask each of its .units")
+            raise InputError(f"{self.name} holds {len(self.units)} units: ask each of its .units")
         if not self.units:
-            raise InputError(f"{self._name} holds no kernels")
+            raise InputError(f"{self.name} holds no kernels")
         return self.kernels
 
     def llvm(self) -> str:

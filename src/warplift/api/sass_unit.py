@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from warplift.api.unit import Facts, Placement, Unit
-from warplift.binary.cubin import Cubin
+from warplift.binary.cubin import Cubin, KernelInfo
+from warplift.binary.elf import read_cubin
 from warplift.errors import UnsupportedError
 
 if TYPE_CHECKING:
@@ -17,14 +18,16 @@ if TYPE_CHECKING:
 
 # The front end is imported when first used, so that listing a file does without it.
 
+_FIRST_WITH_16_BYTES = 70  # to an instruction
+
 
 class SassUnit(Unit):
-    def _read_cubin(self) -> Cubin:
-        return Cubin(self.name, self.member.content())
+    def read_cubin(self) -> Cubin:
+        return read_cubin(self.name, self.member.content())
 
     @cached_property
     def cubin(self) -> Cubin:
-        return self._read_cubin()
+        return self.read_cubin()
 
     @cached_property
     def data(self) -> Data:
@@ -34,14 +37,33 @@ class SassUnit(Unit):
 
     @cached_property
     def listing(self) -> Listing:
-        from warplift.sass.listing import Listing
+        from warplift.sass.listing import disassemble
 
-        return Listing(self.cubin)
+        return disassemble(self.cubin)
+
+    def listing_for(self, kernel: KernelInfo) -> Listing:
+        return self.linked(self.listing, kernel)
+
+    def linked(self, listing: Listing, kernel: KernelInfo) -> Listing:
+        """Where shared variables lie depends on the kernel, even in the functions that it calls."""
+        if self.cubin.linked:
+            return listing
+        from warplift.sass.relocations import relocate
+
+        return listing.edited(partial(relocate, self.data, kernel))
 
     def read_kernels(self) -> Mapping[str, Facts]:
+        cubin = self.read_cubin()
         return {
-            name: Facts(k.instructions, k.parameters, k.registers, k.shared_bytes, k.frame_bytes)
-            for name, k in self._read_cubin().kernels.items()
+            name: Facts(
+                kernel.instructions if cubin.version >= _FIRST_WITH_16_BYTES else None,
+                kernel.parameters,
+                kernel.registers,
+                kernel.shared_bytes,
+                kernel.frame_bytes,
+                cubin.linked,
+            )
+            for name, kernel in cubin.kernels.items()
         }
 
     def translate(self, name: str, counted: bool) -> Module:
@@ -49,7 +71,8 @@ class SassUnit(Unit):
         from warplift.sass.probes import lift_for_counting
 
         lift = lift_for_counting if counted else lift_kernel
-        return lift(self.data, self.listing, self.cubin.kernels[name])
+        kernel = self.cubin.kernels[name]
+        return lift(self.data, self.listing_for(kernel), kernel)
 
     def variable_names(self) -> list[str]:
         return [symbol.name for symbol in self.data.variables()]

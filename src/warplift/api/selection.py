@@ -26,27 +26,33 @@ class Selection:
         arch: str | None = None,
         level: str | None = None,
         without: Collection[str] = (),
+        unit: str | int | None = None,
     ) -> None:
         self.container = container
-        self._editions = container.editions(arch, level)
-        self._without = without
+        self._editions = [
+            [open_unit(member, without) for member in members]
+            for members in container.editions(arch, level, unit)
+        ]
 
-    def editions(self, every_build: bool = False) -> Iterator[list[Selected]]:
-        """Newest first, reading each only when it is reached."""
-        newer: set[str] = set()
-        for members in self._editions:
-            units = [open_unit(member, self._without) for member in members]
-            found = [Selected(u, [name for name in u.kernels if name not in newer]) for u in units]
-            if not every_build:
-                newer.update(*(kernels for _, kernels in found))
-            yield found
+    def __len__(self) -> int:
+        return len(self._editions)
+
+    def edition(self, number: int, every_build: bool = False) -> list[Selected]:
+        """Edition 0 is the newest. Older ones are not read."""
+        units = self._editions[number]
+        if every_build:
+            return [Selected(unit, list(unit.kernels)) for unit in units]
+        newer = {name for others in self._editions[:number] for u in others for name in u.kernels}
+        # A program built with -rdc also keeps its code as it was before linking.
+        linked = {name for u in units for name, facts in u.kernels.items() if facts.linked}
+        return [Selected(unit, list(_fresh(unit, newer, linked))) for unit in units]
 
     def matching(self, glob: str | None, every_build: bool = False) -> list[Selected]:
         """Each unit that holds a kernel with a spelling that matches."""
         found = [
             Selected(unit, names)
-            for edition in self.editions(every_build)
-            for unit, kernels in edition
+            for number in range(len(self))
+            for unit, kernels in self.edition(number, every_build)
             if (names := [name for name in kernels if _matches(name, glob)])
         ]
         if not found:
@@ -55,5 +61,13 @@ class Selection:
         return found
 
 
+def _fresh(unit: Unit, newer: set[str], linked: set[str]) -> Iterator[str]:
+    for name, facts in unit.kernels.items():
+        if name not in newer and (facts.linked or name not in linked):
+            yield name
+
+
 def _matches(symbol: str, glob: str | None) -> bool:
-    return glob is None or any(n == glob or fnmatchcase(n, glob) for n in spellings(symbol))
+    if glob is None or glob == symbol:
+        return True
+    return any(name == glob or fnmatchcase(name, glob) for name in spellings(symbol))

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # Each front end is imported when a file first needs it.
 _CLASSES: dict[Kind, str] = {
     "cubin": "sass_unit.SassUnit",
+    "listing": "listing_unit.ListingUnit",
     "ptx": "ptx_unit.PtxUnit",
     "lua": "lua_unit.LuaUnit",
 }
@@ -41,6 +42,7 @@ class Facts:
     registers: int | None = None
     shared_bytes: int | None = None
     local_bytes: int | None = None
+    linked: bool = True  # False if it may still need other units
 
 
 class Placement(NamedTuple):

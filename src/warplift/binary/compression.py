@@ -7,14 +7,17 @@ from typing import Literal
 from warplift.errors import InputError
 
 Compression = Literal["lz4", "zstd"]
-MOST_MEMBER_BYTES = 1 << 30
+MOST_MEMBER_BYTES = 512 << 20
 
 
 def expand(data: bytes, compression: Compression, size: int, name: str) -> bytes:
     """Never makes more than `size` bytes, whatever the data itself claims."""
     if size > MOST_MEMBER_BYTES:
         raise InputError(f"{name} claims {size:,} bytes; the limit is {MOST_MEMBER_BYTES:,}")
-    expanded = _lz4(data, size) if compression == "lz4" else _zstd(data, size)
+    try:
+        expanded = _lz4(data, size) if compression == "lz4" else _zstd(data, size)
+    except MemoryError:
+        raise InputError(f"{name} claims {size:,} bytes, more than memory allows") from None
     if expanded is None or len(expanded) != size:
         raise InputError(f"{name} is damaged: its {compression} data does not expand as it should")
     return expanded

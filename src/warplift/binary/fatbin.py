@@ -1,54 +1,71 @@
-"""Finds the fatbins in a file, and their members."""
+"""Reads a fatbin: one translation unit, built for several targets."""
 
 from __future__ import annotations
 
-import mmap
 import struct
-from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from warplift.binary.compression import Compression
 from warplift.binary.member import Kind, Member
-from warplift.errors import InputError
 
 MAGIC = b"\x50\xed\x55\xba\x01\x00\x10\x00"  # with the version and the header's size
 _HEADER = struct.Struct("<8xQ")
-_ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
+_ENTRY = struct.Struct("<HHIQI8xI8xQ8xQ")
+_ENTRY_VERSION = 0x101
+_BUNDLE = 0x100  # `nvcc --concat` compresses several members as one
+_BUNDLE_HEADER = struct.Struct("<II")
 _KINDS: dict[int, Kind] = {1: "ptx", 2: "cubin", 8: "lto"}
 _COMPRESSIONS: dict[int, Compression] = {0x2000: "lz4", 0x8000: "zstd"}
 _SUFFIXES = {0x100000: "a", 0x200000: "f"}
 
 
-def read_fatbins(data: bytes | mmap.mmap, stem: str) -> list[list[Member]]:
-    """The members of each fatbin, which is one translation unit built for several targets.
-
-    Searching for their magic number serves for every kind of host file, whichever section
-    holds them. Members are numbered as cuobjdump numbers them.
-    """
-    fatbins, counts, view = [], Counter[Kind](), memoryview(data)
-    start = data.find(MAGIC, 0)
-    while start >= 0:
-        first = start + _HEADER.size
-        if first > len(data) or (end := first + _HEADER.unpack_from(data, start)[0]) > len(data):
-            raise InputError("a fatbin ends after the file")
-        fatbins.append(list(_members(view[first:end], stem, counts)))
-        start = data.find(MAGIC, end)
-    return fatbins
+class _Entry(NamedTuple):
+    kind: int
+    version: int
+    start: int
+    padded: int
+    packed: int
+    arch: int
+    flags: int
+    expanded: int
 
 
-def _members(entries: memoryview, stem: str, counts: Counter[Kind]) -> Iterator[Member]:
-    while entries:
-        if len(entries) < _ENTRY.size:
-            raise InputError("a fatbin ends within a member")
-        code, start, padded, packed, version, flags, size = _ENTRY.unpack_from(entries)
-        if not _ENTRY.size <= start <= len(entries) - padded:
-            raise InputError("a member lies outside its fatbin")
-        stored, entries = entries[start : start + padded], entries[start + padded :]
-        if kind := _KINDS.get(code):
-            counts[kind] += 1
-            arch = f"sm_{version}" + "".join(s for bit, s in _SUFFIXES.items() if flags & bit)
-            compression = next((c for bit, c in _COMPRESSIONS.items() if flags & bit), None)
-            name = f"{stem}.{counts[kind]}.{arch}.{kind}"
-            yield Member(
-                name, kind, arch, stored[:packed] if compression else stored, compression, size
-            )
+def starts_fatbin(data: memoryview) -> bool:
+    """Code that reads fatbins holds their magic number too, but no member after it."""
+    version = data[_HEADER.size + 2 : _HEADER.size + 4]
+    return int.from_bytes(version, "little") == _ENTRY_VERSION
+
+
+def read_fatbin(data: memoryview) -> tuple[list[Member], int]:
+    """Its members, which have no names yet, and its length. Raises ValueError if it is damaged."""
+    if len(data) < _HEADER.size or (end := _HEADER.size + _HEADER.unpack_from(data)[0]) > len(data):
+        raise ValueError("a fatbin ends after the file")
+    members, rest = list[Member](), data[_HEADER.size : end]
+    while rest:
+        entry = _Entry(*_ENTRY.unpack_from(rest))
+        if not _ENTRY.size <= entry.start <= len(rest) - entry.padded:
+            raise ValueError("a member lies outside its fatbin")
+        members += _members(entry, rest)
+        rest = rest[entry.start + entry.padded :]
+    return members, end
+
+
+def _members(entry: _Entry, data: memoryview) -> Iterator[Member]:
+    compression = next((name for bit, name in _COMPRESSIONS.items() if entry.flags & bit), None)
+    stored = data[entry.start :][: entry.packed if compression else entry.padded]
+    bundled = entry.kind == _BUNDLE
+    for inner in _bundle(data[_ENTRY.size : entry.start]) if bundled else [entry]:
+        if kind := _KINDS.get(inner.kind):
+            if not 10 <= inner.arch < 10_000:
+                raise ValueError("a member names no architecture")
+            suffix = next((letter for bit, letter in _SUFFIXES.items() if inner.flags & bit), "")
+            part = (inner.start, inner.start + inner.padded) if bundled else None
+            arch = f"sm_{inner.arch}{suffix}"
+            yield Member("", kind, arch, stored, compression, entry.expanded, part)
+
+
+def _bundle(header: memoryview) -> Iterator[_Entry]:
+    count, _ = _BUNDLE_HEADER.unpack_from(header)
+    for number in range(count):
+        yield _Entry(*_ENTRY.unpack_from(header, _BUNDLE_HEADER.size + number * _ENTRY.size))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from warplift.binary.compression import Compression, expand
@@ -20,15 +20,19 @@ class Member:
     arch: str
     stored: bytes | memoryview
     compression: Compression | None = None
-    size: int = 0  # once expanded
+    size: int = 0  # of `stored`, once expanded
+    part: tuple[int, int] | None = None  # its start and end, if several were compressed as one
+    origin: str = ""  # the object file that it came from, in an archive
 
     def content(self) -> bytes:
         """Expanded anew each time, so that a library's members do not pile up in memory."""
         content = bytes(self.stored)
         if self.compression:
             content = expand(content, self.compression, self.size, self.name)
+        if self.part:
+            content = content[slice(*self.part)]
         return content.rstrip(b"\0") if self.kind == "ptx" else content
 
     def __reduce__(self) -> tuple[Any, ...]:
-        fields = self.name, self.kind, self.arch, bytes(self.stored), self.compression, self.size
-        return Member, fields
+        values = (getattr(self, field.name) for field in fields(self))
+        return Member, tuple(bytes(v) if isinstance(v, memoryview) else v for v in values)

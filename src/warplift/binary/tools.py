@@ -1,34 +1,89 @@
-"""Runs NVIDIA's command-line tools."""
+"""Runs nvdisasm, which may crash, hang or grow without end on a damaged cubin."""
 
 from __future__ import annotations
 
 import importlib.util
 import os
+import resource
 import shutil
+import signal
 import subprocess
-from functools import cache
-from pathlib import Path
+from contextlib import suppress
 
+from warplift import cache
 from warplift.errors import InputError, UnsupportedError
 
+TOOL_VARIABLE, TIMEOUT_VARIABLE = "WARPLIFT_NVDISASM", "WARPLIFT_NVDISASM_TIMEOUT"
+# Each is over ten times what nvdisasm takes.
+_START_SECONDS, _BYTES_PER_SECOND = 15, 50_000
+_START_MEMORY, _MEMORY_PER_BYTE = 4 << 30, 1000
 
-@cache
-def find_tool(name: str) -> str:
-    """The tool from NVIDIA's wheels, else from PATH."""
+
+def find_nvdisasm() -> str:
+    """The one that the user names, else the one from NVIDIA's wheel, else the one on PATH."""
+    if named := os.environ.get(TOOL_VARIABLE):
+        if not (found := shutil.which(os.path.expanduser(named))):
+            raise InputError(f"{named}, which is named as nvdisasm, is not a program")
+        return found
     package = importlib.util.find_spec("nvidia")
     roots = package.submodule_search_locations or [] if package else []
     folders = [os.path.join(root, "cu13", "bin") for root in roots]
-    found = shutil.which(name, path=os.pathsep.join([*folders, *os.get_exec_path()]))
-    if found is None:
-        raise UnsupportedError(f"{name} is missing: install nvidia-cuda-{name}")
+    if not (found := shutil.which("nvdisasm", path=os.pathsep.join(folders + os.get_exec_path()))):
+        raise UnsupportedError("nvdisasm is missing: pip install nvidia-cuda-nvdisasm")
     return found
 
 
-def run_tool(name: str, *arguments: str | Path, about: str, folder: Path | None = None) -> str:
-    """The tool's output. If it fails, the input named by `about` is taken to be at fault."""
-    command = [find_tool(name), *arguments]
-    done = subprocess.run(command, cwd=folder, capture_output=True, encoding="latin-1")
-    if done.returncode:
-        lines = done.stderr.strip().splitlines() or [f"exit status {done.returncode}"]
-        raise InputError(f"{about}: {name} cannot read it: {lines[-1].split(' : ')[-1].strip()}")
-    return done.stdout
+def nvdisasm(name: str, cubin: bytes, *flags: str) -> str:
+    """Its listing. If it fails, the cubin is taken to be at fault."""
+    tool = find_nvdisasm()
+    key = ("listing", cubin, cache.stamp(tool), flags)
+    return cache.remember(key, lambda: _run([tool, *flags], name, cubin)).decode(errors="replace")
+
+
+def _run(command: list[str], name: str, cubin: bytes) -> bytes:
+    seconds = _timeout(len(cubin))
+    with open(os.memfd_create("cubin"), "wb") as file:
+        file.write(cubin)
+        file.flush()
+        with _start(command, file.fileno()) as tool:
+            memory = _START_MEMORY + _MEMORY_PER_BYTE * len(cubin)
+            for limit, most in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_AS, memory)):
+                with suppress(OSError, ValueError):  # it has ended, or has a lower limit already
+                    resource.prlimit(tool.pid, limit, (most, most))
+            try:
+                output, errors = tool.communicate(timeout=seconds)
+            except subprocess.TimeoutExpired:
+                raise InputError(
+                    f"{name}: nvdisasm did not finish in {seconds:.0f} s, so the cubin may be"
+                    f" damaged; {TIMEOUT_VARIABLE} sets the limit"
+                ) from None
+            finally:
+                tool.kill()
+    if tool.returncode < 0:
+        reason = signal.strsignal(-tool.returncode)
+        raise InputError(f"{name}: nvdisasm crashed ({reason}), so the cubin may be damaged")
+    if tool.returncode:
+        lines = errors.decode(errors="replace").strip().splitlines() or ["it gives no reason"]
+        raise InputError(f"{name}: nvdisasm cannot read it: {lines[-1].split(' : ')[-1].strip()}")
+    return output
+
+
+def _start(command: list[str], descriptor: int) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(
+            [*command, f"/proc/self/fd/{descriptor}"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            pass_fds=[descriptor],
+        )
+    except OSError as error:
+        raise InputError(f"cannot run {command[0]}: {error.strerror}") from None
+
+
+def _timeout(size: int) -> float:
+    if not (text := os.environ.get(TIMEOUT_VARIABLE)):
+        return _START_SECONDS + size / _BYTES_PER_SECOND
+    if not (text.isascii() and text.isdigit() and 0 < int(text) <= 1_000_000):
+        raise InputError(f"{TIMEOUT_VARIABLE} is {text!r}; write a whole number of seconds")
+    return int(text)

@@ -3,45 +3,37 @@
 from __future__ import annotations
 
 import argparse
+import importlib
 import os
 import re
 import sys
+import warnings
 from collections.abc import Sequence
 
-from warplift.cli import devices, launch, lift, ls, spirv
 from warplift.cli.output import say
 from warplift.errors import Error, InputError
 
-_COMMANDS = {"ls": ls, "lift": lift, "run": launch, "devices": devices, "spirv": spirv}
-_READ_GPU_CODE = (ls, lift, launch)  # these take a FILE first
+# Only the file of the command that is called is imported.
+_COMMANDS = {
+    "ls": ("ls", "List the architectures and kernels in a file."),
+    "lift": ("lift", "Lift kernels to LLVM IR, PTX, SPIR-V or warplift's own IR."),
+    "run": ("launch", "Run a kernel on numbers and .npy files."),
+    "devices": ("devices", "List the devices that can run kernels."),
+    "spirv": ("spirv", "Assemble, disassemble and validate SPIR-V."),
+}
+_READ_GPU_CODE = ("ls", "lift", "run")  # these take a FILE first
 _NEGATIVE_NUMBER = re.compile(r"-(\d|\.\d|inf$|nan$)")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Gives 0; 1 for a refusal, a fault or invalid SPIR-V; or 2 for a wrong call or input."""
-    parser = argparse.ArgumentParser(
-        prog="warplift", description="Lift NVIDIA GPU binaries, and run them without a GPU."
-    )
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in _COMMANDS.items():
-        summary = (module.__doc__ or "").partition("\n")[0]
-        command = commands.add_parser(name, help=summary, description=summary)
-        if module in _READ_GPU_CODE:
-            help = "a cubin, fatbin, library or executable"
-            command.add_argument("file", metavar="FILE", help=help)
-        command.set_defaults(run=module.run)
-        module.configure(command)
-    # With a space before it, argparse takes -1e-3 for a value and not for an option.
-    words = sys.argv[1:] if argv is None else argv
-    options, rest = parser.parse_known_args(
-        [" " * bool(_NEGATIVE_NUMBER.match(w)) + w for w in words]
-    )
-    if rest and (not hasattr(options, "args") or any(word.startswith("-") for word in rest)):
-        parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    if rest:  # argparse stops collecting at the first option
-        options.args += rest
     try:
-        return int(options.run(options))
+        options = _parse(sys.argv[1:] if argv is None else argv)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"warplift: note: {message}")
+            status = int(options.run(options))
+        sys.stdout.flush()
+        return status
     except Error as error:
         say(f"warplift: {error}")
         return 2 if isinstance(error, InputError) else 1
@@ -50,3 +42,28 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as in `warplift ls … | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
+
+
+def _parse(words: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="warplift", description="Lift NVIDIA GPU binaries, and run them without a GPU."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, (file, summary) in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if name in words[:1]:
+            if name in _READ_GPU_CODE:
+                help = "a cubin, fatbin, library, executable, listing, PTX or Lua"
+                command.add_argument("file", metavar="FILE", help=help)
+            module = importlib.import_module(f"warplift.cli.{file}")
+            command.set_defaults(run=module.run)
+            module.configure(command)
+    # With a space before it, argparse takes -1e-3 for a value and not for an option.
+    options, rest = parser.parse_known_args(
+        [" " * bool(_NEGATIVE_NUMBER.match(word)) + word for word in words]
+    )
+    if rest and (not hasattr(options, "args") or any(word.startswith("-") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:  # argparse stops collecting at the first option
+        options.args += rest
+    return options

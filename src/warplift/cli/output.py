@@ -9,18 +9,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
-from warplift.errors import InputError
+from warplift.errors import InputError, printable_lines
+from warplift.errors import printable as printable
 
 Item = TypeVar("Item")
 
 
-def printable(text: str) -> str:
-    """Names come from the binary, and must not reach the terminal as control codes."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-
-
 def say(message: str) -> None:
-    print(printable(message), file=sys.stderr)
+    print(printable_lines(message), file=sys.stderr)
 
 
 def counted(number: int, noun: str) -> str:

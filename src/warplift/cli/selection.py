@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from warplift.cli.output import say
+
 if TYPE_CHECKING:
+    from warplift.api.kernel import Kernel
     from warplift.api.selection import Selection
 
 
@@ -14,10 +18,39 @@ def add_selection_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--arch", metavar="sm_NN", help="the code to read (default: each kernel's newest)")
     add("--level", choices=("sass", "ptx"), help="(default: machine code where there is some)")
+    add("--unit", metavar="N|GLOB", help="only the cubins or PTX with this number or name")
+    add_tool_option(parser)
+
+
+def add_tool_option(parser: argparse.ArgumentParser) -> None:
+    help = "the disassembler to use; sm_70 and sm_72 need CUDA 12's"
+    parser.add_argument("--nvdisasm", metavar="PROGRAM", type=_use_nvdisasm, help=help)
+
+
+def _use_nvdisasm(program: str) -> str:
+    """Through the environment, it reaches worker processes too."""
+    from warplift.binary.tools import TOOL_VARIABLE
+
+    os.environ[TOOL_VARIABLE] = program
+    return program
 
 
 def selection(options: argparse.Namespace) -> Selection:
     from warplift.api.selection import Selection
     from warplift.binary.container import Container
 
-    return Selection(Container(Path(options.file)), options.arch, options.level)
+    return Selection(Container(Path(options.file)), options.arch, options.level, unit=options.unit)
+
+
+def named_kernel(options: argparse.Namespace) -> Kernel:
+    """The one that -k names. If several units hold it, the user is told which was taken."""
+    from warplift.api.module import load
+
+    module = load(options.file, options.arch, options.level, unit=options.unit)
+    first, *others = module.twins(options.kernel)
+    if others:
+        say(
+            f"{1 + len(others)} units hold {first.demangled}. Taking {first._unit.name};"
+            " choose another with --unit."
+        )
+    return first

@@ -8,8 +8,8 @@ import re
 import sys
 from pathlib import Path
 
-from warplift.cli.output import printable, say, write_file
-from warplift.errors import InputError
+from warplift.cli.output import say, write_file
+from warplift.errors import InputError, printable_lines
 
 # The toolkit is imported by each action, so that the other commands start without its tables.
 
@@ -75,7 +75,7 @@ def _dis(options: argparse.Namespace) -> int:
     except spirv.BinaryError as error:
         raise InputError(f"{_title(options)}: {error}") from None
     if on_terminal and not colour:
-        text = printable(text)
+        text = printable_lines(text)
     _write(options.output, text.encode("utf-8", "surrogateescape"))
     return 0
 

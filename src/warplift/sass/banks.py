@@ -152,7 +152,7 @@ _BY_CLUSTER_SIZE: dict[int, Fact] = {
     **_cluster_facts(0x2A0, 0x2B0, 0x2C0, 0x2CC),
     0x2AC: lambda thread: thread.special("dynamic_smem_size"),
 }
-_SINCE_75 = {
+_SINCE_70 = {
     **_sizes(0x0, "ntid"),
     **_sizes(0xC, "nctaid"),
     **_pair(0x20, _local_window),
@@ -160,7 +160,7 @@ _SINCE_75 = {
     0x2C: lambda thread: thread.special("dynamic_smem_size"),
 }
 _BEFORE_90 = {
-    **_SINCE_75,
+    **_SINCE_70,
     **_pair(0x18, shared_window),
     **_pair(0x40, _bank_window),
     **_pair(0x50, _variables_window),
@@ -168,7 +168,7 @@ _BEFORE_90 = {
 }
 # By the first architecture that has each layout.
 _FACTS: dict[int, dict[int, Fact]] = {
-    75: {**_BEFORE_90, 0x114: _bank_size},
+    70: {**_BEFORE_90, 0x114: _bank_size},
     80: {
         **_BEFORE_90,
         0x114: _reserved_bytes,
@@ -177,7 +177,7 @@ _FACTS: dict[int, dict[int, Fact]] = {
         0x12C: _bank_size,
     },
     90: {
-        **_SINCE_75,
+        **_SINCE_70,
         **_environment(0x40),
         0x6C: _reserved_scratch,
         **_pair(0xD0, _variables_window),

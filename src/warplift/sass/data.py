@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from warplift.binary.cubin import Cubin, Section, Symbol
+from warplift.binary.cubin import ADDRESS, GENERIC_ADDRESS, Cubin, Section, Symbol
 from warplift.ir.core import Global
 from warplift.sass.syntax import Refusal
 
 USER_BANK = ".nv.constant3"  # __constant__ variables, which the host may change
-_ADDRESS_RELOCATIONS = (2, 4)  # R_CUDA_64 and R_CUDA_G64
+_FIRST_UNLINKED_BANK = 0x100
 
 
 def code_address(section: Section, offset: int) -> int:
     """Code is not in memory here, so a function pointer is just a number that identifies it."""
     return section.index << 32 | offset
+
+
+def bank_number(section: Section) -> int:
+    """Until a linker joins them, each function has a bank of its own for its literals."""
+    return 3 if section.name == USER_BANK else _FIRST_UNLINKED_BANK + section.index
 
 
 class Data:
@@ -24,8 +29,10 @@ class Data:
         self._globals: dict[Symbol | Section, Global] = {}
 
     def bank(self, number: int, kernel: str) -> Section:
-        name = f".nv.constant{number}"
-        section = self.cubin.sections.get(f"{name}.{kernel}") or self.cubin.sections.get(name)
+        name, sections = f".nv.constant{number}", self.cubin.sections
+        section = sections.get(f"{name}.{kernel}") or sections.get(name)
+        if number >= _FIRST_UNLINKED_BANK:
+            section = next((s for s in sections.values() if bank_number(s) == number), None)
         if section is None:
             raise Refusal(f"the cubin has no constant bank {number}")
         return section
@@ -63,7 +70,7 @@ class Data:
                     continue
                 if target.is_function and target.section:
                     address = code_address(target.section, target.offset + addend)
-                elif kind in _ADDRESS_RELOCATIONS:
+                elif kind in (ADDRESS, GENERIC_ADDRESS):
                     pointee, within = self.place(target)
                     variable.pointers[offset], address = (pointee, within + addend), 0
                 else:
@@ -84,11 +91,4 @@ class Data:
         ]
 
     def address_taken(self) -> list[Symbol]:
-        """The functions whose addresses are stored in data."""
-        targets = (
-            relocation.symbol
-            for section in self.cubin.sections.values()
-            if not section.name.startswith(".text.")
-            for relocation in section.relocations.values()
-        )
-        return [symbol for symbol in dict.fromkeys(targets) if symbol.is_function]
+        return self.cubin.address_taken()

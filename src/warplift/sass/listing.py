@@ -1,19 +1,23 @@
-"""Disassembles a cubin with nvdisasm, into the instructions and labels of each code section."""
+"""The instructions and labels of each code section, as nvdisasm prints them."""
 
 from __future__ import annotations
 
+import os
 import re
-import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
-from warplift.binary.cubin import Cubin
-from warplift.binary.tools import run_tool
-from warplift.errors import UnsupportedError
+from warplift.binary.cubin import INSTRUCTION_BYTES, Cubin
+from warplift.binary.tools import TOOL_VARIABLE, nvdisasm
+from warplift.errors import UnsupportedError, printable
 from warplift.ir.core import Location
 
-OLDEST_ARCHITECTURE = 75
-_LINE = re.compile(r"^(?:\s+/\*([0-9a-f]+)\*/ +(.*?) *(?:\(\*.*\*\) *)?;|(\S+):)$", re.M)
+OLDEST_ARCHITECTURE = 70
+_OLDEST_IN_CUDA_13 = 75
+_LINE = re.compile(r"^(?:[ \t]+/\*([0-9a-f]+)\*/ +([^;\n]*);|(\S+):$)", re.M)
+_REMARK = re.compile(r"\(\*.*\*\)")
+_SOURCES = re.compile(r"((?:^[ \t]*//## File .*\n)+)", re.M)
+_SOURCE = re.compile(r'"([^"]*)", line (\d+)')
 
 
 @dataclass
@@ -24,29 +28,61 @@ class Code:
     labels: dict[str, int]
 
 
+@dataclass
 class Listing:
-    def __init__(self, cubin: Cubin) -> None:
-        if cubin.version < OLDEST_ARCHITECTURE:
-            raise UnsupportedError(
-                f"{cubin.name} is for sm_{cubin.version}; the oldest architecture that warplift"
-                f" reads is sm_{OLDEST_ARCHITECTURE}"
-            )
-        with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
-            Path(file.name).write_bytes(cubin.data)
-            # Without its dataflow analysis nvdisasm is twice as fast; .nv.info has the same facts.
-            text = run_tool("nvdisasm", "-c", "-ndf", file.name, about=cubin.name)
-        sections = text.split("\n\t.section\t")[1:]
-        self._texts = {section[: section.index(",")]: section for section in sections}
+    section_text: Callable[[str], str]
+
+    def edited(self, edit: Callable[[str], str]) -> Listing:
+        return Listing(lambda section: edit(self.section_text(section)))
 
     def code(self, section: str, keep_reuse: bool = False) -> Code:
         """The .reuse hints change no meaning, and without them more instructions are alike."""
-        lines = self._texts.get(section, "")
-        code = Code([], {})
-        for address, text, label in _LINE.findall(
-            lines if keep_reuse else lines.replace(".reuse", "")
-        ):
-            if label:
-                code.labels[label] = 16 * len(code.instructions)
-            else:
-                code.instructions.append(Location(int(address, 16), text))
+        text, code = self.section_text(section), Code([], {})
+        if not keep_reuse:
+            text = text.replace(".reuse", "")
+        if "(*" in text:
+            text = _REMARK.sub("", text)
+        first, *rest = _SOURCES.split(text) if "//## File" in text else [text]
+        _read(first, code)
+        for comments, lines in zip(rest[::2], rest[1::2]):
+            start, source = len(code.instructions), _source(comments)
+            _read(lines, code)
+            code.instructions[start:] = [at.with_source(source) for at in code.instructions[start:]]
         return code
+
+
+def _read(lines: str, code: Code) -> None:
+    for address, text, label in _LINE.findall(lines):
+        if label:
+            code.labels[label] = INSTRUCTION_BYTES * len(code.instructions)
+        else:
+            code.instructions.append(Location(int(address, 16), printable(text.rstrip())))
+
+
+def _source(comments: str) -> str:
+    """Of a line and those that it was inlined at, the first that is not in a library's header."""
+    places = [(file.replace("\\", "/"), line) for file, line in _SOURCE.findall(comments)]
+    own = [place for place in places if "/include/" not in place[0]] or places[-1:]
+    return printable("".join(f"{os.path.basename(file)}:{line}" for file, line in own[:1]))
+
+
+def check_version(cubin: Cubin) -> None:
+    if cubin.version < OLDEST_ARCHITECTURE:
+        raise UnsupportedError(
+            f"{cubin.name} is for {cubin.arch}; the oldest machine code that warplift reads is"
+            f" for sm_{OLDEST_ARCHITECTURE}"
+        )
+
+
+def disassemble(cubin: Cubin) -> Listing:
+    check_version(cubin)
+    if cubin.version < _OLDEST_IN_CUDA_13 and not os.environ.get(TOOL_VARIABLE):
+        raise UnsupportedError(
+            f"{cubin.name} is for {cubin.arch}, which needs the nvdisasm of CUDA 12 or earlier:"
+            f" name one with --nvdisasm or {TOOL_VARIABLE}"
+        )
+    # Without its dataflow analysis nvdisasm is twice as fast; .nv.info has the same facts.
+    flags = ["-c", "-ndf", *(["-gi"] if ".debug_line" in cubin.sections else [])]
+    sections = nvdisasm(cubin.name, cubin.data, *flags).split("\n\t.section\t")[1:]
+    texts = {section.partition(',"')[0]: section for section in sections}
+    return Listing(lambda section: texts.get(section, ""))

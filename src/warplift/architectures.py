@@ -16,5 +16,5 @@ def arch_version(arch: str) -> int:
 
 
 def takes_in(wanted: str, arch: str) -> bool:
-    """sm_90 takes in sm_90a, but not the reverse."""
-    return wanted in (arch, arch.rstrip("af"))
+    """sm_90 takes in sm_90a, but not the reverse. A cubin for sm_100f calls itself sm_100."""
+    return wanted in (arch, arch.rstrip("af"), arch + "f")

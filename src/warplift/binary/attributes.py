@@ -1,0 +1,142 @@
+"""Reads what a cubin's .nv.info sections say of its kernels: parameters, sizes and bounds."""
+
+from __future__ import annotations
+
+import struct
+from collections import defaultdict
+from enum import IntEnum
+from itertools import pairwise
+
+from warplift.binary.cubin import INSTRUCTION_BYTES, Cubin, KernelInfo, Parameter, Section
+from warplift.binary.linking import lay_out
+
+_UNKNOWN = 0xFFFFFFFF
+_MBARRIER_INIT = 0  # a kind of mbarrier instruction
+_SPILL = 1  # a kind of annotation
+_ACCELERATOR_TARGET = 0x09  # a record of .nv.compat
+# Each is several times what any GPU allows.
+_MOST_SHARED_BYTES, _MOST_STACK_BYTES, _MOST_VARIABLE_BYTES = 1 << 20, 1 << 22, 1 << 40
+
+Records = dict[int, list[tuple[int, ...]]]
+
+
+class _Attribute(IntEnum):
+    """The EIATTR records that matter here."""
+
+    MAX_THREADS = 0x05
+    PARAMETER_BANK = 0x0A
+    REQUIRED_THREADS = 0x10
+    FRAME_SIZE = 0x11
+    MIN_STACK_SIZE = 0x12
+    PARAMETER = 0x17
+    COLLECTIVE_ADDRESSES = 0x28
+    COLLECTIVE_MASKS = 0x29
+    REGISTERS = 0x2F
+    BRANCH_TARGETS = 0x34
+    MBARRIER_INSTRUCTIONS = 0x39
+    CLUSTER_SIZE = 0x3D
+    LARGE_PARAMETER = 0x45
+    SEPARATE_SAMPLERS = 0x4D
+    ANNOTATIONS = 0x55
+
+
+def describe_kernels(cubin: Cubin) -> None:
+    """Fills in `cubin.kernels`. Raises ValueError for what no compiler would write."""
+    for symbol in cubin.symbols:
+        if symbol.is_kernel and symbol.section and symbol.size:
+            instructions = symbol.size // INSTRUCTION_BYTES
+            cubin.kernels[symbol.name] = KernelInfo(symbol.name, symbol.section, instructions)
+    for name, section in cubin.sections.items():
+        owner = name.removeprefix(".nv.info.")
+        if name == ".nv.compat":
+            cubin.specific |= _records(section)[_ACCELERATOR_TARGET] == [(1,)]
+        elif name == ".nv.info":
+            _read_module(cubin, _records(section))
+        elif owner != name and (code := cubin.sections.get(f".text.{owner}")):
+            records = _records(section)
+            _read_code(code, records)
+            if kernel := cubin.kernels.get(owner):
+                _read_kernel(kernel, records)
+    for name, kernel in cubin.kernels.items():
+        if shared := cubin.sections.get(f".nv.shared.{name}"):
+            kernel.shared_bytes = max(shared.size - cubin.reserved_shared, 0)
+    if not cubin.linked:
+        lay_out(cubin)
+    _check(cubin)
+
+
+def _records(section: Section) -> Records:
+    """The words of each record, by attribute. A short record's value is in its size field."""
+    records, data, position = defaultdict(list), section.data, 0
+    while position < len(data):
+        form, attribute, size = struct.unpack_from("<BBH", data, position)
+        position += 4
+        if form == 4:
+            records[attribute].append(struct.unpack_from(f"<{size // 4}I", data, position))
+            position += size
+        else:
+            records[attribute].append((size,))
+    return records
+
+
+def _read_module(cubin: Cubin, records: Records) -> None:
+    cubin.separate_samplers = bool(records[_Attribute.SEPARATE_SAMPLERS])
+    for index, size in records[_Attribute.FRAME_SIZE]:
+        if code := cubin.symbols[index].section:
+            code.frame_bytes = max(code.frame_bytes, size)
+        if kernel := cubin.kernels.get(cubin.symbols[index].name):
+            kernel.frame_bytes = size
+    for index, size in records[_Attribute.MIN_STACK_SIZE]:
+        if kernel := cubin.kernels.get(cubin.symbols[index].name):
+            kernel.stack_bytes = None if size == _UNKNOWN else size
+    for index, count in records[_Attribute.REGISTERS]:
+        if kernel := cubin.kernels.get(cubin.symbols[index].name):
+            kernel.registers = count
+
+
+def _read_code(code: Section, records: Records) -> None:
+    for words in records[_Attribute.BRANCH_TARGETS]:
+        while words:
+            address, _, count = words[:3]
+            code.branch_targets[address], words = words[3 : 3 + count], words[3 + count :]
+    addresses = sum(records[_Attribute.COLLECTIVE_ADDRESSES], ())
+    masks = sum(records[_Attribute.COLLECTIVE_MASKS], ()) or [_UNKNOWN] * len(addresses)
+    for address, mask in zip(addresses, masks):
+        code.collectives[address] = mask & 0xFF if mask >> 8 == 0x50000 else None
+    for words in records[_Attribute.MBARRIER_INSTRUCTIONS]:
+        kinds = zip(words[::4], words[3::4])
+        code.mbarrier_inits.update(at for at, kind in kinds if kind & 0xFF == _MBARRIER_INIT)
+    for words in records[_Attribute.ANNOTATIONS]:
+        code.spills.update(at for kind, at in zip(words[::2], words[1::2]) if kind == _SPILL)
+
+
+def _read_kernel(kernel: KernelInfo, records: Records) -> None:
+    found = [(place >> 16, size >> 18) for _, place, size in records[_Attribute.PARAMETER]]
+    for _, place, size in records[_Attribute.LARGE_PARAMETER]:
+        found.append((place >> 16, size & 0xFFFF))
+    kernel.parameters = [Parameter(*entry) for entry in sorted(found)]
+    for _, place in records[_Attribute.PARAMETER_BANK]:
+        kernel.parameter_base = place & 0xFFFF
+    for x, y, z in records[_Attribute.MAX_THREADS] + records[_Attribute.REQUIRED_THREADS]:
+        kernel.max_threads = x * y * z
+    for x, y, z in records[_Attribute.CLUSTER_SIZE]:
+        kernel.cluster = x, y, z
+
+
+def _check(cubin: Cubin) -> None:
+    for symbol in cubin.symbols:
+        section = symbol.section
+        if section and symbol.size and not symbol.is_shared:
+            if not symbol.offset + symbol.size <= section.size <= _MOST_VARIABLE_BYTES:
+                raise ValueError(f"{symbol.name} lies outside its section")
+            if section.align & section.align - 1:
+                raise ValueError(f"section {section.name} has an impossible alignment")
+    for name, kernel in cubin.kernels.items():
+        if not kernel.code.is_code:
+            raise ValueError(f"{name} has no code")
+        if kernel.shared_bytes > _MOST_SHARED_BYTES:
+            raise ValueError(f"{name} has an impossible amount of shared memory")
+        if max(kernel.frame_bytes, kernel.stack_bytes or 0) > _MOST_STACK_BYTES:
+            raise ValueError(f"{name} has an impossible stack")
+        if any(sum(first) > second.offset for first, second in pairwise(kernel.parameters)):
+            raise ValueError(f"the parameters of {name} overlap")

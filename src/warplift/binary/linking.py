@@ -1,0 +1,65 @@
+"""Settles what `nvcc -rdc` leaves to the linker: each kernel's shared memory and stack."""
+
+from __future__ import annotations
+
+from graphlib import CycleError, TopologicalSorter
+
+from warplift.binary.cubin import Cubin, KernelInfo, Section
+
+_DYNAMIC_ALIGNMENT = 16
+
+
+def lay_out(cubin: Cubin) -> None:
+    calls = {
+        section: [
+            symbol.section
+            for _, symbol, addend in section.relocations.values()
+            if symbol.is_function and symbol.section and not symbol.is_kernel and not addend
+        ]
+        for section in cubin.sections.values()
+    }
+    pointed_to = [s.section for s in cubin.address_taken() if s.section and not s.is_kernel]
+    for kernel in cubin.kernels.values():
+        direct, indirect = _reached([kernel.code], calls), _reached(pointed_to, calls)
+        _place_shared(kernel, direct + indirect)
+        unbounded = any(code.frame_bytes for code in indirect)
+        kernel.stack_bytes = None if unbounded else _deepest({c: calls[c] for c in direct})
+
+
+def _reached(roots: list[Section], calls: dict[Section, list[Section]]) -> list[Section]:
+    reached, seen = list(roots), set(roots)
+    for code in reached:
+        for callee in calls[code]:
+            if callee not in seen:
+                seen.add(callee)
+                reached.append(callee)
+    return reached
+
+
+def _deepest(calls: dict[Section, list[Section]]) -> int | None:
+    """The most stack that a chain of calls takes, or None if they recurse."""
+    depths: dict[Section, int] = {}
+    try:
+        for code in TopologicalSorter(calls).static_order():
+            depths[code] = code.frame_bytes + max((depths[c] for c in calls[code]), default=0)
+    except CycleError:
+        return None
+    return max(depths.values())
+
+
+def _place_shared(kernel: KernelInfo, functions: list[Section]) -> None:
+    used = dict.fromkeys(
+        symbol
+        for code in functions
+        for _, symbol, _ in code.relocations.values()
+        if symbol.is_shared
+    )
+    end = 0
+    # The most aligned come first, so that none is padded. Dynamic memory follows them all.
+    for symbol in sorted((s for s in used if s.section), key=lambda symbol: -symbol.offset):
+        kernel.shared_offsets[symbol.name] = start = end + -end % max(symbol.offset, 1)
+        end = start + symbol.size
+    if dynamic := [symbol for symbol in used if not symbol.section and not symbol.size]:
+        end += -end % max(_DYNAMIC_ALIGNMENT, *(symbol.offset for symbol in dynamic))
+        kernel.shared_offsets.update({symbol.name: end for symbol in dynamic})
+    kernel.shared_bytes = end
