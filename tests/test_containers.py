@@ -52,7 +52,7 @@ def test_each_kernel_comes_from_the_newest_architecture_that_holds_it(container)
     module = warplift.load(container)
     assert {k.name: k.arch for k in module.kernels} == {"everywhere": "sm_90a", "only_old": "sm_80"}
     assert [version_seen_by(kernel) for kernel in module.kernels] == [90, 80]
-    with pytest.raises(warplift.InputError, match="holds 2 cubins"):
+    with pytest.raises(warplift.InputError, match="holds 2 units"):
         module.llvm()
     assert ["@only_old" in unit.llvm() for unit in module.units] == [False, True]
 

@@ -7,7 +7,6 @@ addresses become plain offsets, which is right in a cluster of any size. Otherwi
 
 from __future__ import annotations
 
-from enum import IntFlag, auto
 from functools import reduce
 from operator import or_
 from typing import TYPE_CHECKING, TypeVar
@@ -29,17 +28,9 @@ _VARIABLE_OFFSETS = range(0x400, 1 << 18)
 _KEEPING_ADDRESSES = frozenset({ops.ADD, ops.SUB, ops.AND, ops.OR, ops.XOR})
 _TAKING_BYTES = frozenset({ops.FSHL, ops.FSHR, ops.PERMUTE})
 
-
-class _Role(IntFlag):
-    """What a value may have made of the rank."""
-
-    RANK = auto()
-    WINDOW = auto()  # the rank in the top byte
-    ADDRESS = auto()
-    DATA = auto()
-
-
-_NONE = _Role(0)
+# What a value may have made of the rank, as bits. A window has the rank in its top byte.
+_Role = int
+_NONE, _RANK, _WINDOW, _ADDRESS, _DATA = 0, 1, 2, 4, 8
 
 
 def shared_address(thread: Thread, word: Value) -> Value:
@@ -82,7 +73,7 @@ def _count_from_first_block(function: Function) -> None:
 
 def _is_data(module: Module, ranks: list[Value]) -> bool:
     """Whether the rank has an effect other than through a shared address."""
-    roles = dict.fromkeys(ranks, _Role.RANK)
+    roles = dict.fromkeys(ranks, _RANK)
     returned: dict[tuple[Function, int], _Role] = {}
     known, before = roles.keys(), -1
     while before != (before := sum(roles.values()) + sum(returned.values())):
@@ -100,7 +91,7 @@ def _is_data(module: Module, ranks: list[Value]) -> bool:
                         _note(returned, (function, number), roles.get(arg, _NONE))
                 elif value.op.removable:
                     _note(roles, value, _role(value, [roles.get(arg, _NONE) for arg in value.args]))
-                elif any(roles.get(arg, _NONE) & ~_Role.ADDRESS for arg in value.args):
+                elif any(roles.get(arg, _NONE) & ~_ADDRESS for arg in value.args):
                     return True
     return False
 
@@ -114,21 +105,21 @@ def _role(value: Value, operands: list[_Role]) -> _Role:
     op, roles = value.op, reduce(or_, operands)
     if op is ops.PHI or (op is ops.SELECT and not operands[0]):
         return roles
-    result, amount = roles & _Role.DATA, _constant(value.args[-1])
-    if _Role.RANK in roles:
+    result, amount = roles & _DATA, _constant(value.args[-1])
+    if roles & _RANK:
         shifts = (op, amount) in ((ops.SHL, _RANK_SHIFT), (ops.MUL, 1 << _RANK_SHIFT))
-        result |= _Role.WINDOW if shifts else _Role.DATA
-    if _Role.WINDOW in roles:  # ptxas makes an address by adding a variable's offset to it
+        result |= _WINDOW if shifts else _DATA
+    if roles & _WINDOW:  # ptxas makes an address by adding a variable's offset to it
         offsets = [_constant(arg) for arg, role in zip(value.args, operands) if not role]
         if op is ops.ADD and offsets and offsets[0] in _VARIABLE_OFFSETS:
-            result |= _Role.ADDRESS
+            result |= _ADDRESS
         elif value.type is not SHARED:
-            result |= _Role.WINDOW if op is ops.ADD else _Role.DATA
-    if _Role.ADDRESS in roles:  # its value is the compiler's choice, all but the top byte
+            result |= _WINDOW if op is ops.ADD else _DATA
+    if roles & _ADDRESS:  # its value is the compiler's choice, all but the top byte
         if op in _TAKING_BYTES or (op is ops.LSHR and amount >= _RANK_SHIFT):
-            result |= _Role.DATA
+            result |= _DATA
         elif op in _KEEPING_ADDRESSES:
-            result |= _Role.ADDRESS
+            result |= _ADDRESS
     return result
 
 
