@@ -1,6 +1,10 @@
 """A bad kernel raises an error that says what and where, and the process lives on."""
 
+import _thread
+import os
 import signal
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -83,8 +87,27 @@ def test_a_timeout_stops_an_endless_kernel(sample):
         sample["wait_for"].launch(4, 32, ints(), timeout=0.05)
 
 
-def test_ctrl_c_stops_an_endless_kernel(sample):
+@pytest.mark.parametrize(
+    "interrupt", [lambda: os.kill(os.getpid(), signal.SIGINT), _thread.interrupt_main]
+)
+def test_ctrl_c_stops_an_endless_kernel(sample, interrupt):
     sample["wait_for"].launch(4, 32, np.ones(1, np.int32))
     with pytest.raises(KeyboardInterrupt):
-        threading.Timer(0.1, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
+        threading.Timer(0.1, interrupt).start()
         sample["wait_for"].launch(4, 32, ints(), timeout=60)
+
+
+def test_launches_neither_hold_up_the_end_of_a_program_nor_are_cut_off_by_it(sample_path):
+    script = """
+import sys, threading, numpy as np, warplift
+kernel, flag = warplift.load(sys.argv[1])["wait_for"], np.ones(1, np.int32)
+kernel.launch(4, 32, flag)
+threading.Thread(target=kernel.launch, args=(4, 32, flag * 0), daemon=True).start()
+def after_main():
+    threading.main_thread().join()
+    kernel.launch(4, 32, flag)
+    print("done")
+threading.Thread(target=after_main).start()
+"""
+    command = [sys.executable, "-c", script, sample_path]
+    assert subprocess.check_output(command, timeout=120) == b"done\n"

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import os
 import threading
+import time
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
+from functools import partial
 from struct import Struct
 
 import numpy as np
@@ -20,6 +20,7 @@ from warplift.runtime.faults import describe_fault
 from warplift.runtime.launch import Launch
 from warplift.runtime.services import Services
 from warplift.runtime.storage import Storage, aligned_zeros
+from warplift.runtime.threads import Task
 from warplift.targets.cpu import abi
 from warplift.targets.cpu.compile import Program, Variant, translate
 from warplift.targets.cpu.flow import WarpWriter
@@ -29,15 +30,6 @@ _TURNS_PER_CORE = 64  # enough to even out uneven blocks; few enough that claimi
 _BRIEF_STEPS = 100_000  # ops of a warp: a few tenths of a millisecond
 _LAUNCH, _REGION = abi.packing(abi.LAUNCH), abi.packing(abi.REGION)
 _INPUTS_AT = abi.aligned(_LAUNCH.size)
-
-
-@cache
-def _threads() -> ThreadPoolExecutor:
-    """It grows as needed, so that one Python thread's endless kernel holds up no other's."""
-    return ThreadPoolExecutor(max_workers=1 << 16, thread_name_prefix="warplift")
-
-
-os.register_at_fork(after_in_child=_threads.cache_clear)
 
 
 def usable_cores() -> int:
@@ -165,11 +157,12 @@ class LaunchMemory:
 
 def _run_workers(memory: LaunchMemory, timeout: float | None) -> bool:
     """The calling thread only waits, so that it can answer Ctrl-C. False if time ran out."""
-    running = []
+    deadline, running = time.monotonic() + (timeout or math.inf), []
     try:
         for worker in memory.workers:
-            running.append(_threads().submit(memory.work, worker))
-        return not wait(running, timeout).not_done
+            running.append(Task(partial(memory.work, worker)))
+        return all(task.wait(deadline) for task in running)
     finally:
         memory.stop()
-        wait(running)  # until then they may still write to the caller's arrays
+        for task in running:  # until then they may still write to the caller's arrays
+            task.wait()

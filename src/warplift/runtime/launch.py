@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import operator
-import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -52,8 +51,7 @@ class Launch:
             raise InputError(f"shared_bytes must be from 0 to {_MAX_SHARED_BYTES}")
         if timeout is not None and not (isinstance(timeout, Real) and float(timeout) > 0):
             raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}")
-        if timeout is not None:
-            timeout = min(float(timeout), threading.TIMEOUT_MAX)
+        timeout = timeout and float(timeout)
         arrays = [] if type(reachable) is tuple and not reachable else _reachable(reachable)
         bound = bind(module.kernel, args)
         return cls(grid, block, bound, int(shared_bytes), bool(checked), arrays, timeout)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 import threading
+import time
 import warnings
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from warplift.runtime.arguments import Array
 from warplift.runtime.launch import Launch
 from warplift.runtime.opencl_devices import Device, pyopencl
 from warplift.runtime.storage import Storage
+from warplift.runtime.threads import Task
 from warplift.targets.spirv.compile import Program, Variant, translate
 from warplift.targets.spirv.module import SpirvWriter
 
@@ -144,10 +146,7 @@ def _wait(queue: Any, event: Any, timeout: float | None) -> None:
         with suppress(pyopencl().Error):  # the event says what went wrong
             queue.finish()
 
-    waiter = threading.Thread(target=finish, daemon=True)
-    waiter.start()
-    waiter.join(timeout)
-    if waiter.is_alive():
+    if not Task(finish).wait(time.monotonic() + (timeout or math.inf)):
         raise KernelFault(f"it passed its timeout of {timeout:g} s, and OpenCL cannot stop it")
     if code := event.command_execution_status:
         raise KernelFault(f"the OpenCL device failed with the error {code}")

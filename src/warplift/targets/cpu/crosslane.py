@@ -100,7 +100,7 @@ class CrossLaneWriter(MemoryWriter):
         return self.let(f"getelementptr i8, ptr %warp, i64 {SAVED_VALUES + self.slots[save]}")
 
     def store_active(self, type: Type, vector: str, pointer: str) -> None:
-        earlier = self.let(f"load {lanes(type)}, ptr {pointer}, align 1")
+        earlier = self.overwritten(lanes(type), pointer)
         merged = self.blend(self.mask, lanes(type), vector, earlier)
         self.do(f"store {lanes(type)} {merged}, ptr {pointer}, align 1")
 

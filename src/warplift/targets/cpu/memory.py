@@ -320,10 +320,15 @@ class MemoryWriter(LanewiseWriter):
             self.masked(t.element, len(picks), pointer, self.active_cells(t, run), data)
             return
         if self.masking(t) == "blend" or run.has_gaps:
-            old = self.let(f"load {type}, ptr {pointer}, align 1")
+            old = self.overwritten(type, pointer)
             active = f"{lanes(I1, len(picks))} {self.active_cells(t, run)}"
             data = self.let(f"select {active}, {type} {data}, {type} {old}")
         self.do(f"store {type} {data}, ptr {pointer}, align 1")
+
+    def overwritten(self, type: str, pointer: str) -> str:
+        """What a store is blended with. Unless it is volatile, LLVM makes a masked move."""
+        volatile = "" if host().has_masked_moves else "volatile "
+        return self.let(f"load {volatile}{type}, ptr {pointer}, align 1")
 
     def move_one(self, t: Transfer, run: Run, pointer: str) -> list[str]:
         """Lanes that are all at one address. If several store, the first wins."""

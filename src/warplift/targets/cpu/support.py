@@ -133,8 +133,8 @@ def _scatter(access: LaneAccess) -> dict[str, object]:
                 if loads
                 else f"store {type} %item{id}, ptr %there{id}, align 1",
             ]
-    for n in range(access.operands * loads):
-        lines.append(f"store {group} %loaded{_GROUP - 1}.{n}, ptr %here0.{n}, align 1")
+    for n in range(access.operands * loads):  # volatile, as a store in halves stalls the next load
+        lines.append(f"store volatile {group} %loaded{_GROUP - 1}.{n}, ptr %here0.{n}, align 1")
     return {
         "move_group": "\n".join(lines),
         "fewest_lanes": _FEWEST_GATHERED if loads else abi.LANES,

@@ -2,22 +2,26 @@
 ; what ${lane_by_lane} takes, and leaves to it whatever is unusual.
 define internal preserve_mostcc i1 ${name}(ptr %launch, ptr %worker, ptr %shared, ptr %stacks, i32 %site, i32 %lanes, i64 %base, i64 %span) noinline #0 {
 entry:
+  %indices = field(worker.indices)
+  %whole = icmp eq i32 %lanes, -1
+  br i1 %whole, label %check, label %count
+count:
   %active = call i32 @llvm.ctpop.i32(i32 %lanes)
   %enough = icmp uge i32 %active, ${fewest_lanes}
-  br i1 %enough, label %check, label %unusual
-check:
-  ; Idle lanes load what the first active one does.
-  %indices = field(worker.indices)
+  br i1 %enough, label %fill, label %unusual
+fill:
+  ; Idle lanes load what the first active one does. Volatile, or this becomes a slow masked store.
   %first = call i32 @llvm.cttz.i32(i32 %lanes, i1 true)
   %leader_at = getelementptr ${index}, ptr %indices, i32 %first
-  %leader = load ${index}, ptr %leader_at
-  %alone = insertelement <1 x ${index}> poison, ${index} %leader, i32 0
-  %leaders = shufflevector <1 x ${index}> %alone, <1 x ${index}> poison, <32 x i32> zeroinitializer
-  %given = load <32 x ${index}>, ptr %indices, align 64
+  %leader = load <1 x ${index}>, ptr %leader_at, align 4
+  %leaders = shufflevector <1 x ${index}> %leader, <1 x ${index}> poison, <32 x i32> zeroinitializer
+  %given = load volatile <32 x ${index}>, ptr %indices, align 64
   %mask = bitcast i32 %lanes to <32 x i1>
-  %all = select <32 x i1> %mask, <32 x ${index}> %given, <32 x ${index}> %leaders
-  store <32 x ${index}> %all, ptr %indices, align 64
-
+  %filled = select <32 x i1> %mask, <32 x ${index}> %given, <32 x ${index}> %leaders
+  store <32 x ${index}> %filled, ptr %indices, align 64
+  br label %check
+check:
+  %all = load <32 x ${index}>, ptr %indices, align 64
   %least = call ${index} @llvm.vector.reduce.${order}min(<32 x ${index}> %all)
   %most = call ${index} @llvm.vector.reduce.${order}max(<32 x ${index}> %all)
   %wide_least = ${extend} ${index} %least to i64
@@ -38,7 +42,8 @@ check:
   %one_inside = call i1 @holds(i64 %start, i64 %length, i64 %one_end, i64 ${size})
   %other_inside = call i1 @holds(i64 %start, i64 %length, i64 %other_end, i64 ${size})
 
-  %distances = sub <32 x ${index}> %all, %leaders
+  %firsts = shufflevector <32 x ${index}> %all, <32 x ${index}> poison, <32 x i32> zeroinitializer
+  %distances = sub <32 x ${index}> %all, %firsts
   %any_distance = call ${index} @llvm.vector.reduce.or(<32 x ${index}> %distances)
   %wide_distance = ${extend} ${index} %any_distance to i64
   %any_step = mul i64 %wide_distance, ${scale}
