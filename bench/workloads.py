@@ -225,3 +225,43 @@ def murmur_hash(rng: Generator) -> Workload:
         hashes ^= hashes >> 16
     arguments = (np.int32(n), np.int32(rounds), keys, np.zeros_like(keys))
     return Workload(covering(ROW, n), ROW, arguments, hashes)
+
+
+@workload
+def greyscale(rng: Generator) -> Workload:
+    width, height = 3842, 2161
+    rgb = rng.integers(256, size=(height, width, 3), dtype=np.uint8)
+    expected = rgb @ np.array([77, 150, 29], np.int32) >> 8
+    arguments = (np.int32(width), np.int32(height), rgb, np.zeros((height, width), np.uint8))
+    return Workload(covering(WIDE, width, height), WIDE, arguments, expected)
+
+
+@workload
+def sobel(rng: Generator) -> Workload:
+    width, height = 3842, 2161
+    image = rng.integers(64, size=(height, width), dtype=np.uint8)
+    across = np.subtract(image[:, 2:], image[:, :-2], dtype=np.int32)
+    down = np.subtract(image[2:], image[:-2], dtype=np.int32)
+    across = across[:-2] + 2 * across[1:-1] + across[2:]
+    down = down[:, :-2] + 2 * down[:, 1:-1] + down[:, 2:]
+    expected = np.pad(np.minimum(np.sqrt(across**2 + down**2).astype(np.int32), 255), 1)
+    arguments = (np.int32(width), np.int32(height), image, np.zeros_like(image))
+    # OpenCL's square root may fall just short of a whole number.
+    return Workload(covering(SQUARE, width, height), SQUARE, arguments, expected, 1 / 255)
+
+
+@workload
+def histogram(rng: Generator) -> Workload:
+    n = 6_000_011
+    values = rng.integers(256, size=n, dtype=np.uint8)
+    arguments = (np.int32(n), values, np.zeros(256, np.uint32))
+    return Workload((128, 1), ROW, arguments, np.bincount(values))
+
+
+@workload
+def matvec(rng: Generator) -> Workload:
+    rows, columns = 6001, 2003
+    matrix, x = floats(rng, rows, columns), floats(rng, columns)
+    expected = np.einsum("ij,j->i", matrix, x, dtype=np.float64)
+    arguments = (np.int32(rows), np.int32(columns), matrix, x, unwritten(rows))
+    return Workload(covering(ROW, rows), ROW, arguments, expected, 1e-5)
