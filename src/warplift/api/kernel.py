@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from warplift.api.params import Param, describe
 from warplift.api.unit import Unit
 from warplift.binary.names import demangle
-from warplift.errors import Error
+from warplift.errors import Error, printable
 
 if TYPE_CHECKING:
     from warplift.ir.core import Module
@@ -26,7 +26,7 @@ class Kernel:
         self._runners: dict[str, Runner] = {}
 
     def __repr__(self) -> str:
-        return f"<warplift.Kernel {self.demangled} for {self.arch}>"
+        return f"<warplift.Kernel {printable(self.demangled)} for {self.arch}>"
 
     @property
     def name(self) -> str:
@@ -40,6 +40,11 @@ class Kernel:
     @property
     def arch(self) -> str:
         return self._unit.arch
+
+    @property
+    def unit(self) -> str:
+        """The name of the cubin, PTX module or Lua file that holds it."""
+        return self._unit.name
 
     @cached_property
     def _lifted(self) -> Module:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Iterator
 
-from warplift.cli.output import printable
-from warplift.errors import UnsupportedError
+from warplift.errors import UnsupportedError, printable
 
 
 def configure(_: argparse.ArgumentParser) -> None:

@@ -5,18 +5,21 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from warplift.api import load
+from warplift import cache
 from warplift.cli.arguments import add_launch_options, read_arguments
-from warplift.cli.output import new_file, printable, say
+from warplift.cli.output import new_file, say
+from warplift.cli.selection import add_selection_options, named_kernel
+from warplift.errors import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-k", "--kernel", required=True, metavar="NAME", help="its symbol or demangled name")
     add_launch_options(parser, required=True)
-    add("--arch", metavar="sm_NN", help="the code to read (default: the kernel's newest)")
+    add_selection_options(parser)
     add("--device", default="cpu", help="cpu (the default), opencl, opencl:N or cuda")
     add("--unchecked", action="store_true", help="do not check memory accesses")
+    add("--no-cache", action="store_true", help="neither use earlier results nor keep these")
     where = parser.add_mutually_exclusive_group().add_argument
     where(
         "-o", "--output", type=Path, metavar="DIR", help="where results go (default: by the inputs)"
@@ -25,13 +28,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    with cache.turned_off(options.no_cache):
+        _launch(options)
+    return 0
+
+
+def _launch(options: argparse.Namespace) -> None:
     import numpy as np  # the other commands start faster without it
 
-    kernel = load(options.file, options.arch)[options.kernel]
+    kernel = named_kernel(options)
     args, arrays = read_arguments(options.args)
     before = {path: array.tobytes("A") for path, array in arrays.items()}
     destinations = _destinations(list(arrays), options)
-    if not options.arch:
+    if not options.arch and kernel._unit.level != "lua":
         say(f"Running {kernel.demangled} from its newest code, for {kernel.arch}.")
     kernel.launch(
         options.grid,
@@ -50,7 +59,6 @@ def run(options: argparse.Namespace) -> int:
         print(printable(f"{destinations[path]}: {shown}"))
     if not changed:
         say("The kernel changed no array, so nothing was written.")
-    return 0
 
 
 def _destinations(paths: list[Path], options: argparse.Namespace) -> dict[Path, Path]:
