@@ -2,26 +2,19 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple
 
-from warplift import cache
+from warplift.analysis.ptxas import assemble
 from warplift.api import Kernel, load
-from warplift.api.unit import Unit, open_unit
-from warplift.binary.architectures import arch_version, takes_in
+from warplift.api.unit import Unit
 from warplift.binary.container import Container
-from warplift.binary.member import Member
-from warplift.binary.tools import find_tool, run_tool
-from warplift.errors import InputError, UnsupportedError
+from warplift.errors import InputError
 from warplift.ir.core import Module
 from warplift.ir.probes import ProbedModule
-from warplift.sass.listing import OLDEST_ARCHITECTURE
-
-T = TypeVar("T")
 
 
 @dataclass(eq=False)
@@ -56,83 +49,67 @@ class Build:
         return f"{what} for {self.kernel.arch} {source} {self.file}"
 
 
+class _Wanted(NamedTuple):
+    file: str
+    name: str
+    arch: str | None
+    level: str | None
+    unit: str | None
+
+    def kernel(self) -> Kernel:
+        return load(self.file, self.arch, self.level, unit=self.unit)[self.name]
+
+    def is_there(self) -> bool:
+        """Whatever is wrong with the file or the names is reported by the search that follows."""
+        try:
+            return self.name in load(self.file, self.arch, self.level, unit=self.unit)
+        except InputError:
+            return False
+
+
 def find_builds(
     files: Sequence[str],
     names: Sequence[str],
     archs: Sequence[str] = (),
     levels: Sequence[str] = (),
+    units: Sequence[str] = (),
 ) -> tuple[Build, Build]:
-    """Each list has an item for each build, or one for both. The last two may have none."""
-    pairs = _both(files, "FILE"), _both(names, "-k"), _both(archs, "--arch")
-    if len(files) == len(names) == 1 and len(archs) < 2 and len(levels) < 2:
-        if levels:
-            raise InputError("one file at one level is one build: name a second file or --arch")
-        return _ptx_and_sass(files[0], names[0], archs[0] if archs else None)
-    # Architectures differ in their machine code, even where they share their PTX.
-    wanted = _both(levels or ["sass"] * (len(archs) == 2), "--level")
-    first, second = (_find(str(f), str(n), a, level) for f, n, a, level in zip(*pairs, wanted))
-    return first, second
+    """Each list has an item for each build, or one for both. The last three may have none."""
+    if len(archs) == 2 and not levels:  # architectures may well share their PTX
+        levels = ["sass"]
+    given = files, names, archs, levels, units
+    if max(map(len, given)) > 2:
+        raise InputError("two builds are compared, so no option can be given more than twice")
+    first, second = (
+        _Wanted(files[end], names[end], *(items[end] if items else None for items in given[2:]))
+        for end in (0, -1)
+    )
+    if max(map(len, given)) == 2:
+        return _find(first), _find(second)
+    if levels:
+        raise InputError("one file at one level is one build: name a second file or --arch")
+    return _ptx_and_sass(first)
 
 
-def _both(items: Sequence[T], what: str) -> tuple[T | None, T | None]:
-    if len(items) > 2:
-        raise InputError(f"two builds are compared, so {what} can be given twice at most")
-    return (items[0], items[-1]) if items else (None, None)
-
-
-def _ptx_and_sass(file: str, name: str, arch: str | None) -> tuple[Build, Build]:
-    sass = _find(file, name, arch, "sass")
-    symbol = sass.kernel.name
+def _ptx_and_sass(wanted: _Wanted) -> tuple[Build, Build]:
+    sass = _find(wanted._replace(level="sass"))
     # Libraries keep PTX only for their newest architecture, which then has to stand for the rest.
-    for target in (sass.kernel.arch, None):
-        if _holds(file, symbol, target, "ptx"):
-            return _find(file, symbol, target, "ptx"), sass
+    for arch in (sass.kernel.arch, None):
+        ptx = wanted._replace(name=sass.kernel.name, arch=arch, level="ptx")
+        if ptx.is_there():
+            return _find(ptx), sass
     raise InputError(
-        f"{file} holds no PTX of {name} to compare its machine code with:"
+        f"{wanted.file} holds no PTX of {sass.kernel.demangled} to compare its machine code with:"
         " name a second file, such as the .ptx that it was made from"
     )
 
 
-def _holds(file: str, name: str, arch: str | None, level: str) -> bool:
-    """Whatever is wrong with the file or the names is reported by the search that follows."""
-    try:
-        return name in load(file, arch, level)
-    except InputError:
-        return False
-
-
-def _find(file: str, name: str, arch: str | None, level: str | None) -> Build:
-    container = Container(Path(file))
-    has_ptx = bool(container.architectures("ptx"))
-    if not has_ptx and not container.architectures("sass"):
-        raise InputError(f"{file} holds neither PTX nor machine code: `warplift lift` can make PTX")
-    if level == "sass" and has_ptx and not _holds(file, name, arch, level):
-        if arch is None or not _holds(file, name, None, "sass") or _holds(file, name, arch, "ptx"):
-            return Build(file, _assemble(load(file, arch, "ptx")[name], arch), assembled=True)
-    return Build(file, load(file, arch, level)[name])
-
-
-def _assemble(ptx: Kernel, wanted: str | None) -> Kernel:
-    try:
-        ptxas = Path(find_tool("ptxas"))
-    except UnsupportedError:
-        raise UnsupportedError(
-            "making machine code from PTX needs ptxas: pip install 'warplift[compare]'"
-        ) from None
-    arch = ptx.arch if wanted is None or takes_in(wanted, ptx.arch) else wanted
-    if wanted is None and arch_version(arch) < OLDEST_ARCHITECTURE:
-        arch = f"sm_{OLDEST_ARCHITECTURE}"
-    member = ptx._unit.member
-    # ptxas takes nothing but ASCII, even in comments.
-    source = member.content().decode("utf-8-sig", "replace").encode("ascii", "replace")
-
-    def run_ptxas() -> bytes:
-        with tempfile.TemporaryDirectory(prefix="warplift-") as name:
-            folder = Path(name)
-            (folder / "in.ptx").write_bytes(source)
-            options = f"--gpu-name={arch}", f"--entry={ptx.name}", "--output-file=out.cubin"
-            run_tool("ptxas", *options, "in.ptx", about=member.name, folder=folder)
-            return (folder / "out.cubin").read_bytes()
-
-    cubin = cache.remember(("ptxas", cache.stamp(ptxas), source, arch, ptx.name), run_ptxas)
-    return open_unit(Member(member.name, "cubin", arch, cubin)).make_kernel(ptx.name)
+def _find(wanted: _Wanted) -> Build:
+    container = Container(Path(wanted.file))
+    if not container.architectures("ptx") and not container.architectures("sass"):
+        raise InputError(f"{wanted.file} holds no PTX or machine code: `warplift lift` makes PTX")
+    if wanted.level == "sass" and not wanted.is_there():
+        ptx = wanted._replace(level="ptx")
+        if ptx.is_there() or not container.architectures("sass"):
+            return Build(wanted.file, assemble(ptx.kernel(), wanted.arch), assembled=True)
+    return Build(wanted.file, wanted.kernel())

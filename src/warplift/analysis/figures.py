@@ -107,11 +107,11 @@ def _static(build: Build) -> dict[str, Number]:
     named = {register for row in rows for register in (*row.reads, *row.writes)}
     declared = sum(variable.size for variable in module.globals() if variable.space == "shared")
     stack = frame_bytes(module.kernel)
-    is_ptx = build.level == "ptx"
+    needed = len(named) if build.level == "ptx" else max(named, default=-1) + 1
     return {
         "static_instructions": len(rows),
         "code_bytes": INSTRUCTION_BYTES * len(rows),
-        "registers": len(named) if is_ptx else facts.registers,
+        "registers": facts.registers or needed,
         "spill_bytes": sum(row.spilled_bytes for row in rows),
         "shared_bytes": declared if facts.shared_bytes is None else facts.shared_bytes,
         "local_bytes": stack if facts.local_bytes is None else facts.local_bytes,

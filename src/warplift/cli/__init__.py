@@ -18,6 +18,7 @@ _COMMANDS = {
     "ls": ("ls", "List the architectures and kernels in a file."),
     "lift": ("lift", "Lift kernels to LLVM IR, PTX, SPIR-V or warplift's own IR."),
     "run": ("launch", "Run a kernel on numbers and .npy files."),
+    "compare": ("compare", "Compare a kernel's PTX with its machine code, or any two builds."),
     "devices": ("devices", "List the devices that can run kernels."),
     "spirv": ("spirv", "Assemble, disassemble and validate SPIR-V."),
 }

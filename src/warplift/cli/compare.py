@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from warplift.cli.arguments import add_launch_options, read_arguments
-from warplift.cli.output import printable, say, write_file
-from warplift.errors import InputError
+from warplift.cli.output import say, write_file
+from warplift.cli.selection import add_tool_option
+from warplift.errors import InputError, printable_lines
 
 if TYPE_CHECKING:
     from warplift.analysis.trial import Call
@@ -21,12 +22,14 @@ _NUMBER = re.compile(r" ?[-+]?(\d|\.\d|inf|nan)")
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = _USAGE
-    parser.epilog = "Give -k, --arch or --level twice for one to apply to each build."
+    parser.epilog = "Give -k, --arch, --level or --unit twice for one to apply to each build."
     add = parser.add_argument
     add("file", metavar="FILE", help="PTX, a cubin or a container; a second gives the other build")
     add("-k", "--kernel", action="append", required=True, metavar="NAME", help="the kernel's name")
     add("--arch", action="append", default=[], metavar="sm_NN", help="(default: the newest)")
     add("--level", action="append", default=[], choices=("sass", "ptx"), help="what to read")
+    add("--unit", action="append", default=[], metavar="N|GLOB", help="which cubin or PTX to read")
+    add_tool_option(parser)
     add_launch_options(parser, required=False)
     add("--tolerance", type=_limit, default=0.0, metavar="T", help="sets both of the next two")
     add("--rtol", type=_limit, metavar="T", help="how far floats may differ, as a share of them")
@@ -62,7 +65,7 @@ def run(options: argparse.Namespace) -> int:
     ):
         raise InputError(f"--html would overwrite {options.html}, which is an input")
     call = _call(options, words)
-    builds = find_builds(files, options.kernel, options.arch, options.level)
+    builds = find_builds(files, options.kernel, options.arch, options.level, options.unit)
     limits = (options.tolerance if own is None else own for own in (options.rtol, options.atol))
     comparison = Comparison(builds, call, Tolerance(*limits))
 
@@ -71,7 +74,7 @@ def run(options: argparse.Namespace) -> int:
         if comparison.faulted:
             say("\n  ".join(comparison.verdict()))
     else:
-        print(printable(as_table(comparison)))
+        print(printable_lines(as_table(comparison)))
     if options.html:
         write_file(options.html, as_page(comparison).encode(errors="backslashreplace"))
         say(f"Wrote {options.html}.")

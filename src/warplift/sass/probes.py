@@ -66,7 +66,7 @@ def lift_for_counting(data: Data, listing: Listing, info: KernelInfo) -> ProbedM
 def _category(form: Form) -> Category:
     if form.opcode.startswith("U"):
         return "uniform"
-    if form.opcode == "IMAD" and "MOV" in form.modifiers:
+    if _moves_by_multiplying(form):
         return "move"
     if form.opcode == "MUFU" and any("64" in modifier for modifier in form.modifiers):
         return "float64"
@@ -74,6 +74,14 @@ def _category(form: Form) -> Category:
         return _BY_OPCODE.get(form.opcode, "other")
     meaning, _ = SEMANTICS[form.opcode]
     return _BY_FAMILY.get(meaning.__module__.rpartition(".")[2], "other")
+
+
+def _moves_by_multiplying(form: Form) -> bool:
+    """ptxas spreads moves over the pipelines, as 0 * 0 + x."""
+    if form.opcode not in ("IMAD", "HFMA2") or "X" in form.modifiers:
+        return False
+    zeros = all(each.kind == "register" and each.number == _RZ for each in form.operands[1:3])
+    return zeros or "MOV" in form.modifiers
 
 
 def _describe(section: Section, code: Code, address: int) -> Instruction:

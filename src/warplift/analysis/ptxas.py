@@ -1,0 +1,56 @@
+"""Makes machine code from PTX with NVIDIA's assembler, which is an optional dependency."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from warplift import cache
+from warplift.api import Kernel
+from warplift.api.unit import open_unit
+from warplift.architectures import arch_version, takes_in
+from warplift.binary.member import Member
+from warplift.errors import InputError, UnsupportedError
+
+_OLDEST_TARGET = 75  # of CUDA 13
+_COMPLAINT = re.compile(r"(?:, (line \d+); )?(?:error|fatal) *: *(.*)")
+
+
+def find_ptxas() -> str:
+    """The one from NVIDIA's wheel, else the one on PATH."""
+    in_wheels = (shutil.which("ptxas", path=Path(root, "nvidia/cu13/bin")) for root in sys.path)
+    if not (found := next(filter(None, in_wheels), None) or shutil.which("ptxas")):
+        raise UnsupportedError(
+            "making machine code from PTX needs ptxas: pip install 'warplift[compare]'"
+        )
+    return found
+
+
+def assemble(ptx: Kernel, wanted: str | None) -> Kernel:
+    """By default for the architecture that the PTX names."""
+    arch = ptx.arch if wanted is None or takes_in(wanted, ptx.arch) else wanted
+    if wanted is None and arch_version(arch) < _OLDEST_TARGET:
+        arch = f"sm_{_OLDEST_TARGET}"
+    tool, member = find_ptxas(), ptx._unit.member
+    # ptxas takes nothing but ASCII, even in comments.
+    source = member.content().decode("utf-8-sig", "replace").encode("ascii", "replace")
+    options = f"--gpu-name={arch}", f"--entry={ptx.name}"
+    key = ("ptxas", cache.stamp(tool), options, source)
+    cubin = cache.remember(key, lambda: _run([tool, *options], member.name, source))
+    return open_unit(Member(member.name, "cubin", arch, cubin)).make_kernel(ptx.name)
+
+
+def _run(command: list[str], name: str, source: bytes) -> bytes:
+    with tempfile.TemporaryDirectory(prefix="warplift-") as folder:
+        given, made = Path(folder, "in.ptx"), Path(folder, "out.cubin")
+        given.write_bytes(source)
+        done = subprocess.run([*command, given, "-o", made], capture_output=True, errors="replace")
+        if not done.returncode:
+            return made.read_bytes()
+    complaint = _COMPLAINT.search(done.stderr)
+    reason = ": ".join(filter(None, complaint.groups())) if complaint else "it gives no reason"
+    raise InputError(f"{name}: ptxas cannot assemble it: {reason}")
