@@ -35,6 +35,15 @@ def test_a_random_program_with_the_other_kind_of_moves(monkeypatch):
     assert Comparison(kernels, 80).differences(kernels[1]) == []
 
 
+@pytest.mark.skipif(host.host().family != "x86_64", reason="it runs x86-64 code")
+def test_a_random_program_with_nothing_newer_than_avx2(monkeypatch):
+    oldest = host.Host(host.host().triple, "x86-64", "+avx2,+fma,+f16c")
+    for module in (host, memory, support):
+        monkeypatch.setattr(module, "host", lambda: oldest)
+    kernels = generate(1)
+    assert Comparison(kernels, 80).differences(kernels[2]) == []
+
+
 @pytest.mark.parametrize("other", OTHER_HOSTS, ids=lambda other: other.name)
 def test_code_for_another_host_calls_no_library(monkeypatch, tmp_path, other):
     for module in (host, memory, support):

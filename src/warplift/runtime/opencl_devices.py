@@ -29,7 +29,8 @@ def pyopencl() -> Any:
         import pyopencl
     except ImportError:
         raise UnsupportedError(
-            "opencl needs pyopencl: install warplift[opencl], or warplift[opencl-cpu] with no GPU"
+            "running on opencl needs pyopencl: pip install 'warplift[opencl]', or with no GPU,"
+            " 'warplift[opencl-cpu]'"
         ) from None
     return pyopencl
 

@@ -1,0 +1,45 @@
+"""Measures what a launch costs, and what a second core gains."""
+
+import ctypes
+import os
+import timeit
+
+import numpy as np
+from timing import cubin_of, measure_warplift, toolchain
+from workloads import WORKLOADS
+
+import warplift
+
+COMPUTE_BOUND = ("nbody", "mandelbrot", "murmur_hash")
+EMPTY = 'extern "C" __global__ void empty(float *a, float *b, float *c, float *d) {}'
+EMPTY_IN_C = "void empty(float *a, float *b, float *c, float *d) {}"
+
+
+def launch_seconds() -> tuple[float, float, float]:
+    """A launch; a ctypes call that takes four arrays' addresses; and one that is given them."""
+    kernel = warplift.load(toolchain.cubin(EMPTY))["empty"]
+    library = toolchain.build(EMPTY_IN_C, ".c", ["gcc", "-O2", "-shared", "-fPIC"], ".so")
+    function = ctypes.CDLL(library).empty
+    function.argtypes, function.restype = [ctypes.c_void_p] * 4, None
+    a, b, c, d = arrays = [np.zeros(1024, np.float32) for _ in range(4)]
+    addresses = [array.ctypes.data for array in arrays]
+    calls = (
+        lambda: kernel.launch(1, 32, a, b, c, d),
+        lambda: function(a.ctypes.data, b.ctypes.data, c.ctypes.data, d.ctypes.data),
+        lambda: function(*addresses),
+    )
+    rounds = [[timeit.timeit(call, number=1000) / 1000 for call in calls] for _ in range(15)]
+    return tuple(map(min, zip(*rounds)))
+
+
+def gain_from_second_core(name: str, arch: int, repeat: int) -> float:
+    kernel = warplift.load(cubin_of(name, arch))[name]
+    work, cores = WORKLOADS[name](np.random.default_rng(0)), sorted(os.sched_getaffinity(0))
+    seconds = []
+    try:
+        for count in (1, 2):
+            os.sched_setaffinity(0, cores[:count])
+            seconds.append(measure_warplift(kernel, work, repeat).best_seconds)
+    finally:
+        os.sched_setaffinity(0, cores)
+    return seconds[0] / seconds[1]
