@@ -1,0 +1,56 @@
+"""A unit of PTX."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from warplift.api.unit import Facts, Placement, Unit
+from warplift.errors import UnsupportedError
+from warplift.ptx.problems import Refusal
+from warplift.ptx.source import Routine, Source
+
+if TYPE_CHECKING:
+    from warplift.ir.core import Module
+    from warplift.ptx.data import Data
+
+
+class PtxUnit(Unit):
+    def _read_source(self) -> Source:
+        return Source(self.name, self.member.content())
+
+    @cached_property
+    def data(self) -> Data:
+        from warplift.ptx.data import Data
+
+        return Data(self._read_source())
+
+    def read_kernels(self) -> Mapping[str, Facts]:
+        kernels = (each for each in self._read_source().routines() if each.is_kernel and each.body)
+        return {kernel.name: _facts(kernel) for kernel in kernels}
+
+    def routine(self, name: str) -> Routine:
+        routine = self.data.source.symbols[name]
+        assert isinstance(routine, Routine)
+        return routine
+
+    def translate(self, name: str, counted: bool) -> Module:
+        from warplift.ptx.lifter import lift_kernel
+
+        return lift_kernel(self.data, self.routine(name))
+
+    def variable_names(self) -> list[str]:
+        return [variable.name for variable in self.data.variables()]
+
+    def place(self, variable: str) -> Placement:
+        found = next(each for each in self.data.variables() if each.name == variable)
+        try:
+            return Placement(*self.data.place(found), found.size)
+        except Refusal as reason:
+            raise UnsupportedError(f"{variable}: {reason}") from None
+
+
+def _facts(kernel: Routine) -> Facts:
+    sizes = (parameter.size for parameter in kernel.signature.parameters)
+    return Facts(kernel.count_instructions(), list(zip(kernel.parameter_offsets(), sizes)))

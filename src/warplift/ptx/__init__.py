@@ -1,0 +1,1 @@
+"""The front end for PTX. It shares no meaning with that for SASS, so each checks the other."""

@@ -1,0 +1,111 @@
+"""Addresses. In a register, one in global memory is the real thing, and any other is an offset."""
+
+from __future__ import annotations
+
+from warplift.ir.core import Value, const
+from warplift.ir.services import SERVICES
+from warplift.ir.types import GENERIC, I32, I64, PARAM, Type, pointer
+from warplift.ptx.body import Operand
+from warplift.ptx.data import code_address
+from warplift.ptx.declarations import Variable
+from warplift.ptx.problems import Malformed, Refusal
+from warplift.ptx.source import Routine
+from warplift.ptx.thread import Thread
+
+# Without a cluster, whatever a block can name in the cluster's shared memory is its own.
+SPACES = {
+    "global": "global", "local": "local", "const": "const",
+    "shared": "shared", "shared::cta": "shared", "shared::cluster": "shared",
+    "param": "param", "param::entry": "param", "param::func": "param",
+}  # fmt: skip
+
+
+def address_of(thread: Thread, symbol: Operand, type: Type) -> Value:
+    """In its own space, as an i32 or an i64. `type` is what it must fit in."""
+    b, target, kernel = thread.b, symbol.target, thread.kernel
+    assert target is not None and isinstance(symbol.number, int)
+    if isinstance(target, Routine):
+        if target.body is None and target.name not in SERVICES.values():
+            raise Refusal(f"{target.name} is defined in another module")
+        address = const(I64, code_address(target))
+    elif target in thread.locals:
+        address = thread.locals[target]
+    elif target in thread.arguments:
+        address = const(I32, kernel.offsets[target])
+    elif target.space == "shared":
+        address = kernel.shared_offset(target)
+    elif target.space == "const":
+        address = const(I32, kernel.data.place(target)[1])
+    elif target.space == "global":
+        address = b.cast(kernel.data.place(target)[0].address, I64)
+    elif target.space == "opaque":
+        raise Refusal("textures and surfaces are not lifted from PTX")
+    else:
+        raise Refusal(f"{target.name} has no address")
+    if type.bits < address.type.bits:
+        raise Refusal(f"the address of {target.name} does not fit in {type.bits} bits")
+    return b.add(address, symbol.number)
+
+
+def space_of(thread: Thread, operand: Operand, named: str) -> str:
+    """The space that an address lies in, given the one that the instruction names.
+
+    A variable has its own. A device function's parameter is on the stack if its address is taken.
+    """
+    target = operand.target
+    if not isinstance(target, Variable):
+        return named
+    if target.space == "reg":
+        on_stack = named == "param" and thread.origins.get(target) in thread.locals
+        return "local" if on_stack else named
+    own = "local" if target in thread.locals else target.space
+    if named not in ("generic", own, target.space):
+        raise Refusal(f"{target.name} is not in .{named}")
+    return own
+
+
+def origin(thread: Thread, space: str, operand: Operand) -> tuple[Value, int]:
+    """What the offsets in a space count from: a pointer, and the offset that it has itself."""
+    kernel = thread.kernel
+    if space == "param":
+        struct = _struct_behind(thread, operand)
+        return thread.arguments[struct], kernel.offsets[struct]
+    if space == "const":
+        return kernel.data.bank().address, 0
+    return thread.frame if space == "local" else kernel.shared.address, 0
+
+
+def _struct_behind(thread: Thread, operand: Operand) -> Variable:
+    """Any would give the right bytes, as they lie together; the right one shows its fields."""
+    structs = [parameter for parameter, value in thread.arguments.items() if value.type is PARAM]
+    if not structs:
+        raise Refusal("the address of no kernel parameter is taken")
+    target = operand.target
+    likely = thread.origins.get(target, target) if isinstance(target, Variable) else None
+    return likely if likely and likely in structs else structs[0]
+
+
+def window(thread: Thread, space: str, operand: Operand) -> Value:
+    """The generic address of offset 0 in a space."""
+    b = thread.b
+    if space == "global":
+        return const(I64, 0)
+    start, offset = origin(thread, space, operand)
+    return b.add(b.cast(b.cast(start, GENERIC), I64), -offset)
+
+
+def pointer_to(thread: Thread, operand: Operand, space: str, base: Value | None) -> Value:
+    """`space` is from `space_of`, and `base` is the value of the operand's register, if any."""
+    b, number = thread.b, operand.number
+    if operand.name and operand.target is None:
+        raise Malformed(f"{operand.name} is not declared")
+    if not isinstance(number, int) or operand.prefix or operand.suffix:
+        raise Refusal("its address is not known")
+    if base is None:
+        symbol = operand._replace(number=0)
+        base = address_of(thread, symbol, I64) if operand.target else const(I64, 0)
+    if space in ("global", "generic"):
+        type = pointer("global") if space == "global" else GENERIC
+        return b.cast(b.add(b.resize(base, I64), number), type)
+    start, offset = origin(thread, space, operand)
+    return b.offset(start, b.add(b.resize(base, I32), number - offset))

@@ -1,0 +1,227 @@
+"""Lifts a kernel and the functions that it calls.
+
+A device function takes its parameters as words. Before them come the stack, the stack pointer and
+the kernel's structs, which later go wherever they are not used.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+
+from warplift.errors import UnsupportedError
+from warplift.ir import cfg, ops
+from warplift.ir.builder import Builder
+from warplift.ir.core import ALL_ONES, TRUE, ZERO, Function, Global, Location, Module, Value, const
+from warplift.ir.types import I32, LOCAL, PARAM, VOID
+from warplift.ptx import parameters
+from warplift.ptx.body import Instruction, Targets
+from warplift.ptx.data import Data
+from warplift.ptx.declarations import MOST_BYTES, Variable
+from warplift.ptx.expressions import whole_number
+from warplift.ptx.operands import Operands
+from warplift.ptx.problems import Malformed, Refusal, abridged
+from warplift.ptx.semantics import find_meaning
+from warplift.ptx.source import Routine
+from warplift.ptx.thread import STACK, Thread
+
+DYNAMIC_STACK_BYTES = 8192  # for recursion and alloca. CUDA's default limit is 1024.
+_OLDEST_ARCHITECTURE = 20  # before it, arithmetic had other meanings
+# They only guide ptxas or the driver.
+_ADVICE = ("minnctapersm", "maxnctapersm", "maxnreg", "maxclusterrank", "explicitcluster", "pragma")
+
+
+def lift_kernel(data: Data, routine: Routine) -> Module:
+    return KernelLifter(data, routine).lift()
+
+
+def _to_be_known() -> Value:
+    """A number that is settled once every function has been seen."""
+    return Value(ops.ARGUMENT, I32)
+
+
+class KernelLifter:
+    builder = Builder  # counting replaces these two
+    operands = Operands
+
+    def __init__(self, data: Data, routine: Routine) -> None:
+        self.data = data
+        self.routine = routine
+        self.module = Module([Function(routine.name)])
+        self.offsets = dict(zip(routine.signature.parameters, routine.parameter_offsets()))
+        self.shared = Global(f"{routine.name}_shared", "shared", 0, 16)
+        self.static_shared = _to_be_known()  # where the dynamic bytes start
+        self.stack_limit = _to_be_known()
+        self.has_alloca = False
+        self._shared_offsets: dict[Variable, int] = {}
+        self._dynamic_align = 1
+        self._functions = {routine: self.module.kernel}
+        self._work = [routine]
+        self._structs: list[Variable] = []
+        self._calls: dict[Routine, list[Routine]] = defaultdict(list)
+        self._stack_bytes: dict[Routine, int] = {}
+
+    def lift(self) -> Module:
+        threads = [self._lift_routine(routine) for routine in self._work]  # it grows meanwhile
+        self.shared.size += -self.shared.size % self._dynamic_align
+        self.static_shared.forward = const(I32, self.shared.size)
+        self._settle_stack(threads[0].frame)
+        for thread in threads:
+            thread.finish()
+        return self.module
+
+    def shared_offset(self, variable: Variable) -> Value:
+        """Variables are laid out as they are met. Those of no size all name the dynamic bytes."""
+        shared = self.shared
+        shared.align = max(shared.align, variable.align)
+        if variable.extern:
+            if variable.size:
+                raise Refusal(f"{variable.name} is defined in another module")
+            self._dynamic_align = max(self._dynamic_align, variable.align, 16)
+            return self.static_shared
+        if variable not in self._shared_offsets:
+            self._shared_offsets[variable] = shared.size + -shared.size % variable.align
+            shared.size = self._shared_offsets[variable] + variable.size
+            if shared.size > MOST_BYTES["shared"]:
+                raise Refusal(f"it has more than {MOST_BYTES['shared']} bytes of shared memory")
+        return const(I32, self._shared_offsets[variable])
+
+    def call(self, caller: Thread, routine: Routine, arguments: list[Value]) -> list[Value]:
+        """Gives the words of its results."""
+        if routine not in self._functions:
+            function = self._functions[routine] = Function(f"{self.routine.name}${routine.name}")
+            function.results = [p.type for each in routine.signature.results for p in each.parts]
+            self.module.functions.append(function)
+            self._work.append(routine)
+        self._calls[caller.routine].append(routine)
+        b, function = caller.b, self._functions[routine]
+        hidden = [caller.frame, caller.read(STACK), *(caller.arguments[s] for s in self._structs)]
+        done = b.emit(ops.CALL, VOID, *hidden, *arguments, attr=function)
+        return [b.emit(ops.RESULT, type, done, attr=n) for n, type in enumerate(function.results)]
+
+    def _lift_routine(self, routine: Routine) -> Thread:
+        thread = Thread(self, routine, self._functions[routine], self.data.body(routine))
+        heading = Location.line(routine.file, routine.line, routine.name)
+        try:
+            thread.b.location = heading
+            thread.origins = parameters.find_origins(thread.body)
+            (self._start_kernel if routine.is_kernel else self._start_function)(thread)
+            self._lift_instructions(thread)
+        except Malformed as problem:
+            raise problem.at(routine.file, (thread.b.location or heading).address) from None
+        except Refusal as reason:
+            where = thread.b.location or heading
+            text = f"{where.place} `{abridged(where.text)}`"
+            text += f" ({where.source})" if where.source else ""
+            raise UnsupportedError(f"{self.routine.name}: cannot lift {text}: {reason}") from None
+        return thread
+
+    def _start_kernel(self, thread: Thread) -> None:
+        self._read_directives()
+        parameters.add_kernel_arguments(thread)
+        self._structs = [each for each, value in thread.arguments.items() if value.type is PARAM]
+        thread.frame = thread.b.emit(ops.FRAME, LOCAL, attr=0)
+        thread.write(STACK, ZERO)
+        self._place_variables(thread, [])
+
+    def _read_directives(self) -> None:
+        source = self.data.source
+        if source.settings.get("address_size", "64") != "64":
+            raise Refusal("its addresses do not have 64 bits")
+        if source.version < _OLDEST_ARCHITECTURE or "map_f64" in source.settings["target"]:
+            raise Refusal(f"its target is older than sm_{_OLDEST_ARCHITECTURE}")
+        for name, words in self.routine.directives().items():
+            x, y, z, *_ = *map(whole_number, words), 1, 1, 1
+            if name in ("maxntid", "reqntid"):
+                self.module.max_threads = min(math.prod((x, y, z)), 1024)
+            elif name == "reqnctapercluster":
+                self.module.cluster = x, y, z
+            elif name not in _ADVICE:
+                raise Refusal(f"the directive .{name} is not known")
+
+    def _start_function(self, thread: Thread) -> None:
+        add, signature = thread.function.add_argument, thread.routine.signature
+        thread.frame = add(LOCAL)
+        thread.write(STACK, add(I32))
+        thread.arguments = {struct: add(PARAM) for struct in self._structs}
+        given = [[add(part.type) for part in each.parts] for each in signature.parameters]
+        addressed = [each for group in signature for each in group if each in thread.origins]
+        self._place_variables(thread, [each for each in addressed if each.space == "param"])
+        for parameter, words in zip(signature.parameters, given):
+            if not parameter.size:
+                raise Refusal("it takes any number of arguments")
+            parameters.assign(thread, parameter, words)
+
+    def _place_variables(self, thread: Thread, addressed: list[Variable]) -> None:
+        declared = [each for each in thread.body.variables if each.space == "local"]
+        offsets, end, align = {}, 0, 16
+        for variable in (*declared, *addressed):
+            offsets[variable] = end + -end % max(variable.align, 4 * (variable in addressed))
+            end, align = offsets[variable] + variable.size, max(align, variable.align)
+        self._stack_bytes[thread.routine] = end and end + -end % 16 + align - 16
+        if end:
+            start = thread.grow_stack(const(I32, end), align)
+            thread.locals = {each: thread.b.add(start, offset) for each, offset in offsets.items()}
+            if not thread.routine.is_kernel:
+                thread.check_stack()
+
+    def _settle_stack(self, frame: Value) -> None:
+        """Without recursion or alloca the deepest chain of calls is known, and needs no test."""
+        own, cycles = self._stack_bytes, cfg.cycles(self._functions, self._calls.__getitem__)
+        depth: dict[Routine, int] = {}
+        for routine in cfg.postorder(self.routine, self._calls.__getitem__):
+            below = (depth.get(callee, 0) for callee in self._calls[routine])
+            depth[routine] = own[routine] + max(below, default=0)
+        unbounded = self.has_alloca or any(own[routine] for cycle in cycles for routine in cycle)
+        frame.attr = sum(own.values()) if cycles else depth[self.routine]
+        frame.attr += DYNAMIC_STACK_BYTES * unbounded
+        self.stack_limit.forward = const(I32, frame.attr) if unbounded else ALL_ONES
+        if frame.attr > MOST_BYTES["local"]:
+            limit = MOST_BYTES["local"]
+            raise UnsupportedError(f"{self.routine.name}: its stack has more than {limit} bytes")
+
+    def _lift_instructions(self, thread: Thread) -> None:
+        b, instructions = thread.b, thread.body.instructions
+        joins = _jump_targets(instructions)
+        b.jump(thread.block_at(0))
+        while thread.pending:
+            index = thread.pending.pop()
+            thread.enter(thread.blocks[index])
+            while not thread.has_ended:
+                if index == len(instructions):
+                    parameters.return_to_caller(thread)
+                    break
+                lift_instruction(thread, instructions[index])
+                index += 1
+                if index in joins and not thread.has_ended:
+                    b.jump(thread.block_at(index))
+
+
+def _jump_targets(instructions: list[Instruction]) -> set[object]:
+    """Debug information has many labels that nothing jumps to."""
+    found: set[object] = set()
+    for instruction in instructions:
+        if instruction.words[0] in ("bra", "brx") and instruction.operands:
+            label = instruction.scope.label
+            target = label(instruction.operands[-1].name)
+            found.update(map(label, target.names) if isinstance(target, Targets) else [target])
+    return found
+
+
+def lift_instruction(thread: Thread, instruction: Instruction) -> None:
+    """Afterwards the current block is where execution goes on, unless it has ended."""
+    thread.b.location = instruction.location
+    meaning = find_meaning(instruction.words)
+    operands = thread.kernel.operands(thread, instruction, meaning.name)
+    skipped = None
+    if meaning.needs_branch and operands.guard is not TRUE:
+        skipped = thread.function.add_block()
+        thread.leave_if(thread.b.not_(operands.take_guard()), skipped)
+    if meaning.types:
+        operands.data = operands.data_type(meaning.types)
+    meaning.build(operands)
+    operands.commit()
+    if skipped:
+        if not thread.has_ended:
+            thread.b.jump(skipped)
+        thread.enter(skipped)
