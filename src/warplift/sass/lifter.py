@@ -14,7 +14,7 @@ from warplift.binary.cubin import INSTRUCTION_BYTES, KernelInfo, Section, Symbol
 from warplift.errors import UnsupportedError
 from warplift.ir import ops
 from warplift.ir.builder import Builder
-from warplift.ir.core import ALL_ONES, Function, Global, Module, Slot, Value
+from warplift.ir.core import ALL_ONES, TRUE, Function, Global, Module, Slot, Value
 from warplift.ir.types import INTEGERS, LOCAL, PARAM, Type
 from warplift.sass.banks import NeedsParametersInMemory
 from warplift.sass.clusters import settle_rank
@@ -185,8 +185,10 @@ def _lift_instruction(thread: Thread, text: str) -> bool:
     operands = kernel.operands(thread, form)
     skipped = None
     if needs_branch and form.guard:
+        if (skips := thread.b.not_(operands.take_guard())) is TRUE:  # as Volta's @!PT SHFL does
+            return True
         skipped = thread.function.add_block()
-        thread.leave_if(thread.b.not_(operands.take_guard()), skipped)
+        thread.leave_if(skips, skipped)
     meaning(operands)
     operands.commit()
     block = thread.b.block
