@@ -7,10 +7,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from started import started
+from toolchain import cubin
 
 import warplift
 from warplift import cache
+from warplift.api.explain import explain
+from warplift.ir.text import show
+from warplift.ir.verify import verify
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 
@@ -131,3 +137,53 @@ def test_processes_share_it_while_they_evict(empty_cache, monkeypatch):
     processes = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(3)]
     assert [process.wait() for process in processes] == [0, 0, 0]
     assert not list(empty_cache.glob("*.partial"))
+
+
+VARIABLES = """
+__constant__ int step[2];
+__device__ int total, *where = &total;
+__device__ __noinline__ int twice(int x) { return 2 * x; }
+extern "C" __global__ void advance() { *where += twice(step[1]); }
+extern "C" __global__ void report(float *out) {
+  __shared__ int tile[4];
+  tile[threadIdx.x] = total; __syncthreads();
+  *out = tile[step[0]] + 0.5f;
+}
+"""
+
+
+def test_a_second_lift_starts_nothing(tmp_path, empty_cache):
+    def lift(name, *flags):
+        return started("lift", cubin(VARIABLES), "-o", tmp_path / name, *flags)
+
+    assert lift("first.ptx", "--no-cache") == {"nvdisasm": 1, "passes": 2, "llvm": 1}
+    assert not empty_cache.exists()
+    assert lift("other.ll") == {"nvdisasm": 1, "passes": 2}
+    assert lift("second.ptx") == {"llvm": 1}
+    assert lift("third.ptx") == {}
+    assert len({path.read_text() for path in tmp_path.glob("*.ptx")}) == 1
+    assert lift("plain.ll", "--without", "types") == {"passes": 2}
+    assert lift("other.ll", "--no-cache") == {"nvdisasm": 1, "passes": 2}
+
+
+@pytest.mark.parametrize("kept", [["advance"], ["report"], ["advance", "report"]])
+def test_kernels_from_the_cache_share_their_variables(kept):
+    for name in kept:
+        assert warplift.load(cubin(VARIABLES))[name].params is not None
+    module, out = warplift.load(cubin(VARIABLES)), np.zeros(1, np.float32)
+    module.variables["step"].view(np.int32)[:] = 0, 21
+    module["advance"].launch(1, 1)
+    module["report"].launch(1, 1, out)
+    assert (out[0], module.variables["total"].view(np.int32)[0]) == (42.5, 42)
+
+
+def test_a_kernel_from_the_cache_reads_as_a_new_one():
+    path = cubin((Path(__file__).parent / "typed.cu").read_text(), 90)
+
+    def texts():
+        modules = [kernel._lifted for kernel in warplift.load(path).kernels]
+        for module in modules:
+            verify(module)
+        return [show(module) + explain(module) for module in modules]
+
+    assert texts() == texts()

@@ -11,10 +11,10 @@ import pytest
 from toolchain import ARCHITECTURES, cubin
 
 import warplift
+from warplift.api.explain import explain
 from warplift.api.params import describe
 from warplift.api.unit import open_unit
 from warplift.binary.member import Member
-from warplift.cli.explain import explain
 from warplift.ir import ops
 from warplift.ir.types import F32, F64, GLOBAL, I32, I64
 from warplift.ir.verify import verify

@@ -49,7 +49,7 @@ def read(key: Key) -> bytes | None:
             checksum, packed = file.read(_CHECKSUM_BYTES), file.read()
     except OSError:
         return None
-    if checksum != _digest((path.name, packed)):
+    if checksum != digest((path.name, packed)):
         return None
     with suppress(OSError):
         os.utime(path)  # the least recently used go first
@@ -68,7 +68,7 @@ def write(key: Key, data: bytes) -> None:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         _make_room(home, blocks, limit)
         try:
-            partial.write_bytes(_digest((path.name, packed)) + packed)
+            partial.write_bytes(digest((path.name, packed)) + packed)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
@@ -100,22 +100,23 @@ def stamp(program: str | Path) -> Key:
     return status.st_size, status.st_mtime_ns
 
 
-def _entry(home: Path, key: Key) -> Path:
-    return home / f"{_digest((_version(), key)).hex()}.entry"
-
-
-def _digest(key: Key) -> bytes:
+def digest(key: Key) -> bytes:
+    """Stands in other keys for a large one."""
     import hashlib  # it loads OpenSSL, which a run with no cache can do without
 
-    digest = hashlib.sha256()
+    state = hashlib.sha256()
     for part in key:
         if isinstance(part, tuple):
-            data = _digest(part)
+            data = digest(part)
         else:
             data = part if isinstance(part, bytes) else repr(part).encode()
-        digest.update(f"{type(part).__name__} {len(data)} ".encode())
-        digest.update(data)
-    return digest.digest()
+        state.update(f"{type(part).__name__} {len(data)} ".encode())
+        state.update(data)
+    return state.digest()
+
+
+def _entry(home: Path, key: Key) -> Path:
+    return home / f"{digest((_version(), key)).hex()}.entry"
 
 
 @cache
@@ -127,7 +128,7 @@ def _version() -> bytes:
         for name in sorted(name for name in names if not name.startswith(".")):
             with open(os.path.join(parent, name), "rb", buffering=0) as file:
                 sources.append(file.read())
-    return _digest((sys.implementation.cache_tag, *sources))
+    return digest((sys.implementation.cache_tag, *sources))
 
 
 def _limit() -> int:

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from warplift import cache
+from warplift.api.caching import identity, remember_kernel
 from warplift.api.unit import Facts, Placement, Unit
 from warplift.binary.cubin import Cubin, KernelInfo
 from warplift.binary.elf import read_cubin
@@ -73,6 +75,17 @@ class SassUnit(Unit):
         lift = lift_for_counting if counted else lift_kernel
         kernel = self.cubin.kernels[name]
         return lift(self.data, self.listing_for(kernel), kernel)
+
+    @cached_property
+    def _identity(self) -> bytes:
+        return identity(self.member)
+
+    def lift(self, name: str, counted: bool = False) -> Module:
+        if counted or self.member.kind != "cubin" or not cache.folder():
+            return super().lift(name, counted)
+        with self.lock:
+            key = ("kernel", self._identity, name, self.without)
+            return remember_kernel(key, self.data, partial(super().lift, name))
 
     def variable_names(self) -> list[str]:
         return [symbol.name for symbol in self.data.variables()]

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import argparse
-import json
-import multiprocessing
+import atexit
+import gc
 import os
-import signal
 import sys
 from collections import Counter
-from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import asdict
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from warplift.cli.job import SUFFIXES, Job, Outcome, lift_cubin
+from warplift.api.corpus import plan, run_jobs
+from warplift.api.job import SUFFIXES, Job, Lifted, Settings
 from warplift.cli.output import counted, say, with_progress, write_file
 from warplift.cli.selection import add_selection_options, selection
 from warplift.errors import InputError
-from warplift.passes.pipeline import PASSES, check_names
-from warplift.targets.nvvm import check_architecture
+
+_JOBS_AHEAD = 16  # for each worker, so that one large cubin seldom leaves the others idle
+_LONGEST_STEM = 200  # in bytes; most file systems take names of 255
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,103 +32,125 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--target-arch", metavar="sm_NN", help="the GPU to write for (default: the code's own)")
     add("-o", "--output", metavar="FILE|DIR", help="where to write (default: standard output)")
     add("-j", "--jobs", type=int, metavar="N", help="processes to use (default: one per core)")
-    add("--sources", action="store_true", help="put each value's SASS line beside it")
+    add("--sources", action="store_true", help="put each value's instruction or line beside it")
     add("--explain", action="store_true", help="say which instructions decided each type")
     add("--report", type=Path, metavar="FILE.json", help="write how each kernel fared")
-    add(
-        "--without",
-        action="append",
-        default=[],
-        metavar="PASS",
-        help=f"skip one of {', '.join(PASSES)}",
-    )
-    add("--no-cache", action="store_true", help="use no earlier results (none are kept as yet)")
+    add("--without", action="append", default=[], metavar="PASS", help="skip a pass, such as types")
+    add("--no-cache", action="store_true", help="neither read nor write the disk cache")
 
 
 def run(options: argparse.Namespace) -> int:
-    form = _check(options)
-    chosen = selection(options)
-    jobs = [
-        Job(
-            unit.member,
-            kernels,
-            form,
-            options.target_arch,
-            options.without,
-            options.sources,
-            options.explain,
-        )
-        for unit, kernels in chosen.matching(options.kernel)
-    ]
+    atexit.register(gc.freeze)  # Python would search the last kernel's IR for garbage as it ends
+    settings, chosen = _settings(options), selection(options)
+    jobs = plan(chosen, options.kernel, settings)
+    destinations = _destinations(options, jobs, SUFFIXES[settings.form])
+    _keep_apart(Path(options.file), [*destinations, options.report])
     if not options.arch and len(chosen.container.architectures(options.level or "sass")) > 1:
         taken = ", ".join(dict.fromkeys(job.member.arch for job in jobs))
         say(f"Taking the newest code for each kernel: {taken}. Choose another with --arch.")
-    destinations = _destinations(options, jobs, SUFFIXES[form])
 
-    outcomes: list[Outcome] = []
-    results = with_progress(_results(jobs, options.jobs), len(jobs), "Lifting")
-    for (code, found), destination in zip(results, destinations):
-        outcomes += found
-        for outcome in found:
-            if outcome.reason:
-                say(f"{outcome.status}: {outcome.reason}")
-        if code and destination:
-            write_file(destination, code)
-        elif code:
-            sys.stdout.buffer.write(code)
-    counts = Counter(outcome.status for outcome in outcomes)
+    done: list[Lifted] = []
+    with closing(_results(jobs, options.jobs)) as results:
+        for lifted, destination in zip(with_progress(results, len(jobs), "Lifting"), destinations):
+            _deliver(lifted, destination)
+            done.append(replace(lifted, code=b""))
+    counts = Counter(outcome.status for lifted in done for outcome in lifted.kernels)
     if options.report:
-        report = {"file": options.file, "counts": counts, "kernels": list(map(asdict, outcomes))}
-        write_file(options.report, json.dumps(report, indent=2).encode() + b"\n")
+        write_file(options.report, _report(options.file, counts, done))
     where = f" to {options.output}" if options.output and counts["lifted"] else ""
-    say(f"Lifted {counts['lifted']:,} of {counted(len(outcomes), 'kernel')}{where}.")
-    return int(counts["lifted"] < len(outcomes))
+    say(f"Lifted {counts['lifted']:,} of {counted(counts.total(), 'kernel')}{where}.")
+    if any(lifted.error and lifted.kernels[0].status == "refused" for lifted in done):
+        return 2  # a unit could not be read
+    return int(counts["lifted"] < counts.total())
 
 
-def _check(options: argparse.Namespace) -> str:
-    """Refuses a wrong call before any work is done. Gives the form of the output."""
-    check_names(options.without)
-    if options.target_arch:
-        check_architecture(options.target_arch)
+def _settings(options: argparse.Namespace) -> Settings:
     if options.jobs is not None and options.jobs < 1:
         raise InputError("-j needs at least one process")
-    for written in (options.output, options.report):
-        if written and Path(written).resolve() == Path(options.file).resolve():
-            raise InputError(f"{written} is the input; name another file to write")
     by_suffix = {suffix: form for form, suffix in SUFFIXES.items()}
     form: str = options.to or by_suffix.get(Path(options.output or "").suffix, "llvm")
-    if (options.explain or options.sources) and form not in ("llvm", "ir"):
-        raise InputError("--explain and --sources write comments, and need --to llvm or --to ir")
     if form == "spirv" and not options.output and sys.stdout.isatty():
         raise InputError(
             "SPIR-V is binary: name a file with -o, or pipe it to `warplift spirv dis -`"
         )
-    return form
+    without, cached = tuple(options.without), not options.no_cache
+    return Settings(form, options.target_arch, without, options.sources, options.explain, cached)
 
 
 def _destinations(options: argparse.Namespace, jobs: list[Job], suffix: str) -> list[Path | None]:
-    """Each cubin gives one self-contained module, so several need a folder."""
+    """Each unit gives one self-contained module, so several need a folder."""
     output = Path(options.output) if options.output else None
     if output and (
-        output.is_dir() or options.output.endswith(os.sep) or (len(jobs) > 1 and not output.suffix)
+        os.path.isdir(output)
+        or options.output.endswith(os.sep)
+        or (len(jobs) > 1 and not output.suffix)
     ):
-        return [output / Path(job.member.name).with_suffix(suffix) for job in jobs]
+        return [output / (stem + suffix) for stem in _file_stems(job.member.name for job in jobs)]
     if len(jobs) > 1:
         raise InputError(
-            f"the kernels lie in {len(jobs)} cubins, and each gives a module of its own:"
+            f"the kernels lie in {len(jobs)} units, and each gives a module of its own:"
             " name a folder with -o DIR/, or fewer kernels with -k"
         )
     return [output]
 
 
-def _results(jobs: list[Job], processes: int | None) -> Iterator[tuple[bytes, list[Outcome]]]:
+def _file_stems(names: Iterable[str]) -> Iterator[str]:
+    """Each is short, stays in its folder, and differs from the others in more than case."""
+    taken: set[str] = set()
+    for name in names:
+        plain = "".join(c if c.isprintable() and c not in "/\\" else "_" for c in name)
+        stem = os.path.splitext(plain)[0].lstrip(".") or "unit"
+        stem = stem.encode()[:_LONGEST_STEM].decode(errors="ignore")
+        while stem.casefold() in taken:
+            stem += f"-{len(taken) + 1}"
+        taken.add(stem.casefold())
+        yield stem
+
+
+def _keep_apart(source: Path, outputs: list[Path | None]) -> None:
+    read, written = os.path.realpath(source), set()
+    for path in filter(None, outputs):
+        real = os.path.realpath(path)
+        if real == read:
+            raise InputError(f"{path} is the input; name another file to write")
+        if real in written and (os.path.isfile(real) or not os.path.exists(real)):
+            raise InputError(f"{path} would be written twice; name another file")
+        written.add(real)
+
+
+def _results(jobs: list[Job], processes: int | None) -> Generator[Lifted, None, None]:
     processes = min(processes or len(os.sched_getaffinity(0)), len(jobs))
     if processes == 1:
-        yield from map(lift_cubin, jobs)
+        yield from run_jobs(jobs, None, 1)
         return
-    context = multiprocessing.get_context("spawn")  # the progress bar has a thread
-    pool = ProcessPoolExecutor(processes, context, signal.signal, (signal.SIGINT, signal.SIG_DFL))
-    try:
-        yield from pool.map(lift_cubin, jobs)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    from warplift.cli.workers import Workers
+
+    with Workers(processes) as workers:
+        yield from run_jobs(jobs, workers, _JOBS_AHEAD * processes)
+
+
+def _deliver(lifted: Lifted, destination: Path | None) -> None:
+    if lifted.error:
+        say(f"warplift: {lifted.error}")
+        return
+    for outcome in lifted.kernels:
+        if outcome.reason:
+            say(f"{outcome.status}: {outcome.reason}")
+    if lifted.code and destination:
+        write_file(destination, lifted.code)
+    elif lifted.code:
+        sys.stdout.buffer.write(lifted.code)
+        sys.stdout.flush()
+
+
+def _report(file: str, counts: Mapping[Any, int], done: list[Lifted]) -> bytes:
+    import json
+
+    kernels = [
+        {"name": k.name, "demangled": k.demangled, "arch": lifted.arch, "cubin": lifted.unit}
+        | vars(k)
+        for lifted in done
+        for k in lifted.kernels
+    ]
+    report = {"file": file, "counts": counts, "kernels": kernels}
+    return json.dumps(report, indent=2).encode() + b"\n"

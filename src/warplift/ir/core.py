@@ -13,14 +13,10 @@ from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 from weakref import WeakValueDictionary
 
+from warplift.errors import printable
 from warplift.ir import ops
 from warplift.ir.ops import Op
 from warplift.ir.types import I1, I32, I64, Space, Type, pointer
-
-
-def one_line(text: str) -> str:
-    """Text from an input must not end a comment, nor reach a terminal as control codes."""
-    return text if text.isprintable() else repr(text)[1:-1]
 
 
 class Location(NamedTuple):
@@ -47,8 +43,8 @@ class Location(NamedTuple):
         return ""
 
     def comment(self) -> str:
-        """For the end of a line of IR."""
-        return one_line(f"{self.place} {self.text}" + (f" ({self.source})" if self.source else ""))
+        """For the end of a line of IR, which nothing in the input may cut short."""
+        return printable(f"{self.place} {self.text}" + (f" ({self.source})" if self.source else ""))
 
     def __str__(self) -> str:
         return f"{self.place} `{self.text}`" + (f" ({self.source})" if self.source else "")

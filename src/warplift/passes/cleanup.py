@@ -25,10 +25,7 @@ def _simplify_flow(function: Function) -> None:
     for block in function.blocks:
         _fold_branch(block)
     cfg.sort_blocks(function)
-    replaced = False
-    while _remove_trivial_phis(function):
-        replaced = True
-    if replaced:
+    if _remove_trivial_phis(function):
         function.resolve_operands()
     gone = set()
     for block in function.blocks:
@@ -63,12 +60,14 @@ def _fold_branch(block: Block) -> None:
 
 
 def _remove_trivial_phis(function: Function) -> bool:
-    removed = False
-    for block in function.blocks:
-        if block.phis:
+    joins, removed, changed = [block for block in function.blocks if block.phis], False, True
+    while changed:
+        changed = False
+        for block in joins:
             kept = [phi for phi in block.phis if not forward_if_trivial(phi)]
-            removed |= len(kept) < len(block.phis)
-            block.phis = kept
+            if len(kept) < len(block.phis):
+                block.phis, removed, changed = kept, True, True
+        joins.reverse()  # in nested loops, each phi waits for the one further in
     return removed
 
 

@@ -27,6 +27,19 @@ class Data:
         self.cubin = cubin
         self.symbols = {symbol.name: symbol for symbol in cubin.symbols}
         self._globals: dict[Symbol | Section, Global] = {}
+        self._sources: dict[Global, Symbol | Section] = {}
+
+    def number_of(self, variable: Global) -> int | None:
+        """By this, another process finds the same global. None if it is not one of these."""
+        source = self._sources.get(variable)
+        if isinstance(source, Section):
+            return ~list(self.cubin.sections.values()).index(source)
+        return self.cubin.symbols.index(source) if source else None
+
+    def global_numbered(self, number: int) -> Global:
+        if number < 0:
+            return self.bank_global(list(self.cubin.sections.values())[~number])
+        return self.place(self.cubin.symbols[number])[0]
 
     def bank(self, number: int, kernel: str) -> Section:
         name, sections = f".nv.constant{number}", self.cubin.sections
@@ -63,6 +76,7 @@ class Data:
         self, key: Symbol | Section, variable: Global, section: Section, start: int
     ) -> None:
         self._globals[key] = variable  # first, as its initial value may lead back to it
+        self._sources[variable] = key
         data = bytearray(section.data[start : start + variable.size])
         try:
             for place, (kind, target, addend) in section.relocations.items():

@@ -11,6 +11,7 @@ from warplift.ir.core import Function, Global, Value, signed_value
 from warplift.ir.types import I8, LOCAL, SHARED, Type, pointer
 from warplift.passes.numbering import root_and_steps
 from warplift.targets.llvm import global_name, quoted
+from warplift.targets.nvvm.symbols import UNMANGLED, Symbols
 from warplift.targets.nvvm.types import llvm_type
 
 _MOST_FIELDS = 16
@@ -52,8 +53,8 @@ class Contents:
         return parts[0] if len(parts) == 1 else f"<{{ {', '.join(parts)} }}>"
 
 
-def define(variable: Global, contents: Contents) -> str:
-    name, align = global_name(variable.name), f"align {max(variable.align, 1)}"
+def define(variable: Global, contents: Contents, symbols: Symbols) -> str:
+    name, align = global_name(symbols.of(variable)), f"align {max(variable.align, 1)}"
     space = llvm_type(pointer(variable.space)).removeprefix("ptr ")
     if variable.space == "shared":  # dynamic shared memory follows the static bytes
         linkage, start = ("internal", " undef") if variable.size else ("external", "")
@@ -61,9 +62,9 @@ def define(variable: Global, contents: Contents) -> str:
         return f"{name} = {linkage} {space} global {type}{start}, {align}"
 
     data, parts, done = variable.data.ljust(variable.size, b"\0"), [], 0
-    own_name = global_name("\x01" + variable.name)
+    own_name = global_name(UNMANGLED + symbols.of(variable))
     for offset, (target, addend) in sorted(variable.pointers.items()):
-        symbol = own_name if target is variable else global_name(target.name)
+        symbol = own_name if target is variable else global_name(symbols.of(target))
         address = f"addrspacecast ({llvm_type(target.address.type)} {symbol} to ptr)"
         if addend:
             address = f"getelementptr (i8, ptr {address}, i64 {addend})"

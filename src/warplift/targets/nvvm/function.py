@@ -5,17 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from warplift.ir import ops
-from warplift.ir.core import Block, Function, Module, Slot, Value, const
+from warplift.ir.core import Block, Function, Global, Module, Slot, Value, const
 from warplift.ir.services import FAIL, SERVICES
 from warplift.ir.types import BF16, F16, F32, F64, I1, I32, I64, PARAM, VOID, Type
-from warplift.targets.llvm import (
-    ATOMIC_NAMES,
-    PureEmitter,
-    emits,
-    global_name,
-    quoted,
-)
+from warplift.targets.llvm import ATOMIC_NAMES, PureEmitter, emits, global_name, quoted
 from warplift.targets.nvvm.data import Contents
+from warplift.targets.nvvm.symbols import Symbols
 from warplift.targets.nvvm.types import llvm_constant, llvm_type
 
 # The machine code's loops are unrolled already, and ptxas would do it again.
@@ -74,9 +69,10 @@ def _by_value(slot: Slot, previous_end: int) -> str:
 
 
 class FunctionWriter(PureEmitter):
-    def __init__(self, contents: Contents, sources: bool, undefined: str) -> None:
+    def __init__(self, contents: Contents, symbols: Symbols, sources: bool, undefined: str) -> None:
         super().__init__()
         self.contents = contents
+        self.symbols = symbols
         self.sources = sources
         self.undefined = undefined
         self.names: dict[Value, str] = {}
@@ -89,14 +85,18 @@ class FunctionWriter(PureEmitter):
     def type(self, type: Type) -> str:
         return llvm_type(type)
 
+    def symbol(self, named: Function | Global) -> str:
+        return global_name(self.symbols.of(named))
+
     def operand(self, value: Value) -> str:
         name = self.names.get(value)
         if name is None:
             if value.op is ops.SYMBOL:
-                return global_name(value.attr.name)
-            name = (
-                self.undefined if value.op is ops.UNDEF else llvm_constant(value.type, value.attr)
-            )
+                name = self.symbol(value.attr)
+            elif value.op is ops.UNDEF:
+                name = self.undefined
+            else:
+                name = llvm_constant(value.type, value.attr)
             self.names[value] = name
         return name
 
@@ -146,7 +146,7 @@ class FunctionWriter(PureEmitter):
                 type = _by_value(slot, end) if argument.type is PARAM else type
                 end = slot.offset + slot.size
             parameters.append(f"{type} {self.names[argument]}")
-        head = f"{global_name(function.name)}({', '.join(parameters)})"
+        head = f"{self.symbol(function)}({', '.join(parameters)})"
         if not self.is_kernel:
             return f"define internal {_joined(function.results)} {head} convergent {{"
         bound = f' "nvvm.maxntid"="{module.max_threads}"' if module.max_threads else ""
@@ -347,7 +347,7 @@ class FunctionWriter(PureEmitter):
     @emits(ops.CALL)
     def call_function(self, value: Value) -> str:
         arguments = ", ".join(map(self.typed, value.args))
-        return f"call {_joined(value.attr.results)} {global_name(value.attr.name)}({arguments})"
+        return f"call {_joined(value.attr.results)} {self.symbol(value.attr)}({arguments})"
 
     @emits(ops.ASSEMBLY)
     def assembly(self, value: Value) -> str:

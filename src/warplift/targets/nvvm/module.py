@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from warplift.errors import InputError, UnsupportedError
+from warplift import cache
+from warplift.architectures import arch_version
+from warplift.errors import UnsupportedError
 from warplift.ir import cfg, ops
 from warplift.ir.copy import copy_module
-from warplift.ir.core import Function, Global, Module
+from warplift.ir.core import Function, Global, Module, collector_paused
 from warplift.ir.identities import IDENTITIES
 from warplift.ir.types import BF16
 from warplift.passes.cleanup import clean_up
@@ -17,47 +18,49 @@ from warplift.passes.guards import expand_guards
 from warplift.passes.lowering import lower
 from warplift.passes.polling import mark_polled_loads
 from warplift.passes.rewrite import rewrite
+from warplift.targets.architectures import check_architecture, default_target
 from warplift.targets.llvm import LLVM_LOCK, binding
 from warplift.targets.nvvm.asynchronous import asynchronous_rules
 from warplift.targets.nvvm.data import Contents, define
 from warplift.targets.nvvm.function import LOOP_METADATA, FunctionWriter, is_native
 from warplift.targets.nvvm.matrix import matrix_rules
+from warplift.targets.nvvm.symbols import Symbols, as_ptx_identifier
 
 TRIPLE = "nvptx64-nvidia-cuda"
 _PTX_VERSION = "+ptx90"
-_ARCHITECTURES = re.compile(r"sm_(75|8[06789]|90a?|(100|103|110|120|121)[af]?)")
-
-
-def check_architecture(arch: str) -> None:
-    if not _ARCHITECTURES.fullmatch(arch):
-        raise InputError(f"cannot write code for {arch!r}: name one like sm_75, sm_90 or sm_120")
 
 
 def as_comments(text: str) -> str:
     return "".join(f"; {line}\n" for line in text.splitlines())
 
 
-def _version(arch: str) -> int:
-    return int(arch[3:].rstrip("af"))
-
-
 def to_llvm(modules: Sequence[Module], arch: str) -> str:
-    return ModuleWriter(arch).add(*modules).llvm()
+    """`arch` is the one that the kernels came from."""
+    return _gathered(modules, default_target(arch)).llvm()
 
 
 def to_ptx(modules: Sequence[Module], arch: str) -> str:
-    return ModuleWriter(arch).add(*modules).ptx()
+    return _gathered(modules, arch).ptx()
+
+
+def _gathered(modules: Sequence[Module], arch: str) -> ModuleWriter:
+    writer = ModuleWriter(arch, [module.kernel.name for module in modules])
+    for module in modules:
+        with collector_paused():
+            writer.consume(copy_module(module))
+    return writer
 
 
 class ModuleWriter:
     """Gathers kernels for one GPU. With `sources`, each line names the instruction it came from."""
 
-    def __init__(self, arch: str, sources: bool = False) -> None:
+    def __init__(self, arch: str, kernels: Iterable[str], sources: bool = False) -> None:
         check_architecture(arch)
         self.arch = arch
         self.sources = sources
-        version, specific = _version(arch), arch[-1] in "af"
+        version, specific = arch_version(arch), arch[-1] in "af"
         self._instructions = matrix_rules(version, specific).then(asynchronous_rules(version))
+        self._symbols = Symbols(kernels)
         self._variables: dict[Global, str] = {}
         # For sm_75, ptxas can crash on a kernel with many registers that some path leaves unset.
         self._undefined = "zeroinitializer" if version == 75 else "undef"
@@ -65,32 +68,33 @@ class ModuleWriter:
         self._functions: list[str] = []
         self._declarations: set[str] = set()
 
-    def add(self, *modules: Module, note: str = "") -> ModuleWriter:
-        """The note goes above the code, as comments. A refused kernel leaves nothing behind."""
-        for original in modules:
-            module = copy_module(original)
-            for function in module.functions:
-                mark_polled_loads(function)
-                if any(value.op in self._instructions for value in function.values()):
-                    rewrite(function, IDENTITIES.then(self._instructions))
-                guard_divisors(function)
-                lower(function, is_native)
-                expand_guards(function)
-            clean_up(module)
-            _check_portable(module, self.arch)
-            contents = Contents(module.functions)
-            writer = FunctionWriter(contents, self.sources, self._undefined)
-            for function in module.functions:
-                _give_cases_own_edges(function)
-                cfg.sort_blocks(function)
-                writer.write(function, module)
-            for variable in module.globals():
-                if variable not in self._variables:
-                    self._variables[variable] = define(variable, contents)
-            self._functions.append(as_comments(note) + "\n".join(writer.lines).rstrip())
-            self._has_loops |= writer.has_loops
-            self._declarations.update(writer.declarations)
-        return self
+    def consume(self, module: Module, note: str = "") -> None:
+        """The module is rewritten on the way, and is of no use afterwards.
+
+        The note goes above the code, as comments. A refused kernel leaves nothing behind.
+        """
+        for function in module.functions:
+            mark_polled_loads(function)
+            if function.has(*self._instructions):
+                rewrite(function, IDENTITIES.then(self._instructions))
+            guard_divisors(function)
+            lower(function, is_native)
+            expand_guards(function)
+        clean_up(module)
+        _check_portable(module, self.arch)
+        self._symbols.admit(module.kernel)
+        contents = Contents(module.functions)
+        writer = FunctionWriter(contents, self._symbols, self.sources, self._undefined)
+        for function in module.functions:
+            _give_cases_own_edges(function)
+            cfg.sort_blocks(function)
+            writer.write(function, module)
+        for variable in module.globals():
+            if variable not in self._variables:
+                self._variables[variable] = define(variable, contents, self._symbols)
+        self._functions.append(as_comments(note) + "\n".join(writer.lines).rstrip())
+        self._has_loops |= writer.has_loops
+        self._declarations.update(writer.declarations)
 
     def llvm(self) -> str:
         variables, declarations = self._variables.values(), sorted(self._declarations)
@@ -100,13 +104,24 @@ class ModuleWriter:
         return "\n\n".join(filter(None, sections)) + "\n"
 
     def ptx(self) -> str:
-        with LLVM_LOCK:
-            llvm = binding()
-            parsed = llvm.parse_assembly(self.llvm())
+        import llvmlite
+
+        text = self.llvm()
+        key = ("ptx", text.encode(), self.arch, llvmlite.__version__)
+        return cache.remember(key, lambda: _compile(text, self.arch)).decode()
+
+
+def _compile(text: str, arch: str) -> bytes:
+    with LLVM_LOCK:
+        llvm = binding()
+        with llvm.parse_assembly(text) as parsed:
+            defined = [function for function in parsed.functions if not function.is_declaration]
+            for symbol in (*defined, *parsed.global_variables):
+                symbol.name = as_ptx_identifier(symbol.name)
             parsed.verify()
             target = llvm.Target.from_triple(TRIPLE)
-            machine = target.create_target_machine(cpu=self.arch, features=_PTX_VERSION)
-            return str(machine.emit_assembly(parsed))
+            machine = target.create_target_machine(cpu=arch, features=_PTX_VERSION)
+            return str(machine.emit_assembly(parsed)).encode()
 
 
 def _give_cases_own_edges(function: Function) -> None:
@@ -119,7 +134,7 @@ def _give_cases_own_edges(function: Function) -> None:
 
 def _check_portable(module: Module, arch: str) -> None:
     """LLVM ends the process when it meets what an architecture lacks, so look first."""
-    version, name = _version(arch), module.kernel.name
+    version, name = arch_version(arch), module.kernel.name
     if module.cluster != (1, 1, 1) and version < 90:
         raise UnsupportedError(f"{name}: {arch} has no thread-block clusters")
     if module.shared_origin is not None and version < 90:
@@ -128,7 +143,7 @@ def _check_portable(module: Module, arch: str) -> None:
         for value in function.values():
             if value.op is ops.ASSEMBLY:
                 needed = value.attr.arch
-                lacking = needed != arch if needed[-1] == "a" else version < _version(needed)
+                lacking = needed != arch if needed[-1] == "a" else version < arch_version(needed)
             else:
                 bf16 = value.op is ops.FMA and value.type.element is BF16
                 lacking = version < 80 and (bf16 or value.op is ops.REDUCE)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from warplift.api.params import describe, spell
+from warplift.errors import printable
 from warplift.ir.core import Clue, Conflict, Module, Value
 from warplift.ir.types import PARAM
 
@@ -21,17 +22,18 @@ _VERBS = {
 def explain(module: Module) -> str:
     """Plain lines about one kernel. Parameters are p0, p1 and so on, as in the LLVM output."""
     lines: list[str] = []
+    used = {arg for value in module.kernel.values() for arg in value.args}
     for number, argument in enumerate(module.kernel.arguments):
-        lines += _parameter(f"p{number}", argument, module)
+        lines += _parameter(f"p{number}", argument, argument in used)
     for conflict in module.conflicts:
         lines += _conflict(conflict)
-    return "".join(line + "\n" for line in lines)
+    return "".join(printable(line) + "\n" for line in lines)
 
 
-def _parameter(name: str, argument: Value, module: Module) -> Iterator[str]:
+def _parameter(name: str, argument: Value, is_used: bool) -> Iterator[str]:
     slot = argument.attr
     yield f"{name}: {describe(argument).type}"
-    if not any(argument in value.args for value in module.kernel.values()):
+    if not is_used:
         yield "  never used: only its size is known"
     elif argument.type is not PARAM:
         yield from _reasons(slot.clues, "  ")

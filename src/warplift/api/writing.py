@@ -1,0 +1,76 @@
+"""Writes a unit's kernels as one module, holding only one kernel's IR at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from warplift.api.explain import explain
+from warplift.api.job import Outcome, Settings
+from warplift.api.params import describe
+from warplift.api.unit import Unit
+from warplift.errors import InputError, UnsupportedError
+from warplift.ir.core import Module, collector_paused
+from warplift.passes.recast import CASTS
+from warplift.targets.nvvm import ModuleWriter, as_comments, default_target
+
+
+def write_unit(
+    unit: Unit, kernels: Sequence[str], settings: Settings
+) -> tuple[bytes, list[Outcome]]:
+    """The code of the kernels that lift, which is empty if none does, and how each one fared."""
+    output = _Output(unit, kernels, settings)
+    outcomes = [Outcome(name, instructions=unit.kernels[name].instructions) for name in kernels]
+    for outcome in outcomes:
+        try:
+            with collector_paused():  # until the kernel's IR is all garbage
+                output.add(unit.lift(outcome.name), outcome)
+        except UnsupportedError as error:
+            outcome.status, outcome.reason = "refused", str(error)
+        except InputError:
+            raise
+        except MemoryError:
+            outcome.status, outcome.reason = "failed", f"{outcome.name}: out of memory"
+        except Exception as bug:
+            outcome.status, outcome.reason = "failed", f"{outcome.name}: a bug in warplift: {bug!r}"
+    return b"" if all(outcome.reason for outcome in outcomes) else output.finish(), outcomes
+
+
+class _Output:
+    """Gathers kernels in the form that the settings ask for."""
+
+    def __init__(self, unit: Unit, kernels: Sequence[str], settings: Settings) -> None:
+        self.settings = settings
+        self.shown: list[str] = []
+        if settings.form == "spirv":
+            from warplift.targets.spirv.module import SpirvWriter  # its tables take a while to load
+
+            self.spirv = SpirvWriter()
+        elif settings.form != "ir":
+            arch = settings.target_arch or default_target(unit.arch)
+            self.nvvm = ModuleWriter(arch, kernels, settings.sources)
+
+    def add(self, module: Module, outcome: Outcome) -> None:
+        note = explain(module) if self.settings.explain else ""
+        _measure(module, outcome)
+        if self.settings.form == "spirv":
+            self.spirv.add(module)
+        elif self.settings.form == "ir":
+            from warplift.ir.text import show
+
+            self.shown.append(as_comments(note) + show(module, self.settings.sources))
+        else:
+            self.nvvm.consume(module, note)
+
+    def finish(self) -> bytes:
+        if self.settings.form == "spirv":
+            return self.spirv.binary()
+        if self.settings.form == "ir":
+            return "\n".join(self.shown).encode()
+        return (self.nvvm.ptx() if self.settings.form == "ptx" else self.nvvm.llvm()).encode()
+
+
+def _measure(module: Module, outcome: Outcome) -> None:
+    used = [value.op for function in module.functions for value in function.values()]
+    outcome.params = [describe(argument).type for argument in module.kernel.arguments]
+    outcome.values, outcome.conflicts = len(used), len(module.conflicts)
+    outcome.casts = sum(map(used.count, CASTS))

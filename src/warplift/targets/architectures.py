@@ -1,0 +1,21 @@
+"""The GPUs that code can be written for."""
+
+from __future__ import annotations
+
+import re
+
+from warplift.architectures import arch_version
+from warplift.errors import InputError
+
+_OLDEST = "sm_75"
+_WRITABLE = re.compile(r"sm_(75|8[06789]|90a?|(100|103|110|120|121)[af]?)")
+
+
+def check_architecture(arch: str) -> None:
+    if not _WRITABLE.fullmatch(arch):
+        raise InputError(f"cannot write code for {arch!r}: name one like sm_75, sm_90 or sm_120")
+
+
+def default_target(source: str) -> str:
+    """Its own architecture, under the name that CUDA 13 has for it; or the oldest that is left."""
+    return _OLDEST if arch_version(source) < 75 else source.replace("sm_101", "sm_110")

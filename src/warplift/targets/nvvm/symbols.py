@@ -1,0 +1,41 @@
+"""Names for a module's functions and variables, whatever the input calls them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from weakref import WeakKeyDictionary
+
+from warplift.ir.core import Function, Global
+from warplift.ir.services import SERVICES
+
+UNMANGLED = "\x01"  # LLVM prints a name that starts with this as the rest of it
+_RESERVED = re.compile(rf"llvm\.|{UNMANGLED}|$")
+_NOT_IN_PTX = re.compile(r"^[_$]$|^\d|[^\w$]", re.A)
+
+
+class Symbols:
+    """Kernels keep their names, and so does anything else whose name is still free."""
+
+    def __init__(self, kernels: Iterable[str]) -> None:
+        self._taken = {*kernels, *SERVICES.values()}
+        self._names: WeakKeyDictionary[Function | Global, str] = WeakKeyDictionary()
+
+    def admit(self, kernel: Function) -> None:
+        if not _RESERVED.match(kernel.name):
+            self._names[kernel] = kernel.name
+
+    def of(self, named: Function | Global) -> str:
+        if named not in self._names:
+            name = "_" + named.name if _RESERVED.match(named.name) else named.name
+            while name in self._taken:
+                name += f"${len(self._taken)}"
+            self._taken.add(name)
+            self._names[named] = name
+        return self._names[named]
+
+
+def as_ptx_identifier(name: str) -> str:
+    """LLVM ends the process on a name that PTX cannot spell."""
+    plain = name.removeprefix(UNMANGLED)
+    return name.removesuffix(plain) + _NOT_IN_PTX.sub(lambda c: f"${ord(c[0]):02x}", plain)
