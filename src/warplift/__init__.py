@@ -5,16 +5,19 @@ from typing import TYPE_CHECKING
 from warplift.errors import Error, InputError, KernelFault, UnsupportedError
 
 if TYPE_CHECKING:
-    from warplift.api import Kernel, Module, Param, load
+    from warplift.api import Kernel, Lifted, Module, Outcome, Param, lift_many, load
 
 __all__ = [
     "Error",
     "InputError",
     "Kernel",
     "KernelFault",
+    "Lifted",
     "Module",
+    "Outcome",
     "Param",
     "UnsupportedError",
+    "lift_many",
     "load",
 ]
 

@@ -62,9 +62,9 @@ class Kernel:
 
     def ptx(self, arch: str | None = None) -> str:
         """PTX for an architecture such as "sm_90"; by default, for the one it was built for."""
-        from warplift.targets.nvvm import to_ptx
+        from warplift.targets.nvvm import default_target, to_ptx
 
-        return to_ptx([self._lifted], arch or self.arch)
+        return to_ptx([self._lifted], arch or default_target(self.arch))
 
     def spirv(self) -> bytes:
         """A self-contained SPIR-V module for OpenCL."""

@@ -24,8 +24,9 @@ class Loop:
 def find_loops(function: Function) -> list[Loop]:
     """Outer loops come first. What still cycles without a loop's entries is a loop inside it."""
     loops = _loops_among(function.blocks, None)
+    position = {block: number for number, block in enumerate(function.blocks)}
     for loop in loops:
-        inner = [b for b in function.blocks if b in loop.blocks and b not in loop.entries]
+        inner = sorted(loop.blocks.difference(loop.entries), key=position.__getitem__)
         loops += _loops_among(inner, loop)
     return loops
 

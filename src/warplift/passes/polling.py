@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from warplift.ir import cfg, ops
 from warplift.ir.core import Block, Function, Value
 from warplift.ir.ops import Access
@@ -14,15 +16,18 @@ def mark_polled_loads(function: Function) -> None:
 
     A load is taken to poll if its address is fixed in a loop, and a branch there depends on it.
     """
-    if not any(
-        value.op is ops.LOAD and value.args[0].type is SHARED for value in function.values()
-    ):
-        return
-    for loop, blocks in _avoiding_barriers(find_loops(function)):
-        for value in _deciding_values(blocks):
-            plain = value.op is ops.LOAD and value.attr.scope == "thread"
-            if plain and value.args[0].type is SHARED and _is_fixed(value.args[0], loop.blocks):
-                value.attr = Access("block")
+    loads = {v for v in function.values() if v.op is ops.LOAD and v.args[0].type is SHARED}
+    loads = {load for load in loads if load.attr.scope == "thread"}
+    in_block = defaultdict(list)
+    for load in loads:
+        in_block[load.block].append(load)
+    for loop, blocks in _avoiding_barriers(find_loops(function)) if loads else ():
+        inside = loads.intersection(load for block in blocks for load in in_block[block])
+        if fixed := {load for load in inside if _is_fixed(load.args[0], loop.blocks)}:
+            deciding = inside.intersection(_deciding_values(blocks))
+            for load in fixed & deciding:
+                load.attr = Access("block")
+            loads -= inside - (deciding - fixed)  # only those can yet poll in a loop further in
 
 
 def polling_loops(loops: list[Loop]) -> list[Loop]:

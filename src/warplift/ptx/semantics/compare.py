@@ -18,12 +18,16 @@ SIGNED_ORDERS = _EQUALITIES | {order: f"s{order}" for order in _ORDERS}
 _UNSIGNED_ORDERS = {
     **_EQUALITIES,
     **{order: f"u{order}" for order in _ORDERS},
-    "lo": "ult", "ls": "ule", "hi": "ugt", "hs": "uge",
+    "lo": "ult",
+    "ls": "ule",
+    "hi": "ugt",
+    "hs": "uge",
 }
 _FLOAT_ORDERS = {
     **{order: f"o{order}" for order in SIGNED_ORDERS},
     **{f"{order}u": f"u{order}" for order in SIGNED_ORDERS},
-    "num": "ord", "nan": "uno",
+    "num": "ord",
+    "nan": "uno",
 }
 _SELECTED = (*BITS, *NUMBERS, *FLOATS)
 _COMPARED = (*_SELECTED, *HALVES)
