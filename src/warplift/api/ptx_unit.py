@@ -37,8 +37,9 @@ class PtxUnit(Unit):
 
     def translate(self, name: str, counted: bool) -> Module:
         from warplift.ptx.lifter import lift_kernel
+        from warplift.ptx.probes import lift_for_counting
 
-        return lift_kernel(self.data, self.routine(name))
+        return (lift_for_counting if counted else lift_kernel)(self.data, self.routine(name))
 
     def variable_names(self) -> list[str]:
         return [variable.name for variable in self.data.variables()]
