@@ -27,7 +27,7 @@ def _edit_sign(b: Builder, value: Value) -> Value:
     return b.cast(bits, value.type)
 
 
-@FLOATING.on(*_ARITHMETIC, ops.SATURATE)
+@FLOATING.on(*_ARITHMETIC, ops.SATURATE, ops.FLUSH)
 def _by_element(b: Builder, value: Value) -> Value | None:
     if value.type.count == 1:
         return None
