@@ -23,7 +23,7 @@ from warplift.sass.listing import Code, Listing
 from warplift.sass.operands import Operands
 from warplift.sass.semantics import SEMANTICS
 from warplift.sass.semantics.asynchronous import initialise_by_store, stores_mbarrier
-from warplift.sass.syntax import Refusal, parse_instruction
+from warplift.sass.syntax import UR, Refusal, parse_instruction
 from warplift.sass.thread import FIRST_PARAMETER, FRAME, MEMBERS, Thread
 
 Lifter = TypeVar("Lifter", bound="KernelLifter")
@@ -77,10 +77,10 @@ class KernelLifter:
         self.module = Module([Function(info.name)], info.max_threads, cluster=info.cluster)
         self.arguments = self.module.kernel.arguments
         self.shared = Global(f"{info.name}_shared", "shared", info.shared_bytes, 16)
-        stack = info.stack_bytes
-        if stack is None:
-            stack = info.frame_bytes + RECURSION_STACK_BYTES
-        self.stack_bytes = max(stack, info.frame_bytes) + 15 & ~15
+        stack = max(info.stack_bytes or 0, info.frame_bytes)
+        if info.stack_bytes is None or assumed:  # not every cubin says that it recurses
+            stack += RECURSION_STACK_BYTES
+        self.stack_bytes = stack + 15 & ~15
         self.callees: dict[Symbol, Callee] = {}
         self.stale = False
         self._listing = listing
@@ -99,6 +99,8 @@ class KernelLifter:
             thread.write(FIRST_PARAMETER + number, function.add_argument(type, Slot(offset, size)))
         thread.write(FRAME, thread.b.emit(ops.FRAME, LOCAL, attr=self.stack_bytes))
         thread.write(MEMBERS, ALL_ONES)
+        if self.data.cubin.version == 87:  # a kernel starts by resetting barriers, if UR2 is 0
+            thread.write(UR + 2, ALL_ONES)
         self._lift_from(thread, 0)
         for block in thread.returning:
             thread.enter(block)
