@@ -3,30 +3,45 @@
 import functools
 
 import pytest
-from toolchain import ARCHITECTURES, cubin, ptxas
+from ptx.texts import ptx, saved
+from toolchain import ARCHITECTURES, ptxas
 
 import warplift
 
-# An architecture to compile for, and perhaps one to recompile the lifted code for. The usual ones
-# cover each generation's instructions, and keep the suite short; --every-arch takes them all.
-USUAL = [(75, None), (86, None), (90, None), (120, None), (89, 100)]
-EVERY = [*((arch, None) for arch in ARCHITECTURES), (89, 100), (75, 120), (90, 90), (120, 120)]
+# An architecture to compile for, perhaps one to recompile the lifted code for, and the level to read
+# each time. The usual ones cover each generation's instructions, and keep the suite short;
+# --every-arch takes them all.
+USUAL = [(75,), (86,), (90,), (120,), (89, 100), (90, None, "ptx")]
+EVERY = [
+    *((arch, None, level) for level in ("sass", "ptx") for arch in ARCHITECTURES),
+    *((89, 100), (75, 120), (90, 90), (120, 120)),
+    *((80, 80, "ptx"), (120, 120, "ptx"), (86, 90, "sass", "ptx")),
+]
+
+
+def read(text, arch, level):
+    return warplift.load(ptxas(text, arch) if level == "sass" else saved(text))
 
 
 @functools.cache
-def load(source, arch, target=None):
-    module = warplift.load(cubin(source, arch))
-    return warplift.load(ptxas(module.ptx(f"sm_{target}"), target)) if target else module
+def load(source, arch, target=None, level="sass", level_again="sass"):
+    module = read(ptx(source, arch), arch, level)
+    return read(module.ptx(f"sm_{target}"), target, level_again) if target else module
+
+
+def build_name(build):
+    return "-".join(str(part) for part in build if part)
 
 
 class Device:
     """Runs the kernels of one CUDA source, as compiled for one architecture."""
 
-    def __init__(self, source, arch, target=None, kind="cpu"):
+    def __init__(self, source, arch, target=None, level="sass", level_again="sass", kind="cpu"):
         self.kind = kind
         self.arch = arch
+        self.level = level
         self.recompiled = target is not None
-        self._module = load(source, arch, target)
+        self._module = load(source, arch, target, level, level_again)
 
     def launch(self, kernel, grid, block, *arguments, **options):
         # The limit only keeps a deadlock from hanging the suite.
@@ -47,11 +62,10 @@ class Device:
 def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames:
         builds = EVERY if metafunc.config.getoption("every_arch") else USUAL
-        names = [f"sm_{arch}" + (f"-as-{target}" if target else "") for arch, target in builds]
-        metafunc.parametrize("device", builds, indirect=True, ids=names)
+        metafunc.parametrize("device", builds, indirect=True, ids=build_name)
 
 
 @pytest.fixture
 def device(request):
     """A Device for the `SOURCE` of the requesting test's module."""
-    return Device(request.module.SOURCE, *request.param, request.config.getoption("device"))
+    return Device(request.module.SOURCE, *request.param, kind=request.config.getoption("device"))

@@ -6,9 +6,8 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
-from toolchain import ptxas
 
-import warplift
+from .conftest import read
 
 LANES = np.arange(32)
 GROUP, PLACE = LANES // 4, LANES % 4
@@ -141,8 +140,8 @@ def kernel_text(cases, arch):
 
 
 @functools.cache
-def assembled(text, arch):
-    (kernel,) = warplift.load(ptxas(text, arch)).kernels
+def assembled(text, arch, level="sass"):
+    (kernel,) = read(text, arch, level).kernels
     return kernel
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 
 REGISTERS = {16: ("unsigned short", "h"), 32: ("unsigned", "r"), 64: ("unsigned long long", "l")}
 SCRATCH = ".reg .pred p, q; .reg .b16 h<6>; .reg .b32 t<6>; .reg .b64 w<2>;"
@@ -137,6 +138,8 @@ class UniformTable(Table):
         )
 
     def run(self, device):
+        if device.level == "ptx":
+            pytest.skip("PTX has no uniform datapath")
         results = np.zeros((len(self.rows), len(self.forms)), np.uint64)
         operands = np.zeros(1, [("of", np.uint64, (len(self.forms), len(self.widths)))])
         for row, out in zip(self.rows, results):

@@ -4,13 +4,17 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from .conftest import Device
+from .conftest import Device, build_name
 from .inputs import cuda_source, random_bits
 
 SOURCE = cuda_source("asynchronous.cu")
+SINCE_90 = [(90,), (120,), (120, None, "ptx")]
 
 
-@pytest.fixture(params=[(80, None), (120, None), (80, 90), (90, 120)], ids=str)
+@pytest.fixture(
+    params=[(80,), (120,), (80, 90), (90, 120), (80, None, "ptx"), (120, None, "ptx")],
+    ids=build_name,
+)
 def gpu(request):
     return Device(SOURCE, *request.param)
 
@@ -56,10 +60,10 @@ def test_lanes_count_on_barriers_of_their_own(gpu):
     assert_array_equal(out, counts)
 
 
-@pytest.mark.parametrize("arch", [90, 120])
-def test_each_group_elects_one_of_its_members(arch):
+@pytest.mark.parametrize("build", SINCE_90, ids=build_name)
+def test_each_group_elects_one_of_its_members(build):
     out = np.full((2, 2, 32), 99, np.uint32)
-    Device(SOURCE, arch).launch("elections", 1, 64, out)
+    Device(SOURCE, *build).launch("elections", 1, 64, out)
     for leaders, chosen in zip(*out):
         assert_array_equal(chosen, leaders == np.arange(32))
         for group in np.split(chosen, [5]):
@@ -67,10 +71,10 @@ def test_each_group_elects_one_of_its_members(arch):
         assert len(set(leaders)) == 2
 
 
-@pytest.mark.parametrize("arch", [90, 120])
-def test_each_block_is_a_cluster_of_its_own(arch):
+@pytest.mark.parametrize("build", SINCE_90, ids=build_name)
+def test_each_block_is_a_cluster_of_its_own(build):
     out = np.full((3, 5, 6), 99, np.uint32)
-    Device(SOURCE, arch).launch("place_in_cluster", (5, 3), 1, out)
+    Device(SOURCE, *build).launch("place_in_cluster", (5, 3), 1, out)
     assert out.tolist() == [[[5, x, y, 1, 0, 1] for x in range(5)] for y in range(3)]
 
 

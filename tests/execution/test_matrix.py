@@ -261,10 +261,10 @@ GROUPS = {
 
 
 @functools.cache
-def build(group, arch):
+def build(group, arch, level="sass"):
     version = SPECIFIC if arch == "120a" else arch
     cases = [case for case in GROUPS[group] if case.since <= version]
-    return assembled(kernel_text(cases, arch), arch), cases
+    return assembled(kernel_text(cases, arch), arch, level), cases
 
 
 @pytest.mark.parametrize(
@@ -279,6 +279,11 @@ def test_each_form_recompiles_to_one_instruction_that_agrees_with_numpy(group, a
     ptx = kernel.ptx()
     assert len(re.findall(r"mma\.|matrix\.", ptx)) == len(cases)
     assert not mistakes(assembled(ptx, arch), cases)
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_each_form_agrees_with_numpy_as_ptx(group):
+    assert not mistakes(*build(group, "120a", "ptx"))
 
 
 @pytest.mark.parametrize(("group", "arch"), [("bits", 120), ("sparse small floats", 90)])

@@ -12,7 +12,7 @@ from toolchain import ptxas
 import warplift
 
 from . import ieee
-from .conftest import Device, load
+from .conftest import Device, build_name, load
 from .float_forms import result, rounded
 from .float_inputs import fma_rows
 from .ieee import BF16, F16, F32
@@ -120,10 +120,10 @@ TABLES = [
 SOURCE = kernels(TABLES) + cuda_source("recent.cu")
 
 
-@pytest.fixture(params=["100", "120f"])
+@pytest.fixture(params=[("100",), ("120f",), ("120f", None, "ptx")], ids=build_name)
 def blackwell(request):
-    device = Device(SOURCE, request.param)
-    device.arch = int(request.param[:3])
+    device = Device(SOURCE, *request.param)
+    device.arch = int(request.param[0][:3])
     return device
 
 

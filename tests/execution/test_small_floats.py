@@ -108,7 +108,7 @@ def forms(arch):
     return found
 
 
-def build(arch):
+def build(arch, level):
     body = "".join(
         f"{ptx}; st.global.b32 [target + {4 * len(X) * n}], result;\n"
         for n, (ptx, _) in enumerate(forms(arch))
@@ -127,14 +127,15 @@ def build(arch):
   ret;
 }}
 """
-    return assembled(text, arch)
+    return assembled(text, arch, level)
 
 
 @pytest.mark.parametrize(
-    ("arch", "recompiled_for"), [("120a", None), ("120a", "120a"), (90, 75)], ids=str
+    ("arch", "recompiled_for", "level"),
+    [("120a", None, "sass"), ("120a", "120a", "sass"), (90, 75, "sass"), ("120a", None, "ptx")],
 )
-def test_conversions_agree_with_numpy(arch, recompiled_for):
-    kernel, results = build(arch), np.zeros((len(forms(arch)), len(X)), "u4")
+def test_conversions_agree_with_numpy(arch, recompiled_for, level):
+    kernel, results = build(arch, level), np.zeros((len(forms(arch)), len(X)), "u4")
     if recompiled_for:
         ptx = kernel.ptx(f"sm_{recompiled_for}")
         assert ("cvt.rn.f16x2.e4m3x2" in ptx) == (recompiled_for != 75)
