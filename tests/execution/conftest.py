@@ -8,8 +8,8 @@ from toolchain import ARCHITECTURES, ptxas
 
 import warplift
 
-# An architecture to compile for, perhaps one to recompile the lifted code for, and the level to read
-# each time. The usual ones cover each generation's instructions, and keep the suite short;
+# An architecture to compile for, perhaps one to recompile the lifted code for, and the level to
+# read each time. The usual ones cover each generation's instructions, and keep the suite short;
 # --every-arch takes them all.
 USUAL = [(75,), (86,), (90,), (120,), (89, 100), (90, None, "ptx")]
 EVERY = [

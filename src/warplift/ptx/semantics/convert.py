@@ -58,10 +58,12 @@ def _convert_one(i: Operands, target: DataType, source: DataType) -> Value:
     elif x.type is type:
         result = b.unary(ops.FROUND, x, rounding) if (rounding := i.choice(_TO_WHOLE, "")) else x
     elif type.bits > x.type.bits:
+        i.has(*ROUNDINGS)  # nothing is lost
         result = b.fconvert(x, type)
     else:
         (result,) = _narrow_floats(i, [x], type)
-        result = flush(result) if type is F32 else result
+    if type is F32 and x.type in (BF16, F64):
+        result = flush(result)
     return b.unary(ops.SATURATE, result) if saturates else result
 
 

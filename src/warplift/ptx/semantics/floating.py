@@ -23,8 +23,9 @@ _ANY_FLOAT = (*FLOATS, *HALVES)
 
 
 def flusher(i: Operands) -> Callable[[Value], Value]:
-    """What the instruction's .ftz, or the lack of it, does to an operand or a result."""
-    return (lambda x: i.b.unary(ops.FLUSH, x)) if i.has("ftz") else (lambda x: x)
+    """What the instruction's .ftz, or the lack of it, does to a float. Doubles never flush."""
+    flushes = i.has("ftz")
+    return lambda x: i.b.unary(ops.FLUSH, x) if flushes and x.type.bits < 64 else x
 
 
 def rectified(b: Builder, x: Value) -> Value:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import re
 import struct
 
 from warplift.binary.cubin import INSTRUCTION_BYTES, Symbol
@@ -17,6 +19,8 @@ from warplift.sass.semantics.sync import end_meeting
 from warplift.sass.serial import serial_loop
 from warplift.sass.syntax import UP, Refusal
 from warplift.sass.thread import Thread
+
+_LAST_LABEL = re.compile(r"([\w.$]+)(?:\)|@srel\)\))$")
 
 
 def _label(i: Operands, index: int) -> int:
@@ -145,12 +149,15 @@ def _check_return_address(thread: Thread) -> None:
     written = thread.variables.written[thread.b.block].values()
     if any(value.op is ops.CONST and value.attr == wanted for value in written):
         return
-    # The address may have been made in an earlier block.
-    labels = [label for label, address in thread.code.labels.items() if address == wanted]
-    endings = (f", {wanted:#x}", *(f"{name}{end}" for name in labels for end in (")", "@srel))")))
-    moves = (text for _, text in thread.code.instructions if "MOV" in text or "LEPC" in text)
-    if not any(text.endswith(endings) for text in moves):
-        raise Refusal("it does not return to the next instruction")
+    # The address may have been made in an earlier block, which is usually just before.
+    code, here = thread.code, thread.address // INSTRUCTION_BYTES
+    for index in itertools.chain(range(here, -1, -1), range(here, len(code.instructions))):
+        text = code.instructions[index].text
+        if "MOV" in text or "LEPC" in text:
+            label = _LAST_LABEL.search(text)
+            if text.endswith(f", {wanted:#x}") or (label and code.labels.get(label[1]) == wanted):
+                return
+    raise Refusal("it does not return to the next instruction")
 
 
 def _call(thread: Thread, symbol: Symbol) -> None:

@@ -102,6 +102,7 @@ _SPECIAL: dict[str, Callable[[Thread], Value]] = {
     "SR_VIRTUALSMID": lambda t: t.special("smid"),
     "SR_SMEMSZ": shared_bytes,
     "SR_SWINHI": _shared_window_high,
+    "SR_SWINLO": lambda _: ZERO,  # CUDA 11 reads it; later compilers take it for granted
     "SR_CgaCtaId": lambda t: t.b.emit(CLUSTER, I32, attr=RANK),
     "SR_CgaSize": lambda _: ZERO,  # only chooses among the copies of the cluster's facts in bank 0
     "SR_LMEMHIOFF": lambda _: ZERO,  # the lowest address of the stack

@@ -68,7 +68,9 @@ def end_collective(i: Operands) -> None:
 @semantics("NOP")
 def nothing(i: Operands) -> None:
     # Among lanes known to run together a __syncwarp costs nothing, but it still orders accesses.
-    if i.thread.address in i.thread.section.collectives and i.guard is TRUE:
+    # A listing of code alone does not say which these are.
+    listed = i.thread.address in i.thread.section.collectives
+    if (listed or i.thread.kernel.data.cubin.code_only) and i.guard is TRUE:
         _collective(i, ops.SYNC_WARP, VOID)
 
 
@@ -92,7 +94,9 @@ def move_convergence_barrier(i: Operands) -> None:
     i.require("32")
     i.has("CLEAR")
     if i.kind(0) == "barrier":
-        i.write_variable(i.operand(0).number, i.integer(1))
+        copies = i.kind(1) == "barrier"  # as every kernel for sm_87 does when it starts
+        members = i.register(i.operand(1).number) if copies else i.integer(1)
+        i.write_variable(i.operand(0).number, members)
     elif i.discards(0):
         i.operand(1, "barrier")
     else:
