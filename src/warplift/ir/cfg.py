@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
+from operator import attrgetter
 from typing import TypeVar
 
 from warplift.ir import ops
-from warplift.ir.core import Block, Function, Value
+from warplift.ir.core import Block, Function, Graph, Value
 from warplift.ir.types import VOID
 
 Node = TypeVar("Node", bound=Hashable)
+_successors = attrgetter("succs")
 
 
 def postorder(entry: Node, successors: Callable[[Node], Iterable[Node]]) -> list[Node]:
@@ -51,9 +53,16 @@ def cycles(nodes: Iterable[Node], successors: Callable[[Node], Iterable[Node]]) 
     return found
 
 
+def _still_is(function: Function, graph: Graph | None) -> bool:
+    """Most passes leave the edges alone, and to compare them is far quicker than to walk them."""
+    return graph == (function.blocks, list(map(_successors, function.blocks)))
+
+
 def sort_blocks(function: Function) -> None:
     """Put the blocks in reverse postorder, and drop those that nothing reaches."""
-    order = postorder(function.blocks[0], lambda block: block.succs)[::-1]
+    if _still_is(function, function.sorted_as):
+        return
+    order = postorder(function.blocks[0], _successors)[::-1]
     if len(order) != len(function.blocks):
         reached = set(order)
         for block in function.blocks:
@@ -61,12 +70,15 @@ def sort_blocks(function: Function) -> None:
                 for successor in block.succs:
                     remove_predecessor(successor, block)
     function.blocks = order
+    function.sorted_as = order.copy(), [block.succs.copy() for block in order]
 
 
 def find_dominators(function: Function) -> None:
     """Sort the blocks and set their dominator fields (Cooper, Harvey and Kennedy's iteration)."""
     sort_blocks(function)
-    blocks = function.blocks
+    if function.dominators_as is function.sorted_as:
+        return
+    blocks, function.dominators_as = function.blocks, function.sorted_as
     for number, block in enumerate(blocks):
         block.first, block.idom = number, None
     parents = [0] + [-1] * (len(blocks) - 1)
@@ -74,8 +86,11 @@ def find_dominators(function: Function) -> None:
     while changed:
         changed = False
         for number in range(1, len(blocks)):
-            sources = [source.first for source in blocks[number].preds]
-            common = _common_ancestor([n for n in sources if parents[n] >= 0], parents)
+            preds = blocks[number].preds
+            if len(preds) == 1:
+                common = preds[0].first
+            else:
+                common = _common_ancestor([p.first for p in preds if parents[p.first] >= 0], parents)
             if parents[number] != common:
                 parents[number], changed = common, True
 

@@ -161,6 +161,7 @@ class Block:
         return phi
 
 
+Graph = tuple[list[Block], list[list[Block]]]
 _CONTENTS = attrgetter("phis", "body")
 
 
@@ -220,6 +221,9 @@ class Function:
     results: list[Type] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)  # the first is the entry; nothing jumps to it
     inline: bool = False  # a compiler's helper, of no interest to a reader
+    # The blocks and their successors as `cfg` last sorted them, and as it last found dominators.
+    sorted_as: Graph | None = field(default=None, init=False)
+    dominators_as: Graph | None = field(default=None, init=False)
 
     def add_block(self) -> Block:
         self.blocks.append(Block())
@@ -241,6 +245,13 @@ class Function:
                 if arg.forward is not None:
                     value.resolve_operands()
                     break
+
+    def dismantle(self) -> None:
+        """Breaks the cycles among its values, which frees them faster than the collector would."""
+        for block in self.blocks:
+            for phi in block.phis:
+                phi.args = ()
+            block.phis, block.body = [], []
 
     def __repr__(self) -> str:
         return f"@{self.name}"

@@ -31,19 +31,20 @@ def _simplify_flow(function: Function) -> None:
     for block in function.blocks:
         if block in gone:
             continue
-        while block.terminator.op is ops.JUMP and len((successor := block.succs[0]).preds) == 1:
+        while block.body[-1].op is ops.JUMP and len((successor := block.succs[0]).preds) == 1:
             gone.add(successor)
             for value in successor.body:
                 value.block = block
             block.body[-1:] = successor.body
             cfg.move_successors(successor, block)
-        if _skip_empty(block):
+        if len(block.body) == 1 and _skip_empty(block):
             gone.add(block)
-    function.blocks = [block for block in function.blocks if block not in gone]
+    if gone:
+        function.blocks = [block for block in function.blocks if block not in gone]
 
 
 def _fold_branch(block: Block) -> None:
-    end = block.terminator
+    end = block.body[-1]
     if end.op is not ops.BRANCH and end.op is not ops.SWITCH:
         return
     (selector,) = end.args
@@ -73,7 +74,7 @@ def _remove_trivial_phis(function: Function) -> bool:
 
 def _skip_empty(block: Block) -> bool:
     """Lead the only edge into a block that just jumps straight to where it jumps."""
-    if len(block.body) > 1 or block.terminator.op is not ops.JUMP or len(block.preds) != 1:
+    if block.terminator.op is not ops.JUMP or len(block.preds) != 1:
         return False
     (source,), (target,) = block.preds, block.succs
     if source in target.preds:

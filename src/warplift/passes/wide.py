@@ -123,6 +123,7 @@ class _Joiner:
                 b.block.body.append(end)
             phi.args = args
         self.function.resolve_operands()
+        del self.b  # its rules lead back here, and the cycle would keep every replaced value
         return self.joined
 
     def on_pack(self, b: Builder, value: Value) -> Value | None:

@@ -8,7 +8,7 @@ from warplift.architectures import arch_version
 from warplift.errors import InputError
 
 _OLDEST = "sm_75"
-_WRITABLE = re.compile(r"sm_(75|8[06789]|90a?|(100|103|110|120|121)[af]?)")
+_WRITABLE = re.compile(r"sm_(75|8[06789]|90a?|(100|103|107|110|120|121)[af]?)")
 
 
 def check_architecture(arch: str) -> None:
@@ -17,5 +17,8 @@ def check_architecture(arch: str) -> None:
 
 
 def default_target(source: str) -> str:
-    """Its own architecture, under the name that CUDA 13 has for it; or the oldest that is left."""
-    return _OLDEST if arch_version(source) < 75 else source.replace("sm_101", "sm_110")
+    """The architecture itself, or else the nearest that both LLVM and CUDA 13 know."""
+    version = arch_version(source)
+    if version == 107:
+        return "sm_100" + "f" * (source != "sm_107")
+    return _OLDEST if version < 75 else source.replace("sm_101", "sm_110")

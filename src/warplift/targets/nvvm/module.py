@@ -56,7 +56,7 @@ class ModuleWriter:
 
     def __init__(self, arch: str, kernels: Iterable[str], sources: bool = False) -> None:
         check_architecture(arch)
-        self.arch = arch
+        self.arch = arch = default_target(arch)
         self.sources = sources
         version, specific = arch_version(arch), arch[-1] in "af"
         self._instructions = matrix_rules(version, specific).then(asynchronous_rules(version))
@@ -69,7 +69,7 @@ class ModuleWriter:
         self._declarations: set[str] = set()
 
     def consume(self, module: Module, note: str = "") -> None:
-        """The module is rewritten on the way, and is of no use afterwards.
+        """The module is rewritten on the way, and is left empty.
 
         The note goes above the code, as comments. A refused kernel leaves nothing behind.
         """
@@ -95,6 +95,8 @@ class ModuleWriter:
         self._functions.append(as_comments(note) + "\n".join(writer.lines).rstrip())
         self._has_loops |= writer.has_loops
         self._declarations.update(writer.declarations)
+        for function in module.functions:
+            function.dismantle()
 
     def llvm(self) -> str:
         variables, declarations = self._variables.values(), sorted(self._declarations)
