@@ -166,6 +166,21 @@ def test_a_second_lift_starts_nothing(tmp_path, empty_cache):
     assert lift("other.ll", "--no-cache") == {"nvdisasm": 1, "passes": 2}
 
 
+def test_a_second_run_starts_nothing(sample_path, tmp_path, empty_cache):
+    np.save(x := tmp_path / "x.npy", np.arange(4, dtype=np.float32))
+    np.save(y := tmp_path / "y.npy", np.ones(4, np.float32))
+    words = ["run", sample_path, "-k", "saxpy", "--grid", 1, "--block", 4, 4, 2, x, y, "--in-place"]
+    assert started(*words).keys() == {"nvdisasm", "passes", "llvm"}
+    assert started(*words) == {}
+    for entry in entries(empty_cache):
+        entry.write_bytes(entry.read_bytes()[:-1])
+    damaged = [entry.read_bytes() for entry in entries(empty_cache)]
+    assert started(*words, "--no-cache").keys() == {"nvdisasm", "passes", "llvm"}
+    assert [entry.read_bytes() for entry in entries(empty_cache)] == damaged
+    assert started(*words).keys() == {"nvdisasm", "passes", "llvm"}
+    assert np.load(y).tolist() == [1, 9, 17, 25]
+
+
 @pytest.mark.parametrize("kept", [["advance"], ["report"], ["advance", "report"]])
 def test_kernels_from_the_cache_share_their_variables(kept):
     for name in kept:

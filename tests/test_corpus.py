@@ -14,7 +14,7 @@ import pytest
 from toolchain import cubin, nvcc, ptxas
 
 import warplift
-from warplift.api.corpus import lift_many
+from warplift import lift_many
 from warplift.binary.tools import find_nvdisasm
 from warplift.cli import main
 from warplift.cli.workers import Workers

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from warplift.api.params import describe, spell
-from warplift.errors import printable
+from warplift.errors import printable, printable_lines
 from warplift.ir.core import Clue, Conflict, Module, Value
 from warplift.ir.types import PARAM
 
@@ -21,6 +21,8 @@ _VERBS = {
 
 def explain(module: Module) -> str:
     """Plain lines about one kernel. Parameters are p0, p1 and so on, as in the LLVM output."""
+    if module.explanation:
+        return printable_lines(module.explanation)
     lines: list[str] = []
     used = {arg for value in module.kernel.values() for arg in value.args}
     for number, argument in enumerate(module.kernel.arguments):

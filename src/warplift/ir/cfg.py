@@ -90,7 +90,9 @@ def find_dominators(function: Function) -> None:
             if len(preds) == 1:
                 common = preds[0].first
             else:
-                common = _common_ancestor([p.first for p in preds if parents[p.first] >= 0], parents)
+                common = _common_ancestor(
+                    [p.first for p in preds if parents[p.first] >= 0], parents
+                )
             if parents[number] != common:
                 parents[number], changed = common, True
 

@@ -287,6 +287,7 @@ class Module:
     conflicts: list[Conflict] = field(default_factory=list)
     cluster: tuple[int, int, int] = (1, 1, 1)  # the blocks of each, if the kernel fixes them
     registers: int = 0  # what each thread must start with, if warps then trade registers
+    explanation: str = ""  # the source with its types, if the front end writes one
 
     @property
     def kernel(self) -> Function:
