@@ -16,7 +16,7 @@ from warplift.binary.container import Container
 from warplift.binary.names import demangle, spellings
 from warplift.errors import InputError
 from warplift.passes.pipeline import check_names
-from warplift.targets.nvvm import to_llvm, to_ptx
+from warplift.targets.nvvm import default_target, to_llvm, to_ptx
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -123,7 +123,7 @@ class Module:
     def ptx(self, arch: str | None = None) -> str:
         """Every kernel in one PTX module. Raises if any is refused."""
         kernels = self._only_unit()
-        return to_ptx([kernel._lifted for kernel in kernels], arch or kernels[0].arch)
+        return to_ptx([kernel._lifted for kernel in kernels], arch or default_target(kernels[0].arch))
 
     def spirv(self) -> bytes:
         """Every kernel in one SPIR-V module. Raises if any is refused."""

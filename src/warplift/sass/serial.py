@@ -36,8 +36,10 @@ def serial_loop(thread: Thread) -> SerialLoop | None:
     if branch is None:
         return None
     start = thread.code.labels.get(branch[2], thread.section.size) // INSTRUCTION_BYTES
+    if start > here or any("BRA" in texts[n].text for n in reversed(range(start, end))):
+        return None
     choices = [(n, found) for n in range(start, end) if (found := _CHOICE.match(texts[n].text))]
-    if start > here or not choices or any("BRA" in text for _, text in texts[start:end]):
+    if not choices:
         return None
     first, choice = choices[0]
     if branch[1] not in choice.groups():
