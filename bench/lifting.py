@@ -27,9 +27,12 @@ import numpy as np
 import toolchain
 from started import started
 
+import warplift
+from warplift import cache
 from warplift.api.selection import Selected, Selection
 from warplift.binary.container import Container
 from warplift.binary.tools import find_nvdisasm
+from warplift.sass.syntax import parse_instruction
 
 KERNEL_SIZE = 200  # about 2,000 instructions
 LIBRARY_UNITS = 3
@@ -106,17 +109,29 @@ def _build(ptx: str, *command: object, suffix: str) -> Path:
     return toolchain.build(ptx, ".ptx", [toolchain.CUDA / "bin" / command[0], *command[1:]], suffix)
 
 
+def _cubins(shape: str) -> list[Path]:
+    kernels = [large_kernels.kernel(shape, size) for size in (KERNEL_SIZE, 10 * KERNEL_SIZE)]
+    return [_build(ptx, "ptxas", "-arch", "sm_90", "-O1", suffix=".cubin") for ptx in kernels]
+
+
 def kernel_growth() -> dict[str, Growth]:
     """For each shape of kernel."""
+    return {shape: Growth(*map(lift, _cubins(shape))) for shape in large_kernels.SHAPES}
 
-    def cubin(shape: str, size: int) -> Path:
-        ptx = large_kernels.kernel(shape, size)
-        return _build(ptx, "ptxas", "-arch", "sm_90", "-O1", suffix=".cubin")
 
-    return {
-        shape: Growth(lift(cubin(shape, KERNEL_SIZE)), lift(cubin(shape, 10 * KERNEL_SIZE)))
-        for shape in large_kernels.SHAPES
-    }
+def own_growth(shape: str) -> float:
+    """The same ratio without start-up and nvdisasm, which hide a small quadratic step."""
+
+    def seconds(path: Path) -> float:
+        parse_instruction.cache_clear()
+        start = time.process_time()
+        with cache.turned_off():
+            warplift.load(path).llvm()
+        return time.process_time() - start
+
+    small, large = _cubins(shape)
+    seconds(small)  # for the imports
+    return seconds(large) / seconds(small)
 
 
 def library_growth() -> Growth:
@@ -178,7 +193,12 @@ def main() -> None:
     add("--libraries", type=Path, metavar="DIR", help="where cuBLAS is (default: its wheel)")
     add("--arch", default="sm_90")
     add("--every", type=int, default=16, metavar="N", help="take every Nth cubin of cuBLAS")
+    add("--own", action="store_true", help="only the kernels' growth, in warplift's own code")
     options = parser.parse_args()
+    if options.own:
+        for shape in large_kernels.SHAPES:
+            print(f"{shape}: {own_growth(shape):.1f}×")
+        return
     cublas, cublas_lt = (find_library(name, options.libraries) for name in ("cublas", "cublasLt"))
     if not (cublas and cublas_lt):
         parser.error("cuBLAS is missing: install nvidia-cublas, or name its folder")

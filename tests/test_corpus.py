@@ -155,3 +155,19 @@ def test_a_dask_cluster_that_loses_a_worker(library):
     output = subprocess.check_output([sys.executable, example, *[library] * 3], text=True)
     assert "Killed the worker" in output
     assert "Lifted 6 of 6 kernels" in output
+
+
+def test_ctrl_c_ends_the_workers_quietly(library, tmp_path):
+    tool, started = tmp_path / "nvdisasm", tmp_path / "started"
+    os.mkfifo(started)
+    tool.write_text(f'#!/bin/sh\necho >> "{started}"\nexec sleep 600\n')
+    tool.chmod(0o755)
+    words = ["-m", "warplift", "lift", library, "-j2", "-o", tmp_path / "out", "--nvdisasm", tool]
+    with open(started, "r+b", buffering=0) as signs:
+        command = subprocess.Popen(
+            [sys.executable, *words], stderr=subprocess.PIPE, process_group=0
+        )
+        signs.read(1), signs.read(1)
+    os.killpg(command.pid, signal.SIGINT)
+    assert b"Traceback" not in command.communicate()[1]
+    assert command.returncode == 130

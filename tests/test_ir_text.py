@@ -7,9 +7,10 @@ from toolchain import cubin
 
 import warplift
 from warplift import InputError
+from warplift.ir.core import Location
 from warplift.ir.text import parse, show
 from warplift.ir.verify import InvalidIR, verify
-from warplift.targets.nvvm import to_llvm
+from warplift.targets.nvvm import ModuleWriter, to_llvm
 
 SAMPLE = r"""global @"odd \"name\"" global size 8 align 8 pointer 0 @"table" 4
 global @"table" constant size 8 align 4 fixed data 0100000002000000
@@ -105,3 +106,13 @@ def test_unreadable_text_is_refused_with_its_line(old, new, line):
 def test_the_verifier_refuses(old, new, complaint):
     with pytest.raises(InvalidIR, match=complaint):
         verify(parse(edited(old, new)))
+
+
+def test_a_source_line_stays_in_its_comment():
+    module = parse('kernel @"k"() {\nb0:\n  exit\n}')
+    module.kernel.blocks[0].terminator.location = Location.line("my k.lua", 3, "a\r\nb\x1b")
+    comment = r"; my k.lua:3 a\r\nb\x1b" + "\n"
+    writer = ModuleWriter("sm_90", ["k"], sources=True)
+    assert comment in show(parse(show(module)))
+    writer.consume(module)
+    assert "ret void  " + comment in writer.llvm()
