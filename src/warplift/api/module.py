@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache, cached_property, partial
@@ -13,8 +12,8 @@ from warplift.api.kernel import Kernel
 from warplift.api.selection import Selection
 from warplift.api.unit import Unit
 from warplift.binary.container import Container
-from warplift.binary.names import demangle, spellings
-from warplift.errors import InputError
+from warplift.binary.names import spellings
+from warplift.errors import InputError, printable
 from warplift.passes.pipeline import check_names
 from warplift.targets.nvvm import default_target, to_llvm, to_ptx
 
@@ -30,17 +29,18 @@ def load(
     level: str | None = None,
     *,
     unit: str | int | None = None,
+    hidden: bool = False,
     without: Collection[str] = (),
 ) -> Module:
     """Open a file that holds kernels. Nothing is lifted until it is used.
 
     With no `arch`, each kernel comes from the newest architecture that holds it; with no `level`,
     from machine code where there is some, else from PTX. `unit` keeps only the cubins or PTX
-    modules with that number or name. `without` names passes to leave out, which changes how the
-    code reads and never what it computes.
+    modules with that number or name. `hidden` adds the code that a library keeps among its data.
+    `without` names passes to leave out, which changes how the code reads and never what it does.
     """
     check_names(without)
-    selection = Selection(Container(Path(path)), arch, level, without, unit)
+    selection = Selection(Container(Path(path), hidden), arch, level, without, unit)
 
     def kernels_of(edition: int) -> list[Kernel]:
         return [u.make_kernel(name) for u, names in selection.edition(edition) for name in names]
@@ -91,17 +91,21 @@ class Module:
         return []
 
     def __getitem__(self, name: str) -> Kernel:
-        return self.twins(name)[0]
+        first, *others = found = self.twins(name)
+        if any(kernel.name != first.name for kernel in others):  # each is private to its unit
+            raise _ambiguous(name, [f"{kernel.name} in {kernel.unit}" for kernel in found])
+        return first
 
     def twins(self, name: str) -> list[Kernel]:
-        """The kernel of this name from each unit that has one. `module[name]` is the first."""
+        """The kernel of this name from each unit that has one."""
         found = self._matches(name)
-        symbols = list(dict.fromkeys(kernel.name for kernel in found))
-        if len(symbols) == 1:
+        declarations = list(dict.fromkeys(kernel.demangled for kernel in found))
+        if len(declarations) == 1:
             return found
-        if symbols:
-            shown = "".join(f"\n  {demangle(symbol)}" for symbol in symbols[:_MOST_SUGGESTIONS])
-            raise InputError(f"{len(symbols)} kernels are named {name!r}; pick one, as in:{shown}")
+        if declarations:
+            raise _ambiguous(name, declarations)
+        import difflib
+
         names = {min(spellings(kernel.name), key=len) for kernel in self.kernels}
         close = difflib.get_close_matches(str(name), names) or sorted(names)[:_MOST_SUGGESTIONS]
         hint = f"; it has {', '.join(close)}" if close else ""
@@ -123,10 +127,17 @@ class Module:
     def ptx(self, arch: str | None = None) -> str:
         """Every kernel in one PTX module. Raises if any is refused."""
         kernels = self._only_unit()
-        return to_ptx([kernel._lifted for kernel in kernels], arch or default_target(kernels[0].arch))
+        return to_ptx(
+            [kernel._lifted for kernel in kernels], arch or default_target(kernels[0].arch)
+        )
 
     def spirv(self) -> bytes:
         """Every kernel in one SPIR-V module. Raises if any is refused."""
         from warplift.targets.spirv.module import to_spirv  # its tables take a while to load
 
         return to_spirv([kernel._lifted for kernel in self._only_unit()])
+
+
+def _ambiguous(name: str, choices: list[str]) -> InputError:
+    shown = "".join(f"\n  {printable(choice)}" for choice in choices[:_MOST_SUGGESTIONS])
+    return InputError(f"{len(choices)} kernels are named {name!r}; pick one, as in:{shown}")

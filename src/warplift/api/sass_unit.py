@@ -10,7 +10,7 @@ from warplift import cache
 from warplift.api.caching import identity, remember_kernel
 from warplift.api.unit import Facts, Placement, Unit
 from warplift.binary.cubin import Cubin, KernelInfo
-from warplift.binary.elf import read_cubin
+from warplift.binary.reader import read_cubin
 from warplift.errors import UnsupportedError
 
 if TYPE_CHECKING:

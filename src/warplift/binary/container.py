@@ -18,14 +18,20 @@ _MOST_SUGGESTIONS = 8
 class Container:
     """Only headers are read here. A member is expanded when its content is asked for."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, hidden: bool = False) -> None:
         self.path = path
-        self._groups = read_groups(path)  # each is one translation unit, in its various builds
+        self._groups = read_groups(path, hidden)
         if all(member.kind == "lto" for group in self._groups for member in group):
             raise InputError(
                 f"{path} holds only LTO-IR, and no machine code or PTX: link it with"
                 " `nvcc -dlto -dlink` first"
             )
+
+    def count_hidden(self) -> int:
+        """How many more members `hidden=True` would give."""
+        if self._groups[0][0].name == self.path.name:  # the file is its only member
+            return 0
+        return sum(map(len, read_groups(self.path, hidden=True))) - sum(map(len, self._groups))
 
     def architectures(self, level: str) -> list[str]:
         """Oldest first."""

@@ -7,19 +7,18 @@ import os
 import re
 import stat
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from warplift.binary import elf, hosts
+from warplift.binary import hosts
 from warplift.binary.cubin import reading
 from warplift.binary.member import Kind, Member
+from warplift.binary.reader import is_cubin, read_cubin
 from warplift.errors import InputError
 
 LUA_ARCH = "sm_75"  # PTX for the oldest architecture runs on all the others
-MOST_TEXT_BYTES = 512 << 20
+_MOST_TEXT_BYTES = 256 << 20
 _MOST_COPIED_BYTES = 64 << 20  # a copy stays whole if the file is rebuilt; a mapping costs less
-_MOST_NAME_BYTES = 200  # which leaves room in a file's name for a number and a suffix
 _SNIFFED_BYTES = 4096
 _ADVICE = {
     (b"PK\x03\x04", b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "is compressed: unpack it",
@@ -31,33 +30,31 @@ _ADVICE = {
 _UNRELATED = "is not a cubin, fatbin, library, object, executable, listing, PTX or Lua"
 
 
-def read_groups(path: Path) -> list[list[Member]]:
-    """The members of each translation unit."""
-    data, name = read_file(path), _clipped(path.name)
+def read_groups(path: Path, hidden: bool) -> list[hosts.Group]:
+    data = _read_file(path)
     head = bytes(data[:_SNIFFED_BYTES])
-    if elf.is_cubin(head):
+    if is_cubin(head):
         content = bytes(data)
-        return [[Member(name, "cubin", elf.read_cubin(str(path), content).arch, content)]]
+        return [[Member(path.name, "cubin", read_cubin(str(path), content).arch, content)]]
     for starts, advice in _ADVICE.items():
         if head.startswith(starts):
             raise InputError(f"{path} {advice}")
-    if b"\0" in head.rstrip(b"\0") or hosts.is_host(head):
+    text = head.rstrip(b"\0")  # PTX may be saved with the zero that ends a C string
+    if text and b"\0" not in text and not hosts.is_host(head):
+        members = _read_text(path, data)
+        if len(members) == 1:
+            return [[replace(members[0], name=path.name)]]
+        groups = [[member] for member in members]
+    else:
         with reading(str(path), "binary"):
-            groups = [group for group in hosts.find_groups(data) if group]
-        if groups:
-            return _numbered(groups, _clipped(path.stem))
-        if hosts.is_host(head) and (b"\0" in head or not head.startswith(b"MZ")):
-            raise InputError(f"{path} does not contain device code")
-    if b"\0" not in head.rstrip(b"\0") and head.strip(b"\0"):
-        if len(data) > MOST_TEXT_BYTES:
-            raise InputError(f"{path} is larger than the {MOST_TEXT_BYTES:,} bytes allowed a text")
-        if members := _read_text(path, bytes(data)):
-            alone = [[replace(members[0], name=name)]]
-            return _numbered([[m] for m in members], _clipped(path.stem)) if members[1:] else alone
-    raise InputError(f"{path} {_UNRELATED if head else 'is empty'}")
+            groups = hosts.find_groups(data, hidden)
+    if not groups:
+        what = "does not contain device code" if hosts.is_host(head) else _UNRELATED
+        raise InputError(f"{path} {what if head else 'is empty'}")
+    return _numbered(groups, path.stem)
 
 
-def read_file(path: Path) -> memoryview:
+def _read_file(path: Path) -> memoryview:
     """Only a regular file is opened, since a pipe or a device may never end."""
     try:
         status = os.stat(path)
@@ -72,9 +69,12 @@ def read_file(path: Path) -> memoryview:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
 
 
-def _read_text(path: Path, data: bytes) -> list[Member]:
+def _read_text(path: Path, stored: memoryview) -> list[Member]:
     from warplift.binary import texts
 
+    if len(stored) > _MOST_TEXT_BYTES:
+        raise InputError(f"{path} is a text of over {_MOST_TEXT_BYTES:,} bytes, which is the limit")
+    data = bytes(stored)
     text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
     if arch := texts.ptx_target(str(path), text):
         return [Member("", "ptx", arch, data)]
@@ -85,7 +85,7 @@ def _read_text(path: Path, data: bytes) -> list[Member]:
     return []
 
 
-def _numbered(groups: Iterable[list[Member]], stem: str) -> list[list[Member]]:
+def _numbered(groups: list[hosts.Group], stem: str) -> list[hosts.Group]:
     """Named as cuobjdump names them."""
     counts = Counter[Kind]()
 
@@ -94,7 +94,3 @@ def _numbered(groups: Iterable[list[Member]], stem: str) -> list[list[Member]]:
         return replace(member, name=f"{stem}.{counts[member.kind]}.{member.arch}.{member.kind}")
 
     return [list(map(named, group)) for group in groups]
-
-
-def _clipped(name: str) -> str:
-    return os.fsencode(name)[:_MOST_NAME_BYTES].decode(errors="ignore")

@@ -1,6 +1,7 @@
 """Finds the fatbins and cubins in a library, executable, object or archive, of any system.
 
-They are found by their magic numbers, since not every library keeps them where cuobjdump looks.
+nvcc puts fatbins in sections of their own. A library may also hide code among its data, which is
+then found by its magic numbers.
 """
 
 from __future__ import annotations
@@ -8,35 +9,81 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from warplift.binary import elf, fatbin
 from warplift.binary.member import Member
+from warplift.binary.reader import read_cubin
+from warplift.errors import Error
 
 _ARCHIVE = b"!<arch>\n"
 _ARCHIVE_HEADER = struct.Struct("16s32x10s2s")
+_PE = b"PE\0\0"
+_PE_SECTION = struct.Struct("<8s8xII16x")
+_FATBIN_SECTIONS = (".nv_fatbin", "__nv_relfatbin", ".nv_fatb", "__nv_rel")  # Windows cuts names
 _FATBIN = re.compile(re.escape(fatbin.MAGIC))
 _CUBIN = re.compile(rb"\x7fELF\x02\x01\x01.{9}[\x01\x02]\0\xbe\0", re.S)
-_ELF_64, _PE = elf.MAGIC + b"\x02\x01", b"PE\0\0"
+
+Group = list[Member]  # one translation unit, in its various builds
 
 
 def is_host(head: bytes) -> bool:
-    return head.startswith((elf.MAGIC, fatbin.MAGIC[:4], _ARCHIVE, b"MZ"))
+    is_windows = head.startswith(b"MZ") and b"\0" in head
+    return is_windows or head.startswith((elf.MAGIC, fatbin.MAGIC[:4], _ARCHIVE))
 
 
-def find_groups(data: memoryview) -> Iterator[list[Member]]:
-    """The members of each translation unit. Raises ValueError if the file is damaged."""
-    if data[: len(_ARCHIVE)] != _ARCHIVE:
-        yield from _search(data)
-        return
-    for name, content in _archive_members(data):
-        for group in _search(content):
-            yield [replace(member, origin=name) for member in group]
+def find_groups(data: memoryview, hidden: bool) -> list[Group]:
+    """Hidden code comes last, and counts if it is asked for or is all there is.
+
+    Raises ValueError if the file is damaged.
+    """
+    files = _archive_members(data) if data[: len(_ARCHIVE)] == _ARCHIVE else [("", data)]
+    parts = [(name, *part) for name, content in files for part in _parts(content)]
+
+    def search(wanted: bool) -> list[Group]:
+        return [
+            [replace(member, origin=name) for member in group]
+            for name, part, is_hidden in parts
+            if is_hidden == wanted
+            for group in _search(part)
+            if group
+        ]
+
+    groups = search(False)
+    return groups + search(True) if hidden or not groups else groups
 
 
-def _search(data: memoryview) -> Iterator[list[Member]]:
-    if len(data) < _least_size(data):
+def _parts(data: memoryview) -> Iterator[tuple[memoryview, bool]]:
+    """The file in pieces, each with whether code in it would be hidden."""
+    position = 0
+    for start, size in sorted(_fatbin_sections(data)):
+        if start < position or start + size > len(data):
+            raise ValueError("a section lies outside it")
+        yield from ((data[position:start], True), (data[start : start + size], False))
+        position = start + size
+    yield data[position:], True
+
+
+def _fatbin_sections(data: memoryview) -> list[tuple[int, int]]:
+    head = bytes(data[: elf.HEADER_BYTES])
+    if head.startswith(elf.MAGIC_64):
+        headers = elf.read_section_headers(elf.read_header(data), data)
+        return [(h.start, h.size) for h in headers if h.name in _FATBIN_SECTIONS and h.has_bytes]
+    if head.startswith(fatbin.MAGIC[:4]) and not head.startswith(fatbin.MAGIC):
+        raise ValueError("it does not start as a fatbin should")
+    pe = int.from_bytes(head[60:64], "little")
+    if not head.startswith(b"MZ") or data[pe : pe + len(_PE)] != _PE:
+        return []
+    count, optional_bytes = struct.unpack_from("<H12xH", data, pe + 6)
+    table = pe + 24 + optional_bytes
+    entries = [_PE_SECTION.unpack_from(data, table + n * _PE_SECTION.size) for n in range(count)]
+    if any(start + size > len(data) for _, size, start in entries):
         raise ValueError("it ends too soon")
+    return [(at, size) for name, size, at in entries if name.decode("latin-1") in _FATBIN_SECTIONS]
+
+
+def _search(data: memoryview) -> Iterator[Group]:
     position = searched = 0
     while found := _FATBIN.search(data, searched):
         start, searched = found.span()
@@ -48,26 +95,15 @@ def _search(data: memoryview) -> Iterator[list[Member]]:
     yield from _bare_cubins(data[position:])
 
 
-def _bare_cubins(data: memoryview) -> Iterator[list[Member]]:
+def _bare_cubins(data: memoryview) -> Iterator[Group]:
     """Those that a program keeps as arrays of bytes, for the driver to load."""
     position = 0
     while found := _CUBIN.search(data, position):
-        stored = data[found.start() :]
-        stored = stored[: max(elf.least_size(bytes(stored[: elf.HEADER_BYTES])), elf.HEADER_BYTES)]
-        position = found.start() + len(stored)
-        yield [Member("", "cubin", elf.read_cubin("one part", bytes(stored)).arch, stored)]
-
-
-def _least_size(data: memoryview) -> int:
-    head = bytes(data[: elf.HEADER_BYTES])
-    if head.startswith(_ELF_64):
-        return max(elf.least_size(head.ljust(elf.HEADER_BYTES, b"\0")), elf.HEADER_BYTES)
-    start = int.from_bytes(head[60:64], "little")
-    if head.startswith(b"MZ") and data[start : start + len(_PE)] == _PE:
-        count, optional_bytes = struct.unpack_from("<H12xH", data, start + 6)
-        table = data[start + 24 + optional_bytes :][: 40 * count]
-        return max(map(sum, struct.iter_unpack("<16xII16x", table)), default=0)
-    return 0
+        start, position = found.span()
+        with suppress(ValueError, Error):  # compressed data may hold just the start of one
+            stored = data[start : start + elf.read_header(data[start:]).end]
+            position = start + len(stored)
+            yield [Member("", "cubin", read_cubin("", bytes(stored)).arch, stored)]
 
 
 def _archive_members(data: memoryview) -> Iterator[tuple[str, memoryview]]:

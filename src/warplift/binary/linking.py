@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from graphlib import CycleError, TopologicalSorter
-
 from warplift.binary.cubin import Cubin, KernelInfo, Section
 
 _DYNAMIC_ALIGNMENT = 16
@@ -20,10 +18,9 @@ def lay_out(cubin: Cubin) -> None:
     }
     pointed_to = [s.section for s in cubin.address_taken() if s.section and not s.is_kernel]
     for kernel in cubin.kernels.values():
-        direct, indirect = _reached([kernel.code], calls), _reached(pointed_to, calls)
-        _place_shared(kernel, direct + indirect)
-        unbounded = any(code.frame_bytes for code in indirect)
-        kernel.stack_bytes = None if unbounded else _deepest({c: calls[c] for c in direct})
+        functions = _reached(list(dict.fromkeys([kernel.code, *pointed_to])), calls)
+        _place_shared(kernel, functions)
+        kernel.stack_bytes = sum(code.frame_bytes for code in functions)  # no chain takes more
 
 
 def _reached(roots: list[Section], calls: dict[Section, list[Section]]) -> list[Section]:
@@ -34,17 +31,6 @@ def _reached(roots: list[Section], calls: dict[Section, list[Section]]) -> list[
                 seen.add(callee)
                 reached.append(callee)
     return reached
-
-
-def _deepest(calls: dict[Section, list[Section]]) -> int | None:
-    """The most stack that a chain of calls takes, or None if they recurse."""
-    depths: dict[Section, int] = {}
-    try:
-        for code in TopologicalSorter(calls).static_order():
-            depths[code] = code.frame_bytes + max((depths[c] for c in calls[code]), default=0)
-    except CycleError:
-        return None
-    return max(depths.values())
 
 
 def _place_shared(kernel: KernelInfo, functions: list[Section]) -> None:

@@ -9,6 +9,7 @@ from functools import cache, lru_cache
 # A type that holds another twice over, many levels deep, would spell out to gigabytes.
 _DOUBLING = re.compile(r"(S[0-9A-Z]*_)\1")
 _MOST_DOUBLINGS = 20
+_PRIVATE = re.compile(r"__nv_static_([0-9]{1,4})_")  # with -rdc, then a tag of that length
 _LENGTH = re.compile(r"L?([1-9][0-9]{0,6})")
 _BRACKET = re.compile(r"[<>(]")
 
@@ -36,6 +37,8 @@ def demangle(symbol: str) -> str:
 
     C++'s own demangler takes only 1,024 characters. A longer symbol gives `ns::f<...>(...)`.
     """
+    if private := _PRIVATE.match(symbol):
+        symbol = symbol[private.end() + int(private[1]) + 1 :] or symbol
     if not symbol.startswith("_Z"):
         return symbol
     is_tame = len(set(_DOUBLING.findall(symbol))) <= _MOST_DOUBLINGS

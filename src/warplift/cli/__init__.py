@@ -59,10 +59,10 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
             module = importlib.import_module(f"warplift.cli.{file}")
             command.set_defaults(run=module.run)
             module.configure(command)
-    # With a space before it, argparse takes -1e-3 for a value and not for an option.
-    options, rest = parser.parse_known_args(
-        [" " * bool(_NEGATIVE_NUMBER.match(word)) + word for word in words]
-    )
+    if "lua" not in words[:1]:  # whose script gets its words as they are
+        # With a space before it, argparse takes -1e-3 for a value and not for an option.
+        words = [" " * bool(_NEGATIVE_NUMBER.match(word)) + word for word in words]
+    options, rest = parser.parse_known_args(words)
     if rest and (not hasattr(options, "args") or any(word.startswith("-") for word in rest)):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if rest:  # argparse stops collecting at the first option

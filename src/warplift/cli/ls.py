@@ -8,7 +8,7 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from warplift.binary.names import demangle
-from warplift.cli.output import counted
+from warplift.cli.output import counted, say
 from warplift.cli.selection import add_selection_options, selection
 from warplift.errors import printable
 
@@ -46,6 +46,8 @@ def run(options: argparse.Namespace) -> int:
     newest = len(architectures) > 1 and not options.arch
     print(counted(len(rows), "kernel") + ", each in its newest build" * newest + "\n")
     _print_table(rows)
+    if not options.hidden and (count := container.count_hidden()):
+        say(f"Its data holds {counted(count, 'more unit')}: --hidden takes those too.")
     return 0
 
 
@@ -70,7 +72,10 @@ def _row(unit: Unit, name: str) -> dict[str, Any]:
 
 def _print_table(rows: list[dict[str, Any]]) -> None:
     """A kernel's unit is shown where it is PTX among machine code, or has a twin in another."""
-    counts, mixed = Counter(row["name"] for row in rows), len({row["level"] for row in rows}) > 1
+    counts, mixed = (
+        Counter(row["demangled"] for row in rows),
+        len({row["level"] for row in rows}) > 1,
+    )
     print("  ".join(f"{title:>7}" for title in _COLUMNS.values()) + "  Kernel")
     for row in rows:
         cells = [
@@ -78,6 +83,6 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
             for key, title in _COLUMNS.items()
         ]
         cells.append(row["demangled"])
-        if counts[row["name"]] > 1 or (mixed and row["level"] == "ptx"):
+        if counts[row["demangled"]] > 1 or (mixed and row["level"] == "ptx"):
             cells.append(f"in {row['cubin']}" + (f" ({row['object']})" if row["object"] else ""))
         print(printable("  ".join(cells)))

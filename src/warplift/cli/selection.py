@@ -19,6 +19,7 @@ def add_selection_options(parser: argparse.ArgumentParser) -> None:
     add("--arch", metavar="sm_NN", help="the code to read (default: each kernel's newest)")
     add("--level", choices=("sass", "ptx"), help="(default: machine code where there is some)")
     add("--unit", metavar="N|GLOB", help="only the cubins or PTX with this number or name")
+    add("--hidden", action="store_true", help="also take code that a library keeps among its data")
     add_tool_option(parser)
 
 
@@ -39,18 +40,21 @@ def selection(options: argparse.Namespace) -> Selection:
     from warplift.api.selection import Selection
     from warplift.binary.container import Container
 
-    return Selection(Container(Path(options.file)), options.arch, options.level, unit=options.unit)
+    container = Container(Path(options.file), options.hidden)
+    return Selection(container, options.arch, options.level, unit=options.unit)
 
 
 def named_kernel(options: argparse.Namespace) -> Kernel:
     """The one that -k names. If several units hold it, the user is told which was taken."""
     from warplift.api.module import load
 
-    module = load(options.file, options.arch, options.level, unit=options.unit)
-    first, *others = module.twins(options.kernel)
+    module = load(
+        options.file, options.arch, options.level, unit=options.unit, hidden=options.hidden
+    )
+    first, others = module[options.kernel], module.twins(options.kernel)[1:]
     if others:
         say(
-            f"{1 + len(others)} units hold {first.demangled}. Taking {first._unit.name};"
+            f"{1 + len(others)} units hold {first.demangled}. Taking {first.unit};"
             " choose another with --unit."
         )
     return first

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from warplift.errors import InputError
+from warplift.errors import InputError, printable
 
 
 class BinaryError(InputError):
@@ -13,7 +13,7 @@ class BinaryError(InputError):
         self.word, self.cause = word, cause
 
     def __str__(self) -> str:
-        return f"word {self.word}: {self.cause}"
+        return f"word {self.word}: {printable(self.cause)}"
 
 
 class TextError(InputError):
@@ -24,4 +24,4 @@ class TextError(InputError):
         self.line, self.column, self.cause = line, column, cause
 
     def __str__(self) -> str:
-        return f"line {self.line}, column {self.column}: {self.cause}"
+        return f"line {self.line}, column {self.column}: {printable(self.cause)}"

@@ -12,7 +12,7 @@ from warplift.ir.types import PARAM
 
 PARAMETER_BYTES = 4096  # before sm_90, larger ones move to another place in their bank
 _PARAMETER_BASES = {100: 0x380, 90: 0x210, 0: 0x160}  # by the first architecture that has each
-_MOST_STATIC_SHARED_BYTES = 48 << 10
+_MOST_STATIC_SHARED_BYTES, _MOST_STACK_BYTES = 48 << 10, 512 << 10
 _SHARED_ACCESS = re.compile(r"\b(LDS|STS|ATOMS|LDSM|STSM|LDGSTS|SR_SWINHI)\b|c\[0x0\]\[0x18\]")
 _FRAME = re.compile(r"\b(?:IADD3?|VIADD)(?:\.32)? R1, (?:U?PT, )*R1, (-?0x[0-9a-f]{1,8})\b")
 _NAN = re.compile(r"/\*([0-9a-f]+)\*/.*([-+])[QS]NAN")
@@ -23,6 +23,7 @@ _NEEDS_MORE_THAN_CODE = {
     "the variables and constants": r"\bc\[(?:0x[1-9a-f]|(?:U?R\w+\+)?`)|32@lo\((?!\(\S+ \+ \.L)",
     "the targets of indirect jumps": r"\bBRXU?\b",
     "the relocations": r"CALL\.ABS\S* (?:0x|R)",
+    "the masks of its collectives": r"WARPSYNC\.EXCLUSIVE",  # which differ from lane to lane
     "the list of mbarriers": r"\b(?:SYNCS|ARRIVES)\b",
     "the sizes of registers, clusters and shared memory": r"USETMAXREG|UCGABAR|SR_SMEMSZ",
     "the textures": r"\b(?:TEX|TLD4?|TXD|TXQ|SULD|SUST|SURED)\b",
@@ -56,8 +57,7 @@ def _assume_sizes(
 ) -> None:
     """Too much memory changes no result. The parameters are one struct, until they are inferred."""
     text = texts[kernel.code.name]
-    kernel.frame_bytes = min(sum(map(sum, frames)), 1 << 20)
-    kernel.stack_bytes = None if kernel.frame_bytes and "CALL" in text else kernel.frame_bytes
+    kernel.stack_bytes = min(sum(map(sum, frames)), _MOST_STACK_BYTES)
     if "CALL.ABS" in text or _SHARED_ACCESS.search(text):
         kernel.shared_bytes = _MOST_STATIC_SHARED_BYTES
     kernel.parameter_base = next(
