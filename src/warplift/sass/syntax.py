@@ -11,6 +11,7 @@ from typing import Literal
 R, UR, P, UP, B = 0, 256, 512, 520, 528
 FIRST_FREE_VARIABLE = 544
 _FILES = {"R": R, "UR": UR, "P": P, "UP": UP, "B": B}
+_LAST = {"register": 255, "predicate": 7, "barrier": 15}
 ZERO_REGISTERS = (R + 255, UR + 255)
 TRUE_PREDICATES = (P + 7, UP + 7)
 _RETURN_ADDRESS = {"Rpc.LO": UR + 252, "Rpc.HI": UR + 253}  # numbers that no GPU's file reaches
@@ -50,9 +51,10 @@ _TOKEN = re.compile(
     r"\{.*\}|`\([^,]*\)|(?:[^ ,]|(?<=\]) (?=\[))*\([^,]*\)\S*?(?=,|$)|(?:[^ ,]|(?<=\]) )+"
 )
 _DECORATED = re.compile(r"([-~!]?)(\|?)(.*?)\|?((?:\.[A-Z0-9_x]+)*)\|?")
-_REGISTER = re.compile(r"(U?R|U?P|B)(\d+|Z|T)")
-_FLOAT = re.compile(r"[-+]?(\d[\d.]*(e[-+]?\d+)?|INF|QNAN|SNAN)")
-_CONSTANT = re.compile(r"c\[(0x\w+)\] ?\[(.*)\]")
+_REGISTER = re.compile(r"(U?R|U?P|B)([0-9]{1,3}|Z|T)")
+_INTEGER = re.compile(r"-?0x[0-9a-f]{1,16}")
+_FLOAT = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?(e[-+]?[0-9]+)?|INF|QNAN|SNAN)")
+_CONSTANT = re.compile(r"c\[(0x[0-9a-f]{1,8})\] ?\[(.*)\]")
 _MEMORY = re.compile(r"(?:desc\[UR\w+\])?\[([^\]]*)\]")
 _DESCRIPTOR = re.compile(r"g?desc\[(UR\w+)\]((?:\.\w+)*)")
 _SYMBOL = re.compile(r"32@(lo|hi)\(\(?([^ ()]+)(?: \+ (\S+?))?\)?\)")
@@ -85,7 +87,7 @@ def _parse_operands(text: str) -> tuple[Operand, ...]:
 
 @lru_cache(maxsize=1 << 14)
 def _parse_operand(text: str) -> Operand:
-    if text.startswith(("0x", "-0x")):
+    if _INTEGER.fullmatch(text):
         return Operand("integer", int(text, 16))
     if _FLOAT.fullmatch(text):
         return Operand("float", text=text)
@@ -111,16 +113,16 @@ def _parse_core(text: str) -> Operand | None:
     if register := _REGISTER.fullmatch(text):
         file, index = register.groups()
         kind: Kind = "barrier" if file == "B" else "predicate" if "P" in file else "register"
-        return Operand(kind, _FILES[file] + {"Z": 255, "T": 7}.get(index, 0) + _digits(index))
+        last = _LAST[kind]
+        number = int(index) if index.isdigit() else last
+        if number > last or index == ("Z" if kind == "predicate" else "T"):
+            raise Refusal(f"there is no register {text}")
+        return Operand(kind, _FILES[file] + number)
     if constant := _CONSTANT.fullmatch(text):
         return _parse_address("constant", constant[2], int(constant[1], 16))
     if memory := _MEMORY.fullmatch(text):
         return _parse_address("memory", memory[1])
     return None
-
-
-def _digits(text: str) -> int:
-    return int(text) if text.isdigit() else 0
 
 
 def _parse_address(kind: Kind, text: str, bank: int = 0) -> Operand:
