@@ -84,22 +84,6 @@ def test_a_real_library_lifts():
     assert f"define ptx_kernel void @{smallest.name}(" in smallest.llvm()
 
 
-@pytest.mark.parametrize(
-    ("spoil", "message"),
-    [
-        (lambda data: b"", "is empty"),
-        (lambda data: b"int main() {}\n", "is not a cubin"),
-        (lambda data: data[:40], "damaged or cut"),
-        (lambda data: data[: len(data) // 2], "damaged or cut"),
-    ],
-)
-def test_an_unreadable_file_gets_a_message(sample_path, tmp_path, spoil, message):
-    path = tmp_path / "kernels.cubin"
-    path.write_bytes(spoil(sample_path.read_bytes()))
-    with pytest.raises(warplift.InputError, match=message):
-        warplift.load(path)
-
-
 def test_files_with_no_machine_code_get_a_message(tmp_path):
     only_ptx = nvcc(SOURCE, "-gencode=arch=compute_75,code=compute_75", "-fatbin", suffix=".fatbin")
     messages = {

@@ -3,6 +3,7 @@
 import re
 import tempfile
 import warnings
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from random import Random
@@ -22,7 +23,8 @@ ODD_WORDS = [
     "(" * 3000, "[" * 3000, "0x", "-0x1", "0xffffffffffffffffff", "1e999", "1.2.3", "R999", "P9",
 ]  # fmt: skip
 SYMBOLS = ["_ZN4math5scaleIdEEvPT_S1_", "_ZN12_GLOBAL__N_11kILi3EEEvPKfS2_", "_ZL4twinPi"]
-_WORD = re.compile(r"[\w.%$@]+|\S")
+_WORD, _OPERAND, _ALL = re.compile(r"[\w%$@]+|\S"), re.compile(r"[^ ,]+"), re.compile(r".+")
+_INSTRUCTION = re.compile(r"(?<=\*/  )(?!\s*NOP).*(?=;)")
 
 
 def spoil_bytes(rng, data, within=None):
@@ -37,19 +39,29 @@ def spoil_bytes(rng, data, within=None):
     return bytes(data[: rng.randrange(len(data))] if rng.random() < 0.03 else data)
 
 
-def spoil_text(rng, text, where=""):
-    """Changes words and lines, of the lines that hold `where`."""
+def spoil_text(rng, text):
     lines = text.split("\n")
-    candidates = [number for number, line in enumerate(lines) if line.strip() and where in line]
+    candidates = [number for number, line in enumerate(lines) if line.strip()]
     for number in rng.choices(candidates, k=rng.choice([1, 1, 2, 3])):
         line, other = lines[number], lines[rng.choice(candidates)]
-        if not (words := list(_WORD.finditer(line))) or (rng.random() < 0.15 and not where):
-            lines[number] = rng.choice(["", other, line + "\n" + line])
-            continue
-        word = rng.choice(words[5:-1] if where and words[6:] else words)
-        new = rng.choice(ODD_WORDS if rng.random() < 0.3 else _WORD.findall(other) or [""])
-        lines[number] = line[: word.start()] + new + line[word.end() :]
+        whole = rng.choice(["", other, line + "\n" + line])
+        lines[number] = whole if rng.random() < 0.15 else _swap(rng, _WORD, line, other)
     return "\n".join(lines)
+
+
+def spoil_instruction(rng, text):
+    """One instruction gets a word, an operand or all the text of another."""
+    found, other = rng.choices(list(_INSTRUCTION.finditer(text)), k=2)
+    new = _swap(rng, rng.choice([_WORD, _OPERAND, _OPERAND, _ALL]), found[0], other[0])
+    return text[: found.start()] + new + text[found.end() :]
+
+
+def _swap(rng, pattern, line, other):
+    if not (parts := list(pattern.finditer(line))):
+        return line
+    new = rng.choice(ODD_WORDS if rng.random() < 0.2 else pattern.findall(other) or [""])
+    start, end = rng.choice(parts).span()
+    return line[:start] + new + line[end:]
 
 
 @cache
@@ -93,7 +105,8 @@ def _load(content):
 
 def _lift_all(module):
     for kernel in module.kernels:
-        kernel.llvm()
+        with suppress(warplift.UnsupportedError):
+            kernel.llvm()
     dict(module.variables)
 
 
@@ -131,7 +144,7 @@ def listings(rng):
 
 def instructions(rng):
     text = samples.printed("nvdisasm", rng.choice(_cubins()))
-    _lift_all(_load(spoil_text(rng, text, where=" ;").encode()))
+    _lift_all(_load(spoil_instruction(rng, text).encode()))
 
 
 def names(rng):

@@ -53,6 +53,26 @@ def test_only_a_regular_file_is_opened(command, tmp_path):
     messages = {"pipe": "not a regular file", tmp_path: "directory", "loop": "symbolic links"}
     for path, message in messages.items():
         assert_one_message(command("ls", path), message)
+        assert_one_message(command("spirv", "dis", path), message)
+
+
+def test_a_text_beyond_the_limit_is_not_read(command):
+    with open("huge", "wb") as file:
+        file.write(b"// a comment\n" * 1000)
+        file.truncate(1 << 30)
+    assert_one_message(command("ls", "huge"), "which is the limit")
+
+
+def test_pointers_that_nest_too_deeply_are_refused():
+    links = range(1, 600)
+    text = ".version 8.0\n.target sm_75\n.address_size 64\n.global .u64 v0;\n"
+    text += "".join(f".global .u64 v{n} = generic(v{n - 1});\n" for n in links)
+    text += f".entry k() {{ .reg .u64 a; ld.u64 a, [v{links[-1]}]; st.u64 [a], 0; }}"
+    module = warplift.load(assembled("75", text=text))
+    with pytest.raises(warplift.UnsupportedError, match="nest too deeply"):
+        module["k"].llvm()
+    with pytest.raises(warplift.UnsupportedError, match="too long"):
+        module.variables[f"v{links[-1]}"]
 
 
 @pytest.mark.parametrize("kind", ["cubin", "fatbin", "object", "archive", "dll"])

@@ -98,3 +98,5 @@ class SassUnit(Unit):
             return Placement(*self.data.place(symbol), symbol.size)
         except Refusal as reason:
             raise UnsupportedError(f"{variable}: {reason}") from None
+        except RecursionError:
+            raise UnsupportedError(f"{variable}: its chain of pointers is too long") from None

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from warplift.binary.member import LEVELS, Kind, Member
+from warplift.errors import UnsupportedError
 
 if TYPE_CHECKING:
     from warplift.api.kernel import Kernel
@@ -103,7 +104,10 @@ class Unit(ABC):
         from warplift.passes.pipeline import run_passes
 
         with self.lock, collector_paused():
-            module = self.translate(name, counted)
+            try:
+                module = self.translate(name, counted)
+            except RecursionError:
+                raise UnsupportedError(f"{name}: its calls or pointers nest too deeply") from None
             if not counted:
                 run_passes(module, self.without)
         return module

@@ -31,7 +31,7 @@ _UNRELATED = "is not a cubin, fatbin, library, object, executable, listing, PTX 
 
 
 def read_groups(path: Path, hidden: bool) -> list[hosts.Group]:
-    data = _read_file(path)
+    data = read_file(path)
     head = bytes(data[:_SNIFFED_BYTES])
     if is_cubin(head):
         content = bytes(data)
@@ -54,7 +54,7 @@ def read_groups(path: Path, hidden: bool) -> list[hosts.Group]:
     return _numbered(groups, path.stem)
 
 
-def _read_file(path: Path) -> memoryview:
+def read_file(path: Path) -> memoryview:
     """Only a regular file is opened, since a pipe or a device may never end."""
     try:
         status = os.stat(path)

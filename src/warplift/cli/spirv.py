@@ -126,15 +126,14 @@ def _title(options: argparse.Namespace) -> str:
 
 
 def _read(options: argparse.Namespace) -> bytes:
+    from warplift.binary.files import read_file
+
     if options.file == "-":
         return sys.stdin.buffer.read()
     output = getattr(options, "output", "-")
     if output != "-" and Path(output).resolve() == Path(options.file).resolve():
         raise InputError(f"{output} is the input; name another file to write")
-    try:
-        return Path(options.file).read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {options.file}: {error.strerror}") from None
+    return bytes(read_file(Path(options.file)))
 
 
 def _write(output: str, data: bytes) -> None:

@@ -82,6 +82,8 @@ class Data:
             for place, (kind, target, addend) in section.relocations.items():
                 if not 0 <= (offset := place - start) < variable.size:
                     continue
+                if offset + 8 > variable.size:
+                    raise Refusal(f"{variable.name} ends within a pointer")
                 if target.is_function and target.section:
                     address = code_address(target.section, target.offset + addend)
                 elif kind in (ADDRESS, GENERIC_ADDRESS):
@@ -90,7 +92,7 @@ class Data:
                 else:
                     raise Refusal(f"{variable.name} has a relocation of the unknown kind {kind}")
                 data[offset : offset + 8] = address.to_bytes(8, "little")
-        except Refusal:
+        except (Refusal, RecursionError):
             del self._globals[key]
             raise
         variable.data = bytes(data)
