@@ -3,7 +3,6 @@
 import re
 import tempfile
 import warnings
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from random import Random
@@ -104,10 +103,15 @@ def _load(content):
 
 
 def _lift_all(module):
+    refusals = []
     for kernel in module.kernels:
-        with suppress(warplift.UnsupportedError):
+        try:
             kernel.llvm()
+        except warplift.UnsupportedError as refusal:
+            refusals.append(refusal)
     dict(module.variables)
+    if refusals:
+        raise refusals[0]
 
 
 def containers(rng):

@@ -95,6 +95,10 @@ def test_a_linked_program_gives_its_linked_code(tmp_path):
     results = [(k.name, result_of(k)) for k in warplift.load(tmp_path / "program").kernels]
     expected = {"alone": 7, "calls": ord("a"), "reads": 5, "reads_constant": 9, "spells": ord("e")}
     assert sorted(results) == list(expected.items())
+    samples.run(CUDA / "bin" / "cuobjdump", "-xelf", "all", "program", folder=tmp_path)
+    linked = max(tmp_path.glob("*.cubin"), key=lambda path: path.stat().st_size)
+    (tmp_path / "listing").write_text(samples.printed("nvdisasm", linked))
+    assert result_of(warplift.load(tmp_path / "listing")["calls"]) == ord("a")
 
 
 def test_a_fault_names_the_source_line():

@@ -69,6 +69,7 @@ def test_hidden_code_beside_ordinary_code_is_taken_when_asked_for(tmp_path, comm
     run("ld", "-r", nvcc(TWIN % (1, 1), "-arch=sm_90", "-c", suffix=".o"), hidden, "-o", "both.o")
     _, out, err = command("ls", "both.o")
     assert "saxpy" not in out and "1 more unit: --hidden" in err
+    assert "--hidden" in command("lift", "both.o", "-k", "saxpy")[2]
     assert "saxpy" in command("ls", "both.o", "--hidden")[1]
     check_saxpy(warplift.load("both.o", hidden=True))
 
@@ -164,6 +165,15 @@ def test_ptx_as_an_editor_saves_it(tmp_path):
     text = "\ufeff/* déjà vu */\n" + ptx().read_text()
     (tmp_path / "saved").write_bytes(text.replace("\n", "\r\n").encode())
     check_saxpy(warplift.load(tmp_path / "saved"))
+
+
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_spirv_assembly_as_an_editor_saves_it(command, tmp_path, line_end):
+    text = "\ufeff; Version: 1.0\n; déjà vu\nOpCapability Kernel ; née\nOpCapability Int64\n"
+    (tmp_path / "saved").write_bytes(text.replace("\n", line_end).encode())
+    assert command("spirv", "as", "saved", "-o", "out.spv")[0] == 0
+    words = np.fromfile("out.spv", "<u4")
+    assert (words[1], list(words[5:])) == (0x10000, [0x20011, 6, 0x20011, 11])
 
 
 def test_a_module_outlives_its_file(tmp_path):

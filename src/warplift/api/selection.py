@@ -57,7 +57,8 @@ class Selection:
         ]
         if not found:
             which = f" that matches {glob!r}" if glob else "s"
-            raise InputError(f"{self.container.path} has no kernel{which}")
+            hint = "; --hidden searches its data too" * bool(self.container.count_hidden())
+            raise InputError(f"{self.container.path} has no kernel{which}{hint}")
         return found
 
 

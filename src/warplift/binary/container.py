@@ -20,6 +20,7 @@ class Container:
 
     def __init__(self, path: Path, hidden: bool = False) -> None:
         self.path = path
+        self._hidden = hidden
         self._groups = read_groups(path, hidden)
         if all(member.kind == "lto" for group in self._groups for member in group):
             raise InputError(
@@ -29,7 +30,7 @@ class Container:
 
     def count_hidden(self) -> int:
         """How many more members `hidden=True` would give."""
-        if self._groups[0][0].name == self.path.name:  # the file is its only member
+        if self._hidden or self._groups[0][0].name == self.path.name:  # or is its only member
             return 0
         return sum(map(len, read_groups(self.path, hidden=True))) - sum(map(len, self._groups))
 

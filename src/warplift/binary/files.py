@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import mmap
 import os
 import re
@@ -75,7 +76,7 @@ def _read_text(path: Path, stored: memoryview) -> list[Member]:
     if len(stored) > _MOST_TEXT_BYTES:
         raise InputError(f"{path} is a text of over {_MOST_TEXT_BYTES:,} bytes, which is the limit")
     data = bytes(stored)
-    text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read()
     if arch := texts.ptx_target(str(path), text):
         return [Member("", "ptx", arch, data)]
     if path.suffix != ".lua" and (members := texts.listings(str(path), text)):

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from warplift.binary import elf, fatbin
-from warplift.binary.member import Member
+from warplift.binary.member import Member, release_pages
 from warplift.binary.reader import read_cubin
 from warplift.errors import Error
 
@@ -91,6 +91,7 @@ def _search(data: memoryview) -> Iterator[Group]:
             yield from _bare_cubins(data[position:start])
             members, length = fatbin.read_fatbin(data[start:])
             position = searched = start + length
+            release_pages(data)
             yield members
     yield from _bare_cubins(data[position:])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
@@ -9,6 +10,12 @@ from warplift.binary.compression import Compression, expand
 
 Kind = Literal["cubin", "listing", "ptx", "lua", "lto"]
 LEVELS: dict[Kind, str] = {"cubin": "sass", "listing": "sass", "ptx": "ptx", "lua": "lua"}
+
+
+def release_pages(data: bytes | memoryview) -> None:
+    """What was read of a mapped file would otherwise count as this process's memory for good."""
+    if isinstance(data, memoryview) and isinstance(data.obj, mmap.mmap):
+        data.obj.madvise(mmap.MADV_DONTNEED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +34,7 @@ class Member:
     def content(self) -> bytes:
         """Expanded anew each time, so that a library's members do not pile up in memory."""
         content = bytes(self.stored)
+        release_pages(self.stored)
         if self.compression:
             content = expand(content, self.compression, self.size, self.name)
         if self.part:
@@ -35,4 +43,6 @@ class Member:
 
     def __reduce__(self) -> tuple[Any, ...]:
         values = (getattr(self, field.name) for field in fields(self))
-        return Member, tuple(bytes(v) if isinstance(v, memoryview) else v for v in values)
+        copied = tuple(bytes(v) if isinstance(v, memoryview) else v for v in values)
+        release_pages(self.stored)
+        return Member, copied

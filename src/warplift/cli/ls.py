@@ -46,7 +46,7 @@ def run(options: argparse.Namespace) -> int:
     newest = len(architectures) > 1 and not options.arch
     print(counted(len(rows), "kernel") + ", each in its newest build" * newest + "\n")
     _print_table(rows)
-    if not options.hidden and (count := container.count_hidden()):
+    if count := container.count_hidden():
         say(f"Its data holds {counted(count, 'more unit')}: --hidden takes those too.")
     return 0
 

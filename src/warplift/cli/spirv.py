@@ -133,7 +133,9 @@ def _read(options: argparse.Namespace) -> bytes:
     output = getattr(options, "output", "-")
     if output != "-" and Path(output).resolve() == Path(options.file).resolve():
         raise InputError(f"{output} is the input; name another file to write")
-    return bytes(read_file(Path(options.file)))
+    if not (data := read_file(Path(options.file))):
+        raise InputError(f"{options.file} is empty")
+    return bytes(data)
 
 
 def _write(output: str, data: bytes) -> None:

@@ -8,7 +8,7 @@ from itertools import count, islice
 from warplift.spirv import comments
 from warplift.spirv.errors import TextError
 
-_STRING_OR_COMMENT = r'"[^"\\]*(?:\\.[^"\\]*)*"|;[^\n]*'
+_STRING_OR_COMMENT = r'"[^"\\]*(?:\\.[^"\\]*)*"|;[^\r\n]*'
 _SPLITTER = re.compile(f"({_STRING_OR_COMMENT})", re.DOTALL)
 _TOKEN = re.compile(_STRING_OR_COMMENT + r'|"|[^\s;"{}]+', re.DOTALL)
 _NAME = re.compile(r"%[A-Za-z0-9_]+")

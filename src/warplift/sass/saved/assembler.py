@@ -25,7 +25,7 @@ _WANTED = (".text.", ".nv.info", ".nv.constant", ".nv.global", ".nv.shared", ".n
 _WIDTHS = {".byte": 1, ".short": 2, ".word": 4, ".dword": 8}
 _OTHER_DIRECTIVES = (
     ".global", ".local", ".weak", ".target", ".headerflags", ".sectionflags", ".sectioninfo",
-    ".sectionentsize",
+    ".sectionentsize", ".map_symbolname",
 )  # fmt: skip
 _ADDRESSED = re.compile(r"/\*([0-9a-f]{4,8})\*/\s*(.*)")
 _ENCODING = re.compile(r"/\* 0x([0-9a-f]{16}) \*/")

@@ -20,7 +20,7 @@ _LINE = r"/\*([0-9a-f]+)\*/ ({}) ;"
 # Arithmetic on floats gives its own NaN, but these pass on the one that they are given.
 _NEEDS_ENCODING = re.compile(_LINE.format(r".*\b(?:U?FSEL|DADD|DMUL|DFMA|DMNMX)\b.*NAN.*?"))
 _NEEDS_MORE_THAN_CODE = {
-    "the variables and constants": r"\bc\[(?:0x[1-9a-f]|(?:U?R\w+\+)?`)|32@lo\((?!\(\S+ \+ \.L)",
+    "the variables and constants": r"\bc\[0x[1-9a-f]|32@lo\((?!\(\S+ \+ \.L)|[\[+]`|MOV\S* .*`",
     "the targets of indirect jumps": r"\bBRXU?\b",
     "the relocations": r"CALL\.ABS\S* (?:0x|R)",
     "the masks of its collectives": r"WARPSYNC\.EXCLUSIVE",  # which differ from lane to lane
