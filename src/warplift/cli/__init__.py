@@ -19,6 +19,7 @@ _COMMANDS = {
     "lift": ("lift", "Lift kernels to LLVM IR, PTX, SPIR-V or warplift's own IR."),
     "run": ("launch", "Run a kernel on numbers and .npy files."),
     "compare": ("compare", "Compare a kernel's PTX with its machine code, or any two builds."),
+    "lua": ("lua", "Run a Lua program, which can launch its own functions as kernels."),
     "devices": ("devices", "List the devices that can run kernels."),
     "spirv": ("spirv", "Assemble, disassemble and validate SPIR-V."),
 }

@@ -1,0 +1,160 @@
+"""A Lua function as a kernel, which is compiled for the types of each launch's arguments."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from warplift.api.kernel import Kernel
+from warplift.api.lua_unit import LuaUnit
+from warplift.errors import InputError
+from warplift.ir.core import Module
+from warplift.lua import data
+from warplift.lua.annotations import admits
+from warplift.lua.compiler import Compiled
+from warplift.lua.data import SMALL, Argument, Scalar
+
+if TYPE_CHECKING:
+    from warplift.api.unit import Unit
+
+Types = tuple[Argument | None, ...]
+
+
+def classify(given: Any, name: str) -> tuple[Argument | None, Any]:
+    """Its type, and it as the runtime takes it."""
+    import numpy as np
+
+    from warplift.runtime.arguments import as_array
+
+    if given is None:
+        return None, None
+    if isinstance(given, int | float) and not isinstance(given, np.generic):
+        if isinstance(given, int) and not -(1 << 63) <= given < 1 << 63:
+            raise InputError(f"{name} is {given}, which does not fit in Lua's 64 bits")
+        plain = data.FLOAT if isinstance(given, float) else data.INTEGER
+        small = isinstance(given, int) and abs(given) < SMALL
+        return Argument(data.BOOLEAN if isinstance(given, bool) else plain, 0, small), given
+    if isinstance(given, np.generic) and not given.dtype.names:
+        array = None
+    else:  # a record goes by its address, so even one that is given by value needs memory
+        array = np.array(given) if isinstance(given, np.generic) else given
+        array = array if isinstance(array, np.ndarray) else as_array(array, name).data
+    dtype = (given if array is None else array).dtype
+    if (element := data.from_numpy(dtype)) is None:
+        raise InputError(
+            f"{name} holds {dtype}, but a Lua kernel takes numbers, booleans and records"
+        )
+    if array is None:
+        return Argument(element), given
+    if not array.ndim and isinstance(element, Scalar):
+        array = array.reshape(1)
+    fortran = array.flags.f_contiguous and not array.flags.c_contiguous
+    small = max(array.nbytes, *array.shape, 0) < SMALL
+    return Argument(element, array.ndim, small, fortran), array
+
+
+def is_small(grid: Any, block: Any) -> bool:
+    try:
+        sizes = [
+            size
+            for part in (grid, block)
+            for size in (part if isinstance(part, Iterable) else [part])
+        ]
+        return math.prod(map(int, sizes)) < SMALL
+    except (TypeError, ValueError, OverflowError):  # the launch says what is wrong
+        return False
+
+
+class Specialised(Kernel):
+    """For one set of types. It takes the parameters' values, and adds the arrays' lengths."""
+
+    def __init__(self, unit: Unit, name: str, compiled: Compiled) -> None:
+        super().__init__(unit, name)
+        self.compiled = compiled
+        self._lifted = compiled.module
+
+    def run(self, grid: Any, block: Any, values: Sequence[Any], **options: Any) -> None:
+        parameters = zip(self.compiled.parameters, values)
+        lengths = [n for (_, type, _), value in parameters if type.rank for n in value.shape]
+        self.launch(grid, block, *values, *lengths, **options)
+
+
+class LuaKernel(Kernel):
+    """Its code and parameters are for the types that its comments declare, or else for those of
+    its latest launch."""
+
+    _unit: LuaUnit
+
+    def __init__(self, unit: LuaUnit, name: str) -> None:
+        super().__init__(unit, name)
+        self._specialised: dict[tuple[Types, bool, bool], Specialised] = {}
+        self._general: dict[Types | None, Module] = {}
+        self._latest: Types | None = None
+
+    def __repr__(self) -> str:
+        return f"<warplift.Kernel {self.name!a} in Lua>"
+
+    @property
+    def demangled(self) -> str:
+        return self.name
+
+    @property
+    def _lifted(self) -> Module:
+        unit, types = self._unit, None
+        if self._latest is not None and None in unit.declared(self.name):
+            types = tuple(type and type._replace(small=False) for type in self._latest)
+        if types not in self._general:
+            made = (
+                unit.lift(self.name) if types is None else unit.specialise(self.name, types).module
+            )
+            self._general[types] = made
+        return self._general[types]
+
+    def launch(
+        self,
+        grid: int | Sequence[int],
+        block: int | Sequence[int],
+        *args: object,
+        shared_bytes: int = 0,
+        device: str = "cpu",
+        checked: bool = True,
+        reachable: Iterable[object] = (),
+        timeout: float | None = None,
+    ) -> None:
+        """Run the kernel to its end, compiling it first if these types are new to it."""
+        found = [classify(arg, f"{self.name}: argument {n}") for n, arg in enumerate(args, 1)]
+        types, values = tuple(type for type, _ in found), [value for type, value in found if type]
+        key = types, bool(checked), is_small(grid, block)
+        with self._unit.lock:
+            if key not in self._specialised:
+                compiled = self._unit.specialise(self.name, self._admitted(types), *key[1:])
+                self._specialised[key] = Specialised(self._unit, self.name, compiled)
+        self._latest = types
+        self._specialised[key].run(
+            grid,
+            block,
+            values,
+            shared_bytes=shared_bytes,
+            device=device,
+            checked=checked,
+            reachable=reachable,
+            timeout=timeout,
+        )
+
+    def _admitted(self, types: Types) -> Types:
+        function = self._unit.syntax(self.name)[1]
+        names = [parameter.name for parameter in function.parameters]
+        if len(types) < len(names) or (len(types) > len(names) and not function.has_varargs):
+            raise InputError(
+                f"{function.at.place}: {self.name} takes {len(names)} arguments"
+                f" ({', '.join(names)}), not {len(types)}"
+            )
+        for name, declared, given in zip(names, self._unit.declared(self.name), types):
+            if declared and given and not (declared.by_value and given.by_value):
+                if declared.rank != given.rank or not admits(declared.element, given.element):
+                    raise InputError(
+                        f"{function.at.place}: `{name}` of {self.name} is declared {declared}, but"
+                        f" is given {given}; convert the argument, or change the comment"
+                    )
+        return types

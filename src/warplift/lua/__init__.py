@@ -1,0 +1,1 @@
+"""Compiles Lua functions, which a real Lua interpreter has made, to kernels."""

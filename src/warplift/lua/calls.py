@@ -1,0 +1,197 @@
+"""Calls. A function is compiled in place for each call, unless it is recursive."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from contextlib import suppress
+from functools import partial
+
+from warplift.ir import ops
+from warplift.ir.core import Function, Value, undef
+from warplift.ir.types import VOID, Type
+from warplift.lua import syntax as s
+from warplift.lua import values as v
+from warplift.lua.emitter import Emitter
+from warplift.lua.expressions import Frame
+from warplift.lua.flow import STACK, STATE, Edge, Stopped
+from warplift.lua.inference import Assumption, Place
+from warplift.lua.loops import Loops, Restart
+from warplift.lua.numbers import UNDEFINED
+from warplift.lua.parser import Chunk
+from warplift.lua.tables import PASSED
+from warplift.lua.values import Builtin, Closure, Item, Known, Static, Table
+
+_DEEPEST_INLINING = 3  # of a function in itself
+
+
+class Calls(Loops):
+    routines: dict[Hashable, Function]  # the recursive functions
+    used: dict[s.Function, Chunk]
+    in_routine = False
+
+    def builtin(self, name: str, arguments: list[Known], node: s.Expression) -> list[Known]:
+        raise NotImplementedError
+
+    def call(self, node: s.Call) -> list[Known]:
+        depth, callee = len(self.stack), self.expression(node.callee, strings=True)
+        self.move_to(node)
+        if node.method:
+            self.stack.append(self.index(callee, Static(self.at, node.method), node.callee))
+        elif isinstance(callee, Static) and isinstance(callee.form, Builtin):
+            self.check_builtin(callee.form.name)  # before its arguments are refused
+        elif isinstance(callee, Static) and callee.why == UNDEFINED:
+            self.refuse(f"there is no function `{s.spell(node.callee)}` for a kernel to call")
+        self.stack.append(callee)
+        self.stack += self.values(node.arguments, strings=True)
+        callee, *arguments = self.pop(depth)
+        self.move_to(node)
+        with self.within(node):
+            results = self.invoke(callee, arguments, node)
+        self.move_to(node)
+        return results
+
+    def check_builtin(self, name: str) -> None:
+        raise NotImplementedError
+
+    def invoke(self, callee: Known, arguments: list[Known], node: s.Expression) -> list[Known]:
+        named = node.callee if isinstance(node, s.Call) and not node.method else None
+        *others, (_, last) = v.cases(self.narrow(callee, "function", "a call", named))
+        if not others:
+            return self._call_one(last, arguments, node)
+        depth, done = len(self.stack), list[Edge]()
+
+        def run(function: Item) -> None:
+            with self.within(function.form):
+                self.stack.extend(self._call_one(function, arguments, node))
+
+        rest = [self.leave()]
+        for test, function in others:
+            if rest:
+                self.join(rest, depth)
+                taken, rest = self.fork(test)
+                done += self.follow(taken, depth, partial(run, function))
+        return self._results(done + self.follow(rest, depth, partial(run, last)), depth)
+
+    def _results(self, edges: list[Edge], depth: int) -> list[Known]:
+        self.join(edges, max((len(edge.stack) for edge in edges), default=0))
+        return self.pop(depth)
+
+    def _call_one(self, callee: Item, arguments: list[Known], node: s.Expression) -> list[Known]:
+        if isinstance(callee.form, Builtin):
+            return self.builtin(callee.form.name, arguments, node)
+        assert isinstance(callee.form, Closure)
+        if callee.form.function in self.inference.recursive:
+            return self._call_routine(callee.form, arguments)
+        return self.inline(callee.form, arguments)
+
+    def inline(self, closure: Closure, arguments: list[Known]) -> list[Known]:
+        function = closure.function
+        given = [item.form for value in arguments for _, item in v.cases(value)]
+        identity = (
+            function,
+            len(arguments),
+            *(form.function for form in given if isinstance(form, Closure)),
+        )
+        if sum(frame.identity == identity for frame in self.frames) >= _DEEPEST_INLINING:
+            self.inference.recursive.add(function)
+            self.inference.changed = self.at
+            raise Restart
+        if not self.in_library:
+            self.used[function] = closure.chunk
+        frame = Frame(closure, len(self.stack), identity)
+        self.frames.append(frame)
+        try:
+            with suppress(Stopped):
+                self._enter(frame, arguments)
+                self.block(function.body)
+                self.pop(frame.base)
+                frame.returns.append(self.leave())
+        finally:
+            self.frames.pop()
+        return self._results(frame.returns, frame.base)
+
+    def _enter(self, frame: Frame, arguments: list[Known]) -> None:
+        _, function, _, boxes = frame.closure
+        for variable, box in zip(function.upvalues, boxes):
+            if box is not None:
+                frame.slots[variable] = len(self.stack)
+                self.stack.append(Static(self.at, Table(box)))
+        count = len(function.parameters)
+        for variable, value in zip(function.parameters, self.adjusted(arguments, count)):
+            self.declare(variable, value)
+        start = len(self.stack)
+        self.stack += arguments[count:] if function.has_varargs else []
+        frame.varargs = range(start, len(self.stack))
+
+    # Recursion
+
+    def _call_routine(self, closure: Closure, arguments: list[Known]) -> list[Known]:
+        """It is passed all that it can reach, by value, so it may change none of that."""
+        b, point = self.b, (closure.function, closure.outer, len(arguments))
+        hidden = self.new_table({**self.captured})
+        state = self.places([Static(self.at, closure), hidden, *arguments], self.tables)
+        parts = self._parts(point, state)
+        if point not in self.routines:
+            self._compile_routine(point, closure)
+        call = b.emit(ops.CALL, VOID, *parts, attr=self.routines[point])
+        assumed = self.inference.assumed((point, "results"))
+        if not assumed:  # no path is known to return
+            self.fault("endless recursion")
+        results = [b.emit(ops.RESULT, t, call, attr=n) for n, t in enumerate(_types(assumed))]
+        found = _rebuilt(assumed, results)
+        return [found[STACK, number] for number in range(1, len(found))]
+
+    def _parts(self, point: Hashable, state: dict[Place, Known]) -> list[Value]:
+        assumed, parts, fits = self.inference.assumed(point), [], True
+        for place in assumed | state:
+            value = self.lookup(state, place) or (self.nil() if place[0] == STACK else None)
+            if value and not (place in assumed and assumed[place].covers(value)):
+                self.inference.arrives(point, place, value)
+                fits = False
+            else:
+                parts += v.flatten(self.b, value, assumed[place].kind)
+        if not fits:
+            raise Stopped
+        return [part or undef(type) for part, type in zip(parts, _types(assumed))]
+
+    def _compile_routine(self, point: Hashable, closure: Closure) -> None:
+        assumed, at = self.inference.assumed(point), self.at
+        function = self.routines[point] = Function(f"{self.name}_recursive{len(self.routines)}")
+        function.results = _types(self.inference.assumed((point, "results")))
+        saved = self.b, self.frames, self.counted, self.captured, self.path, self.in_routine
+        here = self.leave()
+        self.b, self.frames, self.counted, self.in_routine = Emitter(function), [], [], True
+        self.b.location, self.path = at, self.inference.name(point)
+        self.set_state(_rebuilt(assumed, [function.add_argument(type) for type in _types(assumed)]))
+        self.tables = {n: {**t, STATE: Static(at, PASSED)} for n, t in self.tables.items()}
+        callee, hidden, *arguments = self.pop(0)
+        self.captured = dict(self.tables[v.references(hidden)[0]])
+        try:
+            with suppress(Stopped):
+                (_, item), *others = v.cases(callee)
+                if others or not isinstance(item.form, Closure):
+                    self.refuse("this recursive function has other upvalues at each of its calls")
+                results = [self.nil(), *self.inline(item.form, arguments)]
+                if any(map(v.references, results)):
+                    self.refuse("a recursive function cannot return a table or a function")
+                state = self.places(results, {})
+                self.b.end(ops.RETURN, *self._parts((point, "results"), state))
+            self.b.finish()
+        finally:
+            self.b, self.frames, self.counted, self.captured, self.path, self.in_routine = saved
+            self.resume(here)
+
+
+def _types(assumed: dict[Place, Assumption]) -> list[Type]:
+    return [t for kind, _ in assumed.values() for form in kind.values() for t in v.part_types(form)]
+
+
+def _rebuilt(assumed: dict[Place, Assumption], parts: list[Value]) -> dict[Place, Known]:
+    state, start = {}, 0
+    for place, assumption in assumed.items():
+        end = start + len(_types({place: assumption}))
+        state[place], start = (
+            v.rebuild(assumption.kind, parts[start:end], assumption.witnesses),
+            end,
+        )
+    return state

@@ -1,0 +1,144 @@
+"""The types of data in memory: scalars, records and arrays, as a kernel's arguments have them."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NamedTuple
+
+from warplift.ir.types import F16, F32, F64, I8, I16, I32, I64, Type
+
+# A launch whose sizes and integers are below this is indexed in 32 bits, with room for sums.
+SMALL = 1 << 30
+
+
+class Scalar(NamedTuple):
+    name: str
+    type: Type
+    kind: Literal["signed", "unsigned", "float", "boolean", "number"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def size(self) -> int:
+        return self.type.size * (2 if self.kind == "number" else 1)
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind in ("signed", "unsigned")
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """Lua has no unsigned integers, so u64 is read and written as the same bits."""
+        least = 0 if self.kind == "unsigned" and self.type is not I64 else -self.type.sign_bit
+        return least, least + self.type.mask
+
+
+BOOLEAN = Scalar("boolean", I8, "boolean")
+INTEGER = Scalar("i64", I64, "signed")
+FLOAT = Scalar("number", F64, "float")  # a plain float, which is weakly typed
+NUMBER = Scalar("number", I64, "number")  # a plain integer or float: its bits, then 1 if a float
+NOTHING = Scalar("nothing", I64, "signed")  # what an empty table holds
+SCALARS: dict[str, Scalar] = {
+    **{type.name: Scalar(type.name, type, "signed") for type in (I8, I16, I32, I64)},
+    **{f"u{t.bits}": Scalar(f"u{t.bits}", t, "unsigned") for t in (I8, I16, I32, I64)},
+    **{type.name: Scalar(type.name, type, "float") for type in (F16, F32, F64)},
+    "boolean": BOOLEAN,
+    "bool": BOOLEAN,
+}
+
+
+class Field(NamedTuple):
+    name: str
+    offset: int
+    element: Element
+    shape: tuple[int, ...] = ()  # if it is an array itself
+
+
+class Record(NamedTuple):
+    fields: tuple[Field, ...]
+    size: int
+
+    def __str__(self) -> str:
+        fields = (f"{f.name}: {f.element}{'[]' * len(f.shape)}" for f in self.fields)
+        return "{" + ", ".join(fields) + "}"
+
+    def field(self, name: object) -> Field | None:
+        return next((field for field in self.fields if field.name == name), None)
+
+
+Element = Scalar | Record
+
+
+class Argument(NamedTuple):
+    """What a kernel is specialised on. Of rank 0, a scalar goes by value."""
+
+    element: Element
+    rank: int = 0
+    small: bool = False  # its value, or its size in bytes, is below SMALL
+    fortran: bool = False  # the first index varies fastest
+    inferred: bool = False  # it is a Lua table, whose elements widen to what is stored in them
+
+    def __str__(self) -> str:
+        return f"{self.element}{'[]' * self.rank}"
+
+    @property
+    def by_value(self) -> bool:
+        return not self.rank and isinstance(self.element, Scalar)
+
+
+def alignment(element: Element) -> int:
+    if isinstance(element, Scalar):
+        return element.type.size
+    return max((alignment(field.element) for field in element.fields), default=1)
+
+
+def as_in_c(members: list[tuple[str, Element, tuple[int, ...]]]) -> Record:
+    """Each field lies at the next multiple of its alignment."""
+    fields, end = [], 0
+    for name, element, shape in members:
+        fields.append(Field(name, end + -end % alignment(element), element, shape))
+        end = fields[-1].offset + strides(element.size, (1, *shape))[0]
+    return Record(tuple(fields), end + -end % alignment(Record(tuple(fields), 0)))
+
+
+def strides(size: int, shape: tuple[int, ...]) -> list[int]:
+    steps = [size]
+    for length in shape[:0:-1]:
+        steps.insert(0, steps[0] * length)
+    return steps[: len(shape)]
+
+
+def from_numpy(dtype: Any) -> Element | None:
+    """None if kernels have no such type."""
+    if dtype.names is None:
+        return BOOLEAN if dtype.kind == "b" else SCALARS.get(f"{dtype.kind}{8 * dtype.itemsize}")
+    fields = []
+    for name in dtype.names:
+        member, offset, *_ = dtype.fields[name]
+        if (element := from_numpy(member.base)) is not None:  # the others just cannot be named
+            fields.append(Field(name, offset, element, member.shape))
+    return Record(tuple(fields), dtype.itemsize) if fields else None
+
+
+def to_numpy(element: Element) -> Any:
+    """In a form that `numpy.dtype` takes."""
+    if element == NUMBER:
+        return [("bits", "i8"), ("is_float", "i8")]
+    if isinstance(element, Scalar):
+        letter = {"signed": "i", "unsigned": "u", "float": "f", "boolean": "b"}[element.kind]
+        return f"{letter}{element.size}"
+    return {
+        "names": [field.name for field in element.fields],
+        "formats": [(to_numpy(field.element), field.shape) for field in element.fields],
+        "offsets": [field.offset for field in element.fields],
+        "itemsize": element.size,
+    }
+
+
+def widest(a: Scalar, b: Scalar) -> Scalar | None:
+    """What holds the values of both, in a Lua table. None for a boolean and a number."""
+    if a == b:
+        return a
+    if BOOLEAN in (a, b):
+        return None
+    return next((SCALARS[name] for name in ("f64", "f32") if SCALARS[name] in (a, b)), NUMBER)

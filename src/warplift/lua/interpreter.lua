@@ -1,0 +1,162 @@
+-- The Lua side of interpreter.py. It takes what it needs now, before a user's code can change it.
+local getinfo, getupvalue, getmeta = debug.getinfo, debug.getupvalue, debug.getmetatable
+local sethook, clock, stderr = debug.sethook, os.clock, io.stderr
+local dump, format, match = string.dump, string.format, string.match
+local load, next, pcall, error, type = load, next, pcall, error, type
+local rawget, tostring, setmetatable, select = rawget, tostring, setmetatable, select
+local create, resume = coroutine.create, coroutine.resume
+
+local kernel_functions = ...
+local tools = { rawget = rawget, rawlen = rawlen, type = type, gpu = {} }
+
+python, package.loaded.python = nil, nil
+
+-- The compiler knows library functions by their values, whatever a program calls them.
+local names = {}
+function tools.name(value) return names[value] end
+
+-- A function that only the compiler knows the meaning of, unless it also has one outside kernels.
+function tools.stand_in(name, outside)
+  local function stand_in(...)
+    if outside then return outside(...) end
+    error(format("%s works only inside a kernel", name), 2)
+  end
+  names[stand_in] = name
+  return stand_in
+end
+
+for _, name in ipairs(kernel_functions) do tools.gpu[name] = tools.stand_in("gpu." .. name) end
+package.loaded.warplift = tools.gpu
+
+local libraries = { "coroutine", "debug", "io", "math", "os", "string", "table", "utf8" }
+for name, value in next, _G do
+  if type(value) == "function" then names[value] = name end
+end
+for _, library in ipairs(libraries) do
+  for name, value in next, _G[library] do
+    if type(value) == "function" then names[value] = library .. "." .. name end
+  end
+end
+
+function tools.address(value) return format("%p", value) end
+function tools.has_metatable(value) return getmeta(value) ~= nil end
+function tools.dump(f) return dump(f, true) end
+
+function tools.origin(f)
+  local info = getinfo(f, "S")
+  return info.what, info.source, info.lastlinedefined
+end
+
+function tools.upvalue(f, wanted)
+  for n = 1, 255 do
+    local name, value = getupvalue(f, n)
+    if name == wanted or not name then return name ~= nil, value end
+  end
+end
+
+-- Deals the values out: to one field of each table, or if there is no key, to their whole lengths.
+function tools.scatter(values, tables, key)
+  local taken = 0
+  for n = 1, #tables do
+    local table = tables[n]
+    for index = 1, key and 1 or rawlen(table) do
+      taken = taken + 1
+      table[key or index] = values[taken]
+    end
+  end
+end
+
+-- Gives a function, or else nil and a message.
+function tools.compile(text, name)
+  local chunk, message = load(text, name, "t")
+  return chunk, message
+end
+
+-- What a file that is loaded for its kernels may use.
+local function sandbox(guard)
+  local env = { _VERSION = _VERSION }
+  for name in ("assert error getmetatable ipairs next pairs pcall rawequal rawget rawlen rawset "
+    .. "select tonumber tostring type"):gmatch("%S+") do
+    env[name] = _G[name]
+  end
+  env._G, env.math, env.string, env.table, env.utf8 = env, math, string, table, utf8
+  env.coroutine = coroutine
+
+  local function replace(library, name, replacement)
+    local original = (library == env and _G or library)[name]
+    library[name] = replacement(original)
+    names[library[name]] = names[original]
+  end
+  -- Hooks are not inherited by coroutines, and are off in finalizers and after a hook's own error.
+  for _, name in ipairs { "create", "wrap" } do
+    replace(coroutine, name, function(original)
+      return function(body)
+        return original(function(...) guard() return body(...) end)
+      end
+    end)
+  end
+  replace(env, "setmetatable", function()
+    return function(table, metatable)
+      if type(metatable) == "table" and rawget(metatable, "__gc") ~= nil then
+        error("a file of kernels cannot have finalizers", 2)
+      end
+      return setmetatable(table, metatable)
+    end
+  end)
+  replace(env, "xpcall", function()
+    local function finish(handler, fine, ...)
+      if fine then return true, ... end
+      return false, (select(2, pcall(handler, ...)))
+    end
+    return function(body, handler, ...) return finish(handler, pcall(body, ...)) end
+  end)
+  replace(env, "load", function()
+    return function(text, name, _, own) return load(text, name, "t", own or env) end
+  end)
+  replace(env, "require", function()
+    return function(name)
+      if name == "warplift" then return tools.gpu end
+      if type(name) == "string" and type(env[name]) == "table" then return env[name] end
+      error(format("a file of kernels can require only warplift, not '%s'", name), 2)
+    end
+  end)
+  replace(env, "print", function() -- standard output is for results
+    return function(...)
+      for n = 1, select("#", ...) do stderr:write(n > 1 and "\t" or "", tostring((select(n, ...)))) end
+      stderr:write("\n")
+    end
+  end)
+  return env
+end
+
+-- Gives whether it ran to its end, and then its result or a message.
+function tools.run_sandboxed(text, name, seconds)
+  local deadline = clock() + seconds
+  local function watch()
+    if clock() > deadline then
+      sethook(watch, "", 1) -- so that no pcall can outlast it
+      error(format("it is still running after %g s: does it loop for ever?", seconds), 0)
+    end
+  end
+  local function guard() sethook(watch, "", 10000) end
+
+  local chunk, message = load(text, name, "t", sandbox(guard))
+  if not chunk then return false, message end
+  local thread = create(function()
+    guard()
+    local result = chunk()
+    return true, result
+  end)
+  local _, finished, result = resume(thread)
+  if finished == true then return true, result end
+  message = type(finished) == "string" and finished or "it raised an error that is not a string"
+  for level = 0, 3 do
+    local info = getinfo(thread, level, "Sl")
+    if info and info.source == name and not match(message, "^[^\n]-:%d+:") then
+      message = format("%s:%d: %s", info.short_src, info.currentline, message)
+    end
+  end
+  return false, message
+end
+
+return tools

@@ -1,0 +1,287 @@
+"""Indexing, for every kind of table: the kernel's own, constant ones, and those in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from warplift.ir import ops
+from warplift.ir.core import FALSE, TRUE, Value, signed_value
+from warplift.lua import data
+from warplift.lua import values as v
+from warplift.lua.data import Record, Scalar
+from warplift.lua.emitter import integer
+from warplift.lua.flow import STATE
+from warplift.lua.numbers import quoted
+from warplift.lua.outside import Upvalues
+from warplift.lua.syntax import Expression, Index
+from warplift.lua.values import Foreign, Item, Known, Number, Static, Table, View
+
+MAX_TABLE_FIELDS = 256
+GROWING = (
+    "a table cannot grow in a kernel; give it all its elements when it is made, fill it in a loop"
+    " with constant bounds, or use gpu.array"
+)
+_OUT_OF_RANGE = "the index is out of range"
+_FEW_ELEMENTS = 4  # a constant table with more is kept in memory
+
+# What a table's STATE may be.
+OPEN, FIXED = "open", "fixed"  # whether it takes new indices
+STORED, PASSED = "stored in an array", "given to a recursive function"
+
+
+class Tables(Upvalues):
+    tables_made = 0
+
+    def needs_constant(self, key: Value, must: bool) -> None:
+        """Have loops unrolled, if that may make the key a constant."""
+        raise NotImplementedError
+
+    def new_table(self, fields: dict[Hashable, Known], state: str = FIXED) -> Static:
+        if len(fields) > MAX_TABLE_FIELDS:
+            self.refuse(
+                f"a kernel's own table has at most {MAX_TABLE_FIELDS} fields; use gpu.array"
+            )
+        self.tables_made += 1
+        self.tables[-self.tables_made] = {STATE: Static(self.at, state), **fields}
+        return Static(self.at, Table(-self.tables_made))
+
+    def set_field(self, table: int, key: Hashable, value: Known, guard: Value = TRUE) -> None:
+        fields = self.tables[table]
+        for _, state in v.cases(fields[STATE]):
+            if state.form in (STORED, PASSED):
+                self.refuse(
+                    f"this cannot change once it has been {state.form}, at {state.at.place}"
+                )
+        old = fields.get(key) or self.nil("its table has no such field")
+        self.tables[table] = {**fields, key: v.choose(self.b, [(guard, value)], old)}
+
+    def constant_key(self, key: Known) -> Hashable | None:
+        if isinstance(key, Static) and isinstance(key.form, str):
+            return key.form
+        if isinstance(key, Number):
+            index, exact = self.exactly_integer(key)
+            if exact is TRUE and index.op is ops.CONST:
+                return signed_value(index)
+        return None
+
+    def holders(self, table: Known, node: Expression | None) -> list[tuple[Value, Item]]:
+        if any(isinstance(item.form, str) for _, item in v.cases(table)):
+            self.refuse("a kernel cannot work on strings")
+        return v.cases(self.narrow(table, "table", "indexing", node))
+
+    def length(self, table: Known, node: Expression | None = None) -> Number:
+        *options, (_, last) = [
+            (test, v.of_integer(self.at, self._length(item, test, node)))
+            for test, item in self.holders(table, node)
+        ]
+        return self.number(v.choose(self.b, options, last), "`#`")
+
+    def _length(self, table: Item, guard: Value, node: Expression | None) -> Value | int:
+        if isinstance(table, View):
+            return table.lengths[0] if table.lengths else 0
+        if isinstance(table.form, Foreign):
+            return self.foreign_length(table.form)
+        assert isinstance(table.form, Table)
+        b, fields = self.b, self.tables[table.form.name]
+        last = max(
+            (k for k, x in fields.items() if isinstance(k, int) and not v.is_nil(x)), default=0
+        )
+        for index in range(1, min(last, MAX_TABLE_FIELDS + 1) + 1):
+            for test, item in v.cases(fields.get(index) or self.nil()):
+                if v.is_nil(item):
+                    message = f"{quoted(node)} has a nil at index {index}, so no fixed length"
+                    b.require(b.not_(b.and_(guard, test)), message)
+        return max(last, 0)
+
+    # Reading
+
+    def index(self, table: Known, key: Known, node: Expression | None = None) -> Known:
+        """`node` is the table's expression."""
+        *options, (_, last) = [
+            (test, self._index(item, key, test, node)) for test, item in self.holders(table, node)
+        ]
+        return self.refine(v.choose(self.b, options, last))
+
+    def _index(self, table: Item, key: Known, guard: Value, node: Expression | None) -> Known:
+        b, form = self.b, table.form
+        if isinstance(table, View):
+            cell, valid = self.step(table, key, node)
+            found = self.read(cell, b.and_(guard, valid))
+            return v.or_nil(b, valid, found, self.nil(_OUT_OF_RANGE))
+        if (constant := self.constant_key(key)) is not None:
+            if isinstance(form, Foreign):
+                return self.foreign_field(form, constant)
+            assert isinstance(form, Table)
+            return self.tables[form.name].get(constant) or self.nil("its table has no such key")
+        number = self.number(key, f"indexing {quoted(node)}")
+        if isinstance(form, Foreign):
+            keys = self.foreign_keys(form)
+            indices = [key for key in keys if isinstance(key, int)]
+            if "float" in keys:
+                self.refuse("a kernel's tables have only integers and names as their keys")
+            if len(indices) > _FEW_ELEMENTS and (view := self.constant_array(form)):
+                return self._index(view, number, guard, node)
+            if len(indices) > MAX_TABLE_FIELDS:
+                self.refuse(f"{quoted(node)} is too large and irregular for an index that varies")
+            return self._pick(number, {n: self.foreign_field(form, n) for n in indices})
+        assert isinstance(form, Table)
+        return self._pick(number, self._elements(form))
+
+    def _elements(self, table: Table) -> dict[int, Known]:
+        return {key: x for key, x in self.tables[table.name].items() if isinstance(key, int)}
+
+    def _among(self, key: Number, indices: list[int]) -> tuple[list[Value], Value]:
+        """Whether the key is each of the indices, and whether it is any."""
+        b, (index, exact) = self.b, self.exactly_integer(key)
+        self.needs_constant(index, must=False)
+        tests, found = [b.equal(index, integer(n)) for n in indices], FALSE
+        if indices and max(indices) - min(indices) + 1 == len(indices):
+            found = b.between(index, integer(min(indices)), integer(max(indices)))
+        else:
+            for test in tests:
+                found = b.or_(found, test)
+        return tests, b.and_(exact, found)
+
+    def _pick(self, key: Number, elements: dict[int, Known]) -> Known:
+        tests, valid = self._among(key, list(elements))
+        if valid is FALSE:
+            return self.nil(_OUT_OF_RANGE)
+        *options, (_, last) = zip(tests, elements.values())
+        return v.or_nil(self.b, valid, v.choose(self.b, options, last), self.nil(_OUT_OF_RANGE))
+
+    # Writing
+
+    def store(
+        self, table: Known, key: Known, value: Known, target: Index, node: Expression | None
+    ) -> None:
+        """`node` is the value's expression."""
+        for guard, item in self.holders(table, target.table):
+            if isinstance(item, View):
+                self._store_in_memory(item, key, value, guard, target, node)
+            elif isinstance(item.form, Table):
+                self._store_in_table(item.form, key, value, guard, target)
+            else:
+                self.refuse(
+                    f"{quoted(target.table)} comes from outside the kernel, so it is a constant;"
+                    " use a local, or an array that is passed in"
+                )
+
+    def _store_in_table(
+        self, table: Table, key: Known, value: Known, guard: Value, target: Index
+    ) -> None:
+        b, fields, constant = self.b, self.tables[table.name], self.constant_key(key)
+        pin = fields.get((STATE, constant if isinstance(constant, str) else None))
+        if isinstance(pin, Static) and isinstance(pin.form, str):
+            use, scalar = f"{quoted(target)} (declared at {pin.at.place})", data.SCALARS[pin.form]
+            value = self.from_data(self.converted(value, scalar, use, None, guard), scalar)
+        is_open = all(state.form == OPEN for _, state in v.cases(fields[STATE]))
+        if constant is not None:
+            if constant not in fields and isinstance(constant, int) and not is_open:
+                self.refuse(GROWING)
+            if constant not in fields and len(fields) > MAX_TABLE_FIELDS:
+                self.refuse(
+                    f"a kernel's own table has at most {MAX_TABLE_FIELDS} fields; use gpu.array"
+                )
+            self.set_field(table.name, constant, value, guard)
+            return
+        number, elements = (
+            self.number(key, f"indexing {quoted(target.table)}"),
+            self._elements(table),
+        )
+        tests, valid = self._among(number, list(elements))
+        if is_open and valid is not TRUE:
+            self.needs_constant(number.integer, must=True)
+        if not elements:
+            self.refuse(GROWING)
+        message = (
+            f"the index of {quoted(target)} is out of range, and a table cannot grow in a kernel"
+        )
+        b.require(b.or_(b.not_(guard), valid), message)
+        for index, test in zip(elements, tests):
+            self.set_field(table.name, index, value, b.and_(guard, test))
+
+    def cell(self, array: View, key: Known, guard: Value, node: Expression | None) -> View:
+        """One that is to be written, so must exist."""
+        b, (cell, valid) = self.b, self.step(array, key, node)
+        message = f"the index of a store to {quoted(node)} is out of range, and it cannot grow"
+        b.require(b.or_(b.not_(guard), valid), message, self.checked)
+        return cell
+
+    def _store_in_memory(
+        self,
+        array: View,
+        key: Known,
+        value: Known,
+        guard: Value,
+        target: Index,
+        node: Expression | None,
+    ) -> None:
+        cell, use = self.cell(array, key, guard, target.table), quoted(target)
+        if cell.form.rank:
+            self.refuse(f"{use} is a row of an array, and cannot be replaced; copy its elements")
+        if isinstance(cell.form.element, Scalar):
+            self.write(cell, value, guard, use, node)
+            return
+        value = self.narrow(value, "table", use, node)
+        scalars = [(leaf, self._reach(value, path, node)) for leaf, path in self._leaves(cell)]
+        self._let_go(cell, value, guard)
+        for leaf, scalar in scalars:
+            self.write(leaf, scalar, guard, f"{use}.{leaf.form.fields[-1]}", None)
+        for _, item in v.cases(value):
+            if isinstance(item.form, Table):
+                self._mark_stored(item.form.name, cell.form.element, use)
+
+    def _mark_stored(self, table: int, record: Record, use: str) -> None:
+        """The array has a copy, which would not see later changes as a Lua table's holder does."""
+        fields = self.tables[table]
+        for key in fields:
+            if isinstance(key, str | int) and not record.field(key):
+                self.refuse(f"{use} has no field `{key}`")
+        self.tables[table] = {**fields, STATE: Static(self.at, STORED)}
+
+    def _keys(self, view: View) -> list[str | int]:
+        """Of a record, or of an array inside one."""
+        if view.form.rank:
+            return list(range(1, signed_value(view.lengths[0]) + 1))
+        element = view.form.element
+        return [field.name for field in element.fields] if isinstance(element, Record) else []
+
+    def _leaves(self, view: View) -> list[tuple[View, tuple[str | int, ...]]]:
+        return [
+            (leaf, (key, *path))
+            for key in self._keys(view)
+            for leaf, path in self._leaves(self.step(view, v.literal(self.at, key), None)[0])
+        ] or [(view, ())]
+
+    def _reach(self, value: Known, path: tuple[str | int, ...], node: Expression | None) -> Known:
+        for key in path:
+            value = self.index(value, v.literal(self.at, key), node)
+        return value
+
+    def _snapshot(self, view: View, guard: Value) -> Item:
+        if not (keys := self._keys(view)):
+            return self.read(view, guard)
+        cells = {key: self.step(view, v.literal(self.at, key), None)[0] for key in keys}
+        return self.new_table({key: self._snapshot(cell, guard) for key, cell in cells.items()})
+
+    def _let_go(self, cell: View, source: Known, guard: Value) -> None:
+        """In Lua, whoever holds the record that is replaced keeps it, with its old contents."""
+        b, (origin, record, *_, fields) = self.b, cell.form
+        for test, item in v.cases(source):
+            if isinstance(item, View) and item.form == cell.form:  # a record may replace itself
+                guard = b.and_(guard, b.not_(b.and_(test, b.equal(item.offset, cell.offset))))
+
+        def kept(value: Known) -> Known:
+            for test, item in v.cases(value):
+                if isinstance(item, View) and item.form.origin == origin:
+                    own = item.form.fields
+                    if own[: len(fields)] == fields and (own != fields or not item.form.rank):
+                        within = b.icmp("ult", b.sub(item.offset, cell.offset), record.size)
+                        gone = b.and_(b.and_(guard, test), within)
+                        value = v.choose(b, [(gone, self._snapshot(item, gone))], value)
+            return value
+
+        names = list(self.tables)
+        self.stack[:] = map(kept, self.stack)
+        for name in names:
+            self.tables[name] = {key: kept(held) for key, held in self.tables[name].items()}

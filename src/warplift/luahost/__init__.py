@@ -1,0 +1,1 @@
+"""warplift as a Lua module, for whole programs that `warplift lua` runs."""

@@ -1,0 +1,100 @@
+"""Typed arrays, as a Lua program sees them between launches."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from warplift.errors import InputError
+from warplift.lua import data
+from warplift.lua.data import SCALARS, Element, Record, Scalar
+from warplift.lua.interpreter import decode
+from warplift.lua.packing import to_list
+
+
+@dataclass
+class TypedArray:
+    """Or a row or a record of one."""
+
+    array: NDArray[Any]
+    element: Element
+
+    @classmethod
+    def zeros(cls, element: Element, shape: tuple[Any, ...]) -> TypedArray:
+        if not shape or not all(is_whole(size) and size >= 0 for size in shape):
+            raise InputError("gpu.array needs a type, and then sizes or a table of values")
+        try:
+            return cls(np.zeros(tuple(map(int, shape)), data.to_numpy(element)), element)
+        except (MemoryError, ValueError):
+            raise InputError("there is not enough memory for that array") from None
+
+    def __str__(self) -> str:
+        return f"{self.element}{''.join(f'[{size}]' for size in self.array.shape)}"
+
+    def indices(self) -> list[int | bytes]:
+        if self.array.ndim or not isinstance(self.element, Record):
+            return list(range(1, len(self.array) + 1))
+        return [field.name.encode() for field in self.element.fields]
+
+    def part(self, key: Any) -> TypedArray | None:
+        if self.array.ndim:
+            inside = is_whole(key) and 1 <= key <= len(self.array)
+            return TypedArray(self.array[int(key) - 1, ...], self.element) if inside else None
+        named = isinstance(self.element, Record) and isinstance(key, bytes)
+        field = (
+            self.element.field(decode(key)) if named and isinstance(self.element, Record) else None
+        )
+        return field and TypedArray(self.array[field.name], field.element)
+
+    def value(self) -> Any:
+        """A number, or else itself."""
+        if self.array.ndim or isinstance(self.element, Record):
+            return self
+        return to_list(self.element, self.array)[0]
+
+    def fill(self, values: list[Any]) -> None:
+        """By the rules of a kernel's stores. Its elements are scalars."""
+        scalar = self.element
+        assert isinstance(scalar, Scalar)
+        allowed = {bool} if scalar.kind == "boolean" else {int, float}
+        if not allowed.issuperset(map(type, values)):
+            raise InputError(
+                f"an array of {scalar} holds only {'booleans' if bool in allowed else 'numbers'}"
+            )
+        if scalar.is_integer:
+            least, most = scalar.limits
+            for x in values:
+                if not (is_whole(x) and least <= x <= most):
+                    raise InputError(f"{x} does not fit {scalar}; gpu.{scalar} converts it")
+            values = [int(x) for x in values]
+        with np.errstate(over="ignore"):
+            made = np.array(values, np.int64 if scalar.is_integer else self.array.dtype)
+        self.array[...] = made.reshape(self.array.shape)
+
+
+def is_whole(x: Any) -> bool:
+    return type(x) is int or (type(x) is float and x.is_integer())
+
+
+def scalar_named(name: Any) -> Scalar:
+    """By a string, or by the name of its conversion."""
+    found = SCALARS.get(decode(name).removeprefix("gpu.")) if isinstance(name, bytes) else None
+    if found is None:
+        raise InputError(f"a type is one of {', '.join(SCALARS)}, or a table of these by field")
+    return found
+
+
+def convert(scalar: Scalar, x: Any) -> Any:
+    """As gpu.i32, gpu.f32 and the like."""
+    if type(x) not in (int, float):
+        raise InputError(f"gpu.{scalar} needs a number")
+    if scalar.is_integer and isinstance(x, float):
+        least = 0 if scalar.kind == "unsigned" else -scalar.type.sign_bit
+        x = 0 if math.isnan(x) else int(min(max(x, least), least + scalar.type.mask))
+    source = np.array(x & (1 << 64) - 1, np.uint64) if scalar.is_integer else np.array(x)
+    with np.errstate(over="ignore"):
+        return to_list(scalar, source.astype(data.to_numpy(scalar)))[0]

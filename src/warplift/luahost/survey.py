@@ -1,0 +1,124 @@
+"""What one launch finds in the running program, and whether an earlier kernel still suits it.
+
+Between launches a program may change any upvalue or table. So all that the compiler reads is noted,
+by its path from the launch's arguments, and a kernel is reused only where the notes are the same.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+from warplift.lua import data
+from warplift.lua.data import SMALL, Argument
+from warplift.lua.interpreter import Interpreter
+from warplift.lua.outside import Outside, Step
+from warplift.lua.packing import Irregular, Packed
+from warplift.lua.values import Foreign, Path
+from warplift.luahost.arrays import TypedArray
+
+Notes = dict[Path, Hashable]
+
+
+@dataclass
+class Results:
+    """An array that is still to be made, of whatever type a kernel stores in it."""
+
+    length: int
+    made: TypedArray | None = None
+
+
+class Survey(Outside):
+    def __init__(self, interpreter: Interpreter, arrays: Any, roots: dict[Path, Any]) -> None:
+        super().__init__(interpreter)
+        self.values = dict(roots)
+        self.notes: Notes = {}
+        self._roots = roots
+        self._arrays = arrays
+        self._contents: dict[Hashable, TypedArray | Packed | None] = {}
+        self._first_paths: dict[Hashable, Path] = {}
+        self._varying: Collection[Path] = ()
+
+    def begin(self, varying: Collection[Path]) -> None:
+        """The numbers on those paths are parameters, as are arguments. The others are constants."""
+        self.notes, self._first_paths, self._varying = {}, {}, varying
+        for path, value in self._roots.items():
+            self._note(path, value)
+
+    def read(self, holder: Foreign, step: Step) -> Any:
+        return self._visit((*holder.path, step))
+
+    def _visit(self, path: Path) -> Any:
+        if path not in self.notes:
+            step = path[-1]
+            assert isinstance(step, Step)
+            self._note(path, self.follow(self.values[path[:-1]], step))
+        return self.values[path]
+
+    def differences(self, earlier: Notes) -> list[Path] | None:
+        """The constant numbers that have changed; None if anything else has."""
+        changed = []
+        for path, note in earlier.items():
+            self._visit(path)
+            if (now := self.notes[path]) != note:
+                if not (isinstance(note, str) and isinstance(now, str)):
+                    return None
+                changed.append(path)
+        return changed
+
+    def parameter(self, path: Path, value: Any) -> tuple[Path, Argument] | None:
+        note = self.notes[path]
+        return (
+            (note[0], note[1]) if type(note) is tuple and isinstance(note[-1], Argument) else None
+        )
+
+    def content(self, value: Any) -> TypedArray | Packed | Results | None:
+        """If it is a list."""
+        if isinstance(value, TypedArray | Results):
+            return value
+        if self.interpreter.kind(value) != "table":
+            return None
+        address = self.interpreter.tools["address"](value)
+        if address not in self._contents:
+            found = self._arrays[value]
+            if found is None and not self.interpreter.tools["has_metatable"](value):
+                try:
+                    found = Packed(self.interpreter, value)
+                except Irregular:
+                    found = None
+            self._contents[address] = found
+        return self._contents[address]
+
+    def _note(self, path: Path, value: Any) -> None:
+        self.values[path], self.notes[path] = value, self._describe(path, value)
+
+    def _describe(self, path: Path, value: Any) -> Hashable:
+        step, tools = path[-1], self.interpreter.tools
+        if isinstance(step, Step) and step.way not in ("upvalue", "key"):
+            return (step.way, value)
+        if type(value) in (int, float):
+            if len(path) > 1 and path not in self._varying:
+                return repr(value)
+            small = type(value) is int and abs(value) < SMALL
+            return path, Argument(data.INTEGER if type(value) is int else data.FLOAT, 0, small)
+        if value is None or value is NotImplemented or isinstance(value, bool | bytes):
+            return ("constant", value)
+        content = self.content(value)
+        identity = id(content) if content else tools["address"](value)
+        first = self._first_paths.setdefault(identity, path)
+        if content:
+            return first, _type_of(content)
+        if self.interpreter.kind(value) != "function":
+            return first, self.interpreter.kind(value)
+        return first, tools["name"](value) or self.interpreter.prototype(value)
+
+
+def _type_of(content: TypedArray | Packed | Results) -> Argument:
+    if isinstance(content, TypedArray):
+        array = content.array
+        return Argument(content.element, array.ndim, max(array.nbytes, *array.shape, 0) < SMALL)
+    if isinstance(content, Results):
+        return Argument(data.NOTHING, 1, content.length * data.NUMBER.size < SMALL, inferred=True)
+    small = content.count * data.NUMBER.size < SMALL
+    return Argument(content.element, len(content.shape), small, inferred=True)
