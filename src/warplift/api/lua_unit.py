@@ -21,17 +21,20 @@ from warplift.lua.parser import Chunk
 from warplift.lua.precision import narrow_floats
 from warplift.lua.syntax import Function
 from warplift.passes.cleanup import clean_up
+from warplift.passes.hoisting import hoist_loads
 from warplift.passes.simplify import simplify
 
 
 def build(request: Request) -> Compiled:
-    """Its values have their types from the start, so of the passes it needs only algebra."""
+    """Its values have their types from the start, so it needs none of the passes for those."""
     with collector_paused():
         compiled = compile_kernel(request)
         clean_up(compiled.module)
         narrow_floats(compiled.module.kernel, weak_parameters(compiled))
         lay_out(compiled)
         simplify(compiled.module)
+        clean_up(compiled.module)
+        hoist_loads(compiled.module.kernel)
         clean_up(compiled.module)
     return compiled
 
