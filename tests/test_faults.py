@@ -91,6 +91,7 @@ def test_a_timeout_stops_an_endless_kernel(sample):
     "interrupt", [lambda: os.kill(os.getpid(), signal.SIGINT), _thread.interrupt_main]
 )
 def test_ctrl_c_stops_an_endless_kernel(sample, interrupt):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job has none
     sample["wait_for"].launch(4, 32, np.ones(1, np.int32))
     with pytest.raises(KeyboardInterrupt):
         threading.Timer(0.1, interrupt).start()

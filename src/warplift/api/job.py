@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass, field, replace
 from typing import Literal
 
 from warplift import cache
-from warplift.api.unit import open_unit
+from warplift.api.unit import check_passes, open_unit
 from warplift.binary.member import Member
 from warplift.binary.names import demangle
 from warplift.errors import InputError, UnsupportedError
@@ -34,10 +34,7 @@ class Settings:
             raise InputError("explanations and sources are comments, which only llvm and ir have")
         if self.target_arch:
             check_architecture(self.target_arch)
-        if self.without:
-            from warplift.passes.pipeline import check_names
-
-            check_names(self.without)
+        check_passes(self.without)
 
 
 @dataclass

@@ -93,7 +93,7 @@ class Kernel:
             launch = bind(module, grid, block, args, shared_bytes, checked, reachable, timeout)
             (self._runners.get(device) or self._runner(device)).run(launch)
         except Error as error:
-            raise type(error)(f"{self.demangled}: {error}") from None
+            raise type(error)(f"{printable(self.demangled)}: {error}") from None
 
     @cached_property
     def _bind(self) -> Callable[..., Launch]:

@@ -10,12 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from warplift.api.kernel import Kernel
 from warplift.api.selection import Selection
-from warplift.api.unit import Unit
+from warplift.api.unit import Unit, check_passes
 from warplift.binary.container import Container
 from warplift.binary.names import spellings
 from warplift.errors import InputError, printable
-from warplift.passes.pipeline import check_names
-from warplift.targets.nvvm import default_target, to_llvm, to_ptx
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -39,7 +37,7 @@ def load(
     modules with that number or name. `hidden` adds the code that a library keeps among its data.
     `without` names passes to leave out, which changes how the code reads and never what it does.
     """
-    check_names(without)
+    check_passes(without)
     selection = Selection(Container(Path(path), hidden), arch, level, without, unit)
 
     def kernels_of(edition: int) -> list[Kernel]:
@@ -121,11 +119,15 @@ class Module:
 
     def llvm(self) -> str:
         """Every kernel in one LLVM module. Raises if any is refused."""
+        from warplift.targets.nvvm import to_llvm  # running a kernel has no need of it
+
         kernels = self._only_unit()
         return to_llvm([kernel._lifted for kernel in kernels], kernels[0].arch)
 
     def ptx(self, arch: str | None = None) -> str:
         """Every kernel in one PTX module. Raises if any is refused."""
+        from warplift.targets.nvvm import default_target, to_ptx
+
         kernels = self._only_unit()
         return to_ptx(
             [kernel._lifted for kernel in kernels], arch or default_target(kernels[0].arch)

@@ -34,6 +34,13 @@ def open_unit(member: Member, without: Collection[str] = ()) -> Unit:
     return unit
 
 
+def check_passes(without: Collection[str]) -> None:
+    if without:
+        from warplift.passes.pipeline import check_names
+
+        check_names(without)
+
+
 @dataclass(frozen=True)
 class Facts:
     """What is known of a kernel without lifting it. None is what its level does not settle."""

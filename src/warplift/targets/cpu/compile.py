@@ -11,7 +11,7 @@ from warplift.ir.builder import Builder
 from warplift.ir.core import Block, Function, Module, Value, const
 from warplift.ir.services import SERVICES
 from warplift.ir.types import I1, VOID
-from warplift.passes.cleanup import clean_up
+from warplift.passes.cleanup import clean_up, remove_unused
 from warplift.passes.liveness import uses
 from warplift.passes.loops import Loop, normalise_loops
 from warplift.passes.lowering import lower
@@ -77,7 +77,7 @@ def translate(
     split_addresses(kernel, shapes)
     serves = any(value.op in SERVICES for value in kernel.values())
     steps = None if loops or serves else sum(len(block.body) for block in kernel.blocks)
-    _remove_unused(kernel)
+    remove_unused(kernel)
 
     parks = Parker(kernel, lockstep).run(polling)
     loops = normalise_loops(kernel)
@@ -106,19 +106,6 @@ def _guard_traps(kernel: Function) -> bool:
                 block.body.append(branch)
                 break
     return changed
-
-
-def _remove_unused(kernel: Function) -> None:
-    """Unlike `clean_up`, this leaves the blocks as they are."""
-    live = {value for value in kernel.values() if not value.op.removable}
-    work = list(live)
-    for value in work:
-        fresh = [arg for arg in value.args if arg not in live]
-        live.update(fresh)
-        work += fresh
-    for block in kernel.blocks:
-        block.phis = [phi for phi in block.phis if phi in live]
-        block.body = [value for value in block.body if value in live]
 
 
 def _mark_uses_after_loops(kernel: Function, loops: list[Loop]) -> None:
