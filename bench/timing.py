@@ -6,7 +6,7 @@ import os
 import platform
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -88,15 +88,15 @@ def print_head(arch: int, repeat: int, labels: int, *columns: str) -> None:
     print_row(*["---"] * labels, *["---:"] * (len(columns) - labels))
 
 
-def parse_options(description: str) -> argparse.Namespace:
+def parse_options(description: str, names: Collection[str] = WORKLOADS) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description.splitlines()[0])
     parser.add_argument("-k", default="*", metavar="GLOB", help="the kernels to run")
     parser.add_argument("--arch", type=int, default=90, choices=toolchain.ARCHITECTURES)
     parser.add_argument("--repeat", type=int, default=7, help="timed launches; the best counts")
     options = parser.parse_args()
-    options.names = fnmatch.filter(WORKLOADS, options.k)
+    options.names = fnmatch.filter(names, options.k)
     if not options.names:
-        parser.error(f"no kernel matches {options.k!r}; there are {', '.join(WORKLOADS)}")
+        parser.error(f"no kernel matches {options.k!r}; there are {', '.join(names)}")
     if options.repeat < 1:
         parser.error("--repeat must be at least 1")
     return options

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from lua.random_functions import random_case
 from lua.ways import HERE, WAYS, case_differences, write_cases
 
 SOURCE = (HERE / "language.lua").read_text()
@@ -18,3 +19,10 @@ def cases(tmp_path_factory):
 @pytest.mark.parametrize("name", re.findall(r"function cases\.(\w+)", SOURCE))
 def test_agrees_with_real_lua(cases, name, way):
     assert case_differences(way, cases, name)[:5] == []
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_random_function_agrees_with_real_lua(tmp_path, seed):
+    path = write_cases(tmp_path / "random.lua", random_case(seed))
+    for way in WAYS if seed % 4 == 0 else ["cpu"]:
+        assert case_differences(way, path, "random")[:5] == [], way

@@ -55,6 +55,7 @@ def run(way, path, name, grid, block, *arguments):
     if way == "lua":
         _in_real_lua(path, name, grid, block, arguments)
     elif way == "sass":
+        run("cpu", path, name, grid, block, *arguments)  # which shows the kernel its types
         lifted = warplift.load(ptxas(load(path)[name].ptx("sm_90")))[name]
         lengths = [n for x in arguments if isinstance(x, np.ndarray) for n in x.shape]
         lifted.launch(grid, block, *arguments, *lengths, timeout=60)

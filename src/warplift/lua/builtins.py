@@ -48,6 +48,7 @@ class Arguments:
         return self.c.integer(self[number], self.name, self.source(number))
 
     def constant(self, number: int) -> int:
+        self.c.needs_constant(self.integer(number), must=True)
         found = self.c.constant_key(self[number])
         if not isinstance(found, int):
             self.c.refuse(f"argument {number + 1} of {self.name} must be a constant integer")

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 @cache
 def library() -> tuple[Outside, Any]:
     """Its reader, and its table of functions."""
-    interpreter = Interpreter(["fma", "f64", "i64"])
+    interpreter = Interpreter(["fma", "f64", "i32", "i64"])
     names = [name for name in BUILTINS if name.startswith("primitive.")]
     primitives = {name.partition(".")[2].encode(): interpreter.stand_in(name) for name in names}
     path = Path(__file__).with_suffix(".lua")

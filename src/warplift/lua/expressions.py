@@ -15,14 +15,13 @@ from warplift.lua import values as v
 from warplift.lua.declarations import Declarations
 from warplift.lua.flow import Edge, Header, Stopped
 from warplift.lua.outside import Step
-from warplift.lua.tables import FIXED, OPEN
+from warplift.lua.tables import FIXED, NO_STRINGS, OPEN
 from warplift.lua.values import Boolean, Closure, Item, Known, Number, Static, Table, View
 
 MAX_NESTING = 100
 MAX_STEPS = 200_000
 BOXED = "value"  # the field of the table that holds a captured variable
 _ORDERS = {"<": "lt", "<=": "le", ">": "lt", ">=": "le"}
-_NO_STRINGS = "a kernel cannot work on strings"
 
 
 class TooLarge(Exception):
@@ -178,7 +177,7 @@ class Expressions(Declarations):
             match node:
                 case s.Literal():
                     if isinstance(node.value, str) and not strings:
-                        self.refuse(_NO_STRINGS)
+                        self.refuse(NO_STRINGS)
                     return v.literal(self.at, node.value)
                 case s.Name():
                     return self.variable(node.variable)
@@ -205,7 +204,7 @@ class Expressions(Declarations):
         listed = bool(node.entries) and node.entries[-1][0] is None
         nodes = [part for entry in node.entries for part in entry if part]
         if any(isinstance(n, s.Literal) and isinstance(n.value, str) for _, n in node.entries):
-            self.refuse(_NO_STRINGS)
+            self.refuse(NO_STRINGS)
         values = iter(self.values(nodes if listed else [*nodes, s.Literal(node.at, None)], True))
         self.move_to(node)
         fields: dict[Hashable, Known] = {}
@@ -252,7 +251,7 @@ class Expressions(Declarations):
     def _binary(self, node: s.Binary, left: Known, right: Known) -> Known:
         operator = node.operator
         if operator == "..":
-            self.refuse(_NO_STRINGS)
+            self.refuse(NO_STRINGS)
         if operator in ("==", "~="):
             equal = self.equal(left, right)
             return Boolean(self.at, equal if operator == "==" else self.b.not_(equal))

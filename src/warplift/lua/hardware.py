@@ -40,7 +40,7 @@ def module_functions() -> list[str]:
 
 
 def _axis(c: Compiler, args: Arguments) -> str:
-    key = c.constant_key(args[0]) if args.has(0) else "x"
+    key = (args.text(0) or args.constant(0)) if args.has(0) else "x"
     if key not in _AXES:
         c.refuse(f'{args.name} takes a constant axis: 1, 2 or 3, or "x", "y" or "z"')
     return _AXES[key]

@@ -20,7 +20,7 @@ from warplift.lua.tables import MAX_TABLE_FIELDS
 from warplift.lua.values import Builtin, Known, Number
 
 ELEMENTS = Builtin("the iterator of ipairs")
-_SHORT_CODE = 500  # a loop that comes to no more values than this is unrolled, for speed
+_SHORT_CODE = 1000  # a loop that comes to no more values than this is unrolled, for speed
 _FEW_PASSES = 64  # and so are loops with no more passes in all, if they index a table
 
 

@@ -14,16 +14,15 @@ from warplift.lua import values as v
 from warplift.lua.builtins import Arguments, builtin
 from warplift.lua.expressions import given
 from warplift.lua.loops import ELEMENTS
-from warplift.lua.tables import GROWING, MAX_TABLE_FIELDS
+from warplift.lua.tables import GROWING, MAX_TABLE_FIELDS, NO_STRINGS
 from warplift.lua.values import Boolean, Foreign, Item, Known, Static, Table, View
 
 if TYPE_CHECKING:
     from warplift.lua.compiler import Compiler
 
-_STRINGS = "a kernel cannot work on strings"
 _METATABLES = "a kernel cannot use metatables"
 _REASONS = {
-    **dict.fromkeys(("string", "utf8", "tostring", "table.concat"), _STRINGS),
+    **dict.fromkeys(("string", "utf8", "tostring", "table.concat"), NO_STRINGS),
     **dict.fromkeys(("setmetatable", "getmetatable"), _METATABLES),
     **dict.fromkeys(("table.insert", "table.remove"), GROWING),
     "coroutine": "a kernel cannot use coroutines",
@@ -71,7 +70,6 @@ def _select(c: Compiler, args: Arguments) -> Known | list[Known]:
     rest = args.values[1:]
     if args.text(0) == "#":
         return v.of_integer(c.at, len(rest))
-    c.needs_constant(args.integer(0), must=True)
     first = args.constant(0)
     if not first or first < -len(rest):
         c.fault("the index of `select` is out of range")
@@ -174,7 +172,7 @@ def _fmod(c: Compiler, args: Arguments) -> Known:
 def _tointeger(c: Compiler, args: Arguments) -> Known:
     def converted(item: Item) -> Known:
         if isinstance(item.form, str):
-            c.refuse(_STRINGS)
+            c.refuse(NO_STRINGS)
         if not isinstance(item, v.Number):
             return c.nil("math.tointeger was given no number")
         whole, exact = c.exactly_integer(item)

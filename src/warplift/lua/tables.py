@@ -17,10 +17,12 @@ from warplift.lua.syntax import Expression, Index
 from warplift.lua.values import Foreign, Item, Known, Number, Static, Table, View
 
 MAX_TABLE_FIELDS = 256
+NO_STRINGS = "a kernel cannot work on strings"
 GROWING = (
     "a table cannot grow in a kernel; give it all its elements when it is made, fill it in a loop"
-    " with constant bounds, or use gpu.array"
+    f" with constant bounds (up to {MAX_TABLE_FIELDS}), or use gpu.array"
 )
+_TOO_MANY_FIELDS = f"a kernel's own table has at most {MAX_TABLE_FIELDS} fields; use gpu.array"
 _OUT_OF_RANGE = "the index is out of range"
 _FEW_ELEMENTS = 4  # a constant table with more is kept in memory
 
@@ -38,9 +40,7 @@ class Tables(Upvalues):
 
     def new_table(self, fields: dict[Hashable, Known], state: str = FIXED) -> Static:
         if len(fields) > MAX_TABLE_FIELDS:
-            self.refuse(
-                f"a kernel's own table has at most {MAX_TABLE_FIELDS} fields; use gpu.array"
-            )
+            self.refuse(_TOO_MANY_FIELDS)
         self.tables_made += 1
         self.tables[-self.tables_made] = {STATE: Static(self.at, state), **fields}
         return Static(self.at, Table(-self.tables_made))
@@ -66,7 +66,7 @@ class Tables(Upvalues):
 
     def holders(self, table: Known, node: Expression | None) -> list[tuple[Value, Item]]:
         if any(isinstance(item.form, str) for _, item in v.cases(table)):
-            self.refuse("a kernel cannot work on strings")
+            self.refuse(NO_STRINGS)
         return v.cases(self.narrow(table, "table", "indexing", node))
 
     def length(self, table: Known, node: Expression | None = None) -> Number:
@@ -179,9 +179,7 @@ class Tables(Upvalues):
             if constant not in fields and isinstance(constant, int) and not is_open:
                 self.refuse(GROWING)
             if constant not in fields and len(fields) > MAX_TABLE_FIELDS:
-                self.refuse(
-                    f"a kernel's own table has at most {MAX_TABLE_FIELDS} fields; use gpu.array"
-                )
+                self.refuse(_TOO_MANY_FIELDS)
             self.set_field(table.name, constant, value, guard)
             return
         number, elements = (

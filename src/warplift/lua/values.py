@@ -7,11 +7,12 @@ such as a sum that starts from the integer 0, as one float.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from warplift.ir import ops
+from warplift.ir import floats, ops
 from warplift.ir.builder import float_const
 from warplift.ir.core import FALSE, TRUE, Location, Value, const, undef
 from warplift.ir.types import F32, F64, I1, I64, Space, Type, pointer
@@ -181,7 +182,9 @@ def of_integer(at: Location, value: Value | int) -> Number:
 
 
 def of_float(at: Location, value: Value, weak: bool) -> Number:
-    return Number(at, FALSE, undef(I64), value, weak)
+    """An infinity counts as whole, so that a search of integers may start from math.huge."""
+    infinite = value.op is ops.CONST and math.isinf(floats.decode(value.type, value.attr))
+    return Number(at, FALSE, undef(I64), value, weak, whole=infinite)
 
 
 def literal(at: Location, value: bool | float | str | None) -> Item:
@@ -381,7 +384,7 @@ def lua_type(form: Form) -> str:
 def describe(form: Form) -> str:
     """As a LuaLS comment would."""
     if isinstance(form, NumberForm):
-        if form.whole:
+        if form.whole and form.may_be_integer:
             return "i64"
         return "f32" if _PRECISIONS[form.precision] is F32 else "f64"
     if isinstance(form, ViewForm):
@@ -391,7 +394,7 @@ def describe(form: Form) -> str:
 
 def noun(form: Form) -> str:
     if isinstance(form, NumberForm):
-        return "an integer" if form.whole else "a float"
+        return "an integer" if describe(form) == "i64" else "a float"
     if isinstance(form, ViewForm):
         return "an array" if form.rank else "a record"
     return "nil" if form is None else f"a {lua_type(form)}"

@@ -23,6 +23,7 @@ from warplift.luahost.survey import Results
 _BLOCKS = {1: (256,), 2: (16, 16), 3: (8, 8, 4)}
 _OPTIONS = ("grid", "block", "device", "checked", "timeout")
 _RUN = 64  # how many values one thread of a reduction folds
+_MOST_AXES = 8
 _SERVICES = "launch map reduce device array get set length describe totable convert"
 
 
@@ -94,7 +95,7 @@ class Program:
     def _length(self, caller: str, values: Any) -> int:
         if self._interpreter.kind(values) != "table":
             raise InputError(f"{caller} needs a list or an array")
-        return len(values)
+        return int(self._interpreter.tools["length"](values))  # lupa's own ignores __len
 
     def _produce(self, name: str, function: Any, count: int, *arguments: Any) -> TypedArray:
         results, shape = Results(count), _covering([count], _BLOCKS[1])
@@ -106,7 +107,8 @@ class Program:
         """A typed array gives a typed array, and a plain list a plain list."""
         self._require_function("gpu.map", function)
         count = self._length("gpu.map", first)
-        if any(self._interpreter.kind(x) == "table" and len(x) != count for x in others):
+        lists = (x for x in others if self._interpreter.kind(x) == "table")
+        if any(self._length("gpu.map", x) != count for x in lists):
             raise InputError("gpu.map needs lists of one length")
         made = self._produce("map", function, count, first, *others)
         assert isinstance(made.element, Scalar)
@@ -139,12 +141,10 @@ class Program:
         if len(shape) != 1 or self._interpreter.kind(shape[0]) != "table":
             return TypedArray.zeros(element, shape)
         source, sizes = shape[0], list[int]()
-        while (
-            self._interpreter.kind(source) == "table"
-            and len(sizes) < 8
-            and (len(source) or not sizes)
-        ):
-            sizes.append(len(source))
+        while self._interpreter.kind(source) == "table" and len(sizes) < _MOST_AXES:
+            if not (size := self._length("gpu.array", source)) and sizes:
+                break  # at a record
+            sizes.append(size)
             source = source[1]
         made = TypedArray.zeros(element, tuple(sizes))
         self._fill(made, shape[0])
@@ -160,13 +160,16 @@ class Program:
             raise InputError("a record needs at least one field")
         return data.as_in_c([(name, fields[name], ()) for name in sorted(fields)])
 
+    def _has_length(self, source: Any, length: int) -> bool:
+        return self._interpreter.kind(source) == "table" and self._length("", source) == length
+
     def _fill(self, target: TypedArray, source: Any) -> None:
         if isinstance(target.element, Scalar) and not target.array.ndim:
             target.fill([source])
-        elif self._interpreter.kind(source) != "table" or len(source) != self.length(target):
+        elif not self._has_length(source, self.length(target)):
             raise InputError(f"the value is no table of the shape of {target}")
         elif isinstance(target.element, Scalar) and target.array.ndim == 1:
-            target.fill([source[index] for index in range(1, len(source) + 1)])
+            target.fill([source[index] for index in target.indices()])
         else:
             for key in target.indices():
                 self.set(target, key, source[key])

@@ -1,0 +1,259 @@
+---@meta warplift
+-- For editors with the Lua language server. Keep it anywhere in the workspace.
+
+---@alias i8 integer
+---@alias i16 integer
+---@alias i32 integer
+---@alias i64 integer
+---@alias u8 integer
+---@alias u16 integer
+---@alias u32 integer
+---@alias u64 integer
+---@alias f16 number
+---@alias f32 number
+---@alias f64 number
+
+---@alias warplift.Axis 1|2|3|"x"|"y"|"z"
+---@alias warplift.Scalar "i8"|"i16"|"i32"|"i64"|"u8"|"u16"|"u32"|"u64"|"f16"|"f32"|"f64"|"boolean"
+---A name, a conversion such as `gpu.f32`, or an array whose elements have the type.
+---@alias warplift.Type warplift.Scalar|function|table
+
+---@class warplift.Array
+---@field [integer] any
+---@field totable fun(self: warplift.Array): table
+
+---@class warplift.Launch
+---@field [integer] integer Threads along each axis, unless there is a `grid`.
+---@field grid? integer|integer[] Blocks along each axis.
+---@field block? integer|integer[] Threads in a block.
+---@field device? string
+---@field checked? boolean
+---@field timeout? number In seconds.
+
+local gpu = {}
+
+-- Inside a kernel. Indices count from 1, and the axis is "x" unless it is given.
+
+---The thread's index in the whole launch.
+---@param axis? warplift.Axis
+---@return integer
+function gpu.global_id(axis) end
+
+---How many threads the launch has.
+---@param axis? warplift.Axis
+---@return integer
+function gpu.global_size(axis) end
+
+---The thread's index in its block.
+---@param axis? warplift.Axis
+---@return integer
+function gpu.thread_id(axis) end
+
+---How many threads a block has.
+---@param axis? warplift.Axis
+---@return integer
+function gpu.block_size(axis) end
+
+---The block's index in the grid.
+---@param axis? warplift.Axis
+---@return integer
+function gpu.block_id(axis) end
+
+---How many blocks the grid has.
+---@param axis? warplift.Axis
+---@return integer
+function gpu.grid_size(axis) end
+
+---The thread's index in its warp, from 1 to 32.
+---@return integer
+function gpu.lane_id() end
+
+---An array that the block's threads share. It starts with whatever the memory held.
+---@param type warplift.Type
+---@param ... integer Constant sizes.
+---@return any[]
+function gpu.shared(type, ...) end
+
+---Waits for the block's other threads, and then sees what they have written.
+function gpu.barrier() end
+
+---Other threads see this one's earlier writes before its later ones.
+function gpu.fence() end
+
+---The value that another lane of the warp gives.
+---@generic T: number|boolean
+---@param value T
+---@param lane integer
+---@return T
+function gpu.shuffle(value, lane) end
+
+---The value of the lane so far below, or this lane's own if there is none.
+---@generic T: number|boolean
+---@param value T
+---@param distance integer
+---@return T
+function gpu.shuffle_up(value, distance) end
+
+---The value of the lane so far above, or this lane's own if there is none.
+---@generic T: number|boolean
+---@param value T
+---@param distance integer
+---@return T
+function gpu.shuffle_down(value, distance) end
+
+---The value of the lane whose index from 0 differs in these bits.
+---@generic T: number|boolean
+---@param value T
+---@param bits integer
+---@return T
+function gpu.shuffle_xor(value, bits) end
+
+---A bit for each lane that votes true. Lane 1 has the lowest.
+---@param vote any
+---@return integer
+function gpu.ballot(vote) end
+
+---Adds to `array[index]` in one step, and gives what it held.
+---@param array table
+---@param index integer|string
+---@param value number
+---@return number
+function gpu.atomic_add(array, index, value) end
+
+---Lowers `array[index]` to the value in one step, and gives what it held.
+---@param array table
+---@param index integer|string
+---@param value number
+---@return number
+function gpu.atomic_min(array, index, value) end
+
+---Raises `array[index]` to the value in one step, and gives what it held.
+---@param array table
+---@param index integer|string
+---@param value number
+---@return number
+function gpu.atomic_max(array, index, value) end
+
+---Sets `array[index]` in one step, and gives what it held.
+---@param array table
+---@param index integer|string
+---@param value number
+---@return number
+function gpu.atomic_exchange(array, index, value) end
+
+---Applies `&` to `array[index]` in one step, and gives what it held.
+---@param array table
+---@param index integer|string
+---@param value integer
+---@return integer
+function gpu.atomic_and(array, index, value) end
+
+---Applies `|` to `array[index]` in one step, and gives what it held.
+---@param array table
+---@param index integer|string
+---@param value integer
+---@return integer
+function gpu.atomic_or(array, index, value) end
+
+---Applies `~` to `array[index]` in one step, and gives what it held.
+---@param array table
+---@param index integer|string
+---@param value integer
+---@return integer
+function gpu.atomic_xor(array, index, value) end
+
+---Sets `array[index]` if it holds what is expected, and gives what it held.
+---@param array table
+---@param index integer|string
+---@param expected number
+---@param value number
+---@return number
+function gpu.atomic_cas(array, index, expected, value) end
+
+---`a * b + c`, rounded once.
+---@param a number
+---@param b number
+---@param c number
+---@return number
+function gpu.fma(a, b, c) end
+
+-- Anywhere. To an integer type, an integer wraps; a float loses its fraction and is held in range.
+
+---@param x number
+---@return i8
+function gpu.i8(x) end
+
+---@param x number
+---@return i16
+function gpu.i16(x) end
+
+---@param x number
+---@return i32
+function gpu.i32(x) end
+
+---@param x number
+---@return i64
+function gpu.i64(x) end
+
+---@param x number
+---@return u8
+function gpu.u8(x) end
+
+---@param x number
+---@return u16
+function gpu.u16(x) end
+
+---@param x number
+---@return u32
+function gpu.u32(x) end
+
+---@param x number
+---@return u64
+function gpu.u64(x) end
+
+---@param x number
+---@return f16
+function gpu.f16(x) end
+
+---@param x number
+---@return f32
+function gpu.f32(x) end
+
+---@param x number
+---@return f64
+function gpu.f64(x) end
+
+---An array of zeros. In a kernel it is the thread's own, and its sizes are constants. In a program
+---the type may be a record's, as `{ x = "f32" }`, and a table of values may stand for the sizes.
+---@param type warplift.Type
+---@param ... integer|table
+---@return warplift.Array
+function gpu.array(type, ...) end
+
+-- In a program that `warplift lua` runs.
+
+---Runs `kernel(...)` once in each thread, and waits for them all.
+---@param kernel function
+---@param threads integer|warplift.Launch
+function gpu.launch(kernel, threads, ...) end
+
+---Gives `f(values[i], ...)` for each i. Further lists are indexed too, and numbers are passed as they are.
+---@param f function
+---@param values table
+---@return table
+function gpu.map(f, values, ...) end
+
+---Combines the values in order, with an associative function.
+---@generic T
+---@param f fun(a: T, b: T): T
+---@param values T[]
+---@param initial? T
+---@return T
+function gpu.reduce(f, values, initial) end
+
+---Gives the device of launches, after setting it if a name is given.
+---@param name? "cpu"|"opencl"|"cuda"|string
+---@return string
+function gpu.device(name) end
+
+return gpu
