@@ -1,6 +1,6 @@
 """Writes the probes of a kernel that is being counted.
 
-A probe only appends an event to a buffer. One routine then works through the buffer, so that a
+A probe at most stores its operands in a buffer. One routine then works through the buffer, so a
 kernel of thousands of probes has few calls to keep its vectors across, and compiles quickly.
 """
 
@@ -39,10 +39,11 @@ def _words(*names: str) -> list[tuple[str, str]]:
     return [(name, "u8") for name in names]
 
 
-EVENT = np.dtype([
-    ("operands", "u8", abi.LANES), ("kind", "u2"), ("size", "u1"), ("request", "u1"),
-    ("instruction", "u4"), ("enabled", "u4"), ("padding", "u1", 52),
+# What is known of a probe beforehand, and what it leaves in the buffer if it needs to.
+PROBE = np.dtype([
+    ("kind", "u1"), ("guarded", "u1"), ("size", "u1"), ("request", "u1"), ("instruction", "u4"),
 ])  # fmt: skip
+EVENT = np.dtype([("operands", "u8", abi.LANES), ("enabled", "u4"), ("padding", "u1", 60)])
 
 # What one instruction has done. Some or all of the active lanes are enabled by its guard.
 TALLY = np.dtype(_words(
@@ -65,7 +66,9 @@ COUNTERS = np.dtype([
     ("distances", "u8", LONGEST_DISTANCE + 1),
 ])  # fmt: skip
 
-abi.STRUCTS.update(event=EVENT, tally=TALLY, map=MAP, history=HISTORY, counters=COUNTERS)
+abi.STRUCTS.update(
+    probe=PROBE, event=EVENT, tally=TALLY, map=MAP, history=HISTORY, counters=COUNTERS
+)
 
 
 def with_living_lanes(original: Module) -> Module:
@@ -99,9 +102,8 @@ def _routines() -> str:
 
 
 class CountingWriter(WarpWriter):
-    _pending = 0  # events in the buffer
-
     def write(self) -> str:
+        self._pending: list[tuple[int, ...]] = []  # a PROBE for each event in the buffer
         return super().write() + _routines()
 
     def declare_variables(self) -> None:
@@ -122,29 +124,31 @@ class CountingWriter(WarpWriter):
 
     def count_events(self) -> None:
         if self._pending:
-            arguments = f"ptr %counters, ptr %history, i32 {self.mask}, i32 {self._pending}"
-            self.do(f"call void @count_events({arguments})")
-            self._pending = 0
+            table, data = f"@probes{len(self.definitions)}", np.array(self._pending, PROBE)
+            items = ", ".join(f"i64 {word}" for word in data.view(np.int64))
+            self.definitions[f"{table} = private constant [{len(data)} x i64] [{items}]"] = None
+            arguments = f"ptr %counters, ptr %history, i32 {self.mask}, ptr {table}"
+            self.do(f"call void @count_events({arguments}, i32 {len(data)})")
+            self._pending = []
 
-    def in_event(self, name: str) -> str:
-        """The address of a field of the latest event."""
-        offset = (self._pending - 1) * EVENT.itemsize + abi.offset_of("event", name)
-        return self.field("counters", "events", offset)
+    def store_in_event(self, field: str, operand: str) -> None:
+        offset = (len(self._pending) - 1) * EVENT.itemsize + abi.offset_of("event", field)
+        self.do(f"store {operand}, ptr {self.field('counters', 'events', offset)}, align 8")
 
-    def add_event(self, kind: Event, instruction: int, enabled: str, sizes: int = 0) -> None:
-        if self._pending == _BUFFERED_EVENTS:
+    def add_event(
+        self, kind: Event, instruction: int, enabled: str, size: int = 0, request: int = 0
+    ) -> None:
+        if len(self._pending) == _BUFFERED_EVENTS:
             self.count_events()
-        self._pending += 1
-        self.do(f"store i64 {kind | sizes << 16 | instruction << 32}, ptr {self.in_event('kind')}")
-        self.do(f"store i32 {enabled}, ptr {self.in_event('enabled')}")
+        guarded = enabled != self.mask
+        self._pending.append((kind, guarded, size, request, instruction))
+        if guarded:
+            self.store_in_event("enabled", f"i32 {enabled}")
 
     def enabled_by(self, guard: Value) -> str:
         if guard is TRUE:
             return self.mask
         return self.let(f"and i32 {self.mask}, {self.lanes_where(guard)}")
-
-    def add_operands(self, type: str, name: str) -> None:
-        self.do(f"store {type} {name}, ptr {self.in_event('operands')}, align 8")
 
     @emits(probes.ISSUED)
     def issued(self, value: Value) -> str:
@@ -158,13 +162,13 @@ class CountingWriter(WarpWriter):
             self.add_event(Event.WROTE_UNIFORM, value.attr, self.enabled_by(guard))
         else:
             self.add_event(Event.WROTE, value.attr, self.enabled_by(guard))
-            self.add_operands(lanes(I32), self.vector(word))
+            self.store_in_event("operands", f"{lanes(I32)} {self.vector(word)}")
         return ""
 
     @emits(probes.CHOSE)
     def chose(self, value: Value) -> str:
         self.add_event(Event.CHOSE, value.attr, self.mask)
-        self.add_operands(lanes(I32), self.vector(value.args[0]))
+        self.store_in_event("operands", f"{lanes(I32)} {self.vector(value.args[0])}")
         return ""
 
     @emits(probes.TOUCHED, probes.LOOKED_UP)
@@ -177,6 +181,6 @@ class CountingWriter(WarpWriter):
         if value.op is probes.LOOKED_UP:
             place = self.let(f"zext {self.typed(address)} to {type}")
             name = self.let(f"or {type} {place}, {self.number(I64, CONSTANT_WINDOW)}")
-        self.add_event(Event.TOUCHED, instruction, enabled, size | request << 8)
-        self.add_operands(type, name)
+        self.add_event(Event.TOUCHED, instruction, enabled, size, request)
+        self.store_in_event("operands", f"{type} {name}")
         return ""

@@ -22,7 +22,7 @@ done:
   ret ptr %history
 }
 
-define internal void @count_events(ptr %counters, ptr %history, i32 %active, i32 %count) noinline #0 {
+define internal void @count_events(ptr %counters, ptr %history, i32 %active, ptr %probes, i32 %count) noinline #0 {
 entry:
   %events = field(counters.events)
   %tallies_at = field(counters.tallies)
@@ -31,15 +31,20 @@ entry:
 pick:
   %number = phi i32 [ 0, %entry ], [ %following, %next ]
   %event = getelementptr [${event_bytes} x i8], ptr %events, i32 %number
-  %kind_at = field(event.kind)
-  %instruction_at = field(event.instruction)
+  %probe = getelementptr i64, ptr %probes, i32 %number
+  %kind_at = field(probe.kind)
+  %guarded_at = field(probe.guarded)
+  %instruction_at = field(probe.instruction)
   %enabled_at = field(event.enabled)
   %operands = field(event.operands)
-  %kind = load i16, ptr %kind_at
+  %kind = load i8, ptr %kind_at
   %instruction = load i32, ptr %instruction_at
-  %enabled = load i32, ptr %enabled_at
+  %guarded = load i8, ptr %guarded_at
+  %is_guarded = icmp ne i8 %guarded, 0
+  %by_guard = load i32, ptr %enabled_at
+  %enabled = select i1 %is_guarded, i32 %by_guard, i32 %active
   %tally = getelementptr [${tally_bytes} x i8], ptr %tallies, i32 %instruction
-  %is_issue = icmp eq i16 %kind, ${ISSUED}
+  %is_issue = icmp eq i8 %kind, ${ISSUED}
   br i1 %is_issue, label %issued, label %effect
 issued:
   call void @count_issue(ptr %tally, ptr %history, i32 %active, i32 %enabled)
@@ -49,10 +54,10 @@ effect:
   %idle = icmp eq i32 %enabled, 0
   br i1 %idle, label %next, label %choose
 choose:
-  switch i16 %kind, label %touched [
-    i16 ${WROTE}, label %wrote
-    i16 ${WROTE_UNIFORM}, label %wrote_uniform
-    i16 ${CHOSE}, label %chose
+  switch i8 %kind, label %touched [
+    i8 ${WROTE}, label %wrote
+    i8 ${WROTE_UNIFORM}, label %wrote_uniform
+    i8 ${CHOSE}, label %chose
   ]
 wrote:
   %leaders = call i32 @leaders.i32(ptr %operands, i32 %enabled)
@@ -65,8 +70,8 @@ chose:
   call void @count_choice(ptr %tally, ptr %history, ptr %operands, i32 %enabled)
   br label %next
 touched:
-  call void @mark_bytes(ptr %counters, ptr %event, i32 %enabled)
-  call void @count_request(ptr %tally, ptr %event, i32 %enabled)
+  call void @mark_bytes(ptr %counters, ptr %probe, ptr %operands, i32 %enabled)
+  call void @count_request(ptr %tally, ptr %probe, ptr %operands, i32 %enabled)
   br label %next
 next:
   %following = add i32 %number, 1
@@ -233,10 +238,9 @@ done:
 }
 
 ; An access is aligned and of at most 32 bytes, so its bits lie in one word.
-define internal void @mark_bytes(ptr %counters, ptr %event, i32 %enabled) #0 {
+define internal void @mark_bytes(ptr %counters, ptr %probe, ptr %addresses, i32 %enabled) #0 {
 entry:
-  %addresses = field(event.operands)
-  %size_at = field(event.size)
+  %size_at = field(probe.size)
   %size = load i8, ptr %size_at
   %count = zext i8 %size to i32
   %unused = sub i32 32, %count
@@ -277,10 +281,9 @@ done:
 }
 
 ; A generic access makes a request of each memory that some lane's address is in.
-define internal void @count_request(ptr %tally, ptr %event, i32 %enabled) #0 {
+define internal void @count_request(ptr %tally, ptr %probe, ptr %operands, i32 %enabled) #0 {
 entry:
-  %operands = field(event.operands)
-  %request_at = field(event.request)
+  %request_at = field(probe.request)
   %request = load i8, ptr %request_at
   %is_request = icmp ne i8 %request, 0
   br i1 %is_request, label %sort, label %done
