@@ -7,12 +7,10 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from warplift.errors import InputError
 from warplift.ptx.declarations import Signature, Variable, parse_declaration, parse_parameters
 from warplift.ptx.expressions import MOST_NESTING, NAME
 from warplift.ptx.problems import Malformed, unreadable
 
-MOST_FILE_BYTES = 1 << 30
 STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
 _COMMENT_OR_STRING = re.compile(rf"//[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)|{STRING}")
 _STATEMENT = re.compile(
@@ -95,8 +93,6 @@ Symbol = Variable | Routine
 
 class Source:
     def __init__(self, name: str, content: bytes) -> None:
-        if len(content) > MOST_FILE_BYTES:
-            raise InputError(f"{name} is larger than the limit of {MOST_FILE_BYTES} bytes for PTX")
         self.name = name
         self.symbols: dict[str, Symbol] = {}
         self.files: dict[int, str] = {}  # that .loc names by number
