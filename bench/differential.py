@@ -13,6 +13,8 @@ explained in one of these ways, and the exit status is 1 if any is not:
                  number agrees to within rounding
     raced        the made-up sizes had threads overlap: the PTX disagrees with itself when its
                  threads run in the opposite order
+    overran      they took it past the end of a shared or local array, whose neighbours differ by
+                 level: with longer arrays, the PTX and what ptxas makes of it agree
 """
 
 import argparse
@@ -34,10 +36,11 @@ from toolchain import CUDA
 import warplift
 
 SHARED_BYTES = 64 * 1024
+PADDING = 4096
 THREADS = 128  # where the kernel has no launch bound
 SECONDS = 0.3  # made-up sizes can make a kernel endless
 EXPANDED_BY_PTXAS = "rsqrt.approx.f64"
-SAY_NOTHING = ("ran too long", "faulted at both levels", "raced")
+SAY_NOTHING = ("ran too long", "faulted at both levels", "raced", "overran")
 WROTE = ("identical", "fused", "fused, and amplified", "approximate", "UNEXPLAINED")
 VERDICTS = (*SAY_NOTHING, "wrote nothing", *WROTE)  # a kernel gets the last that any launch got
 
@@ -63,13 +66,16 @@ class Trial:
         threads = sass._lifted.max_threads or THREADS
         self.block = (32, threads // 32) if "%tid.y" in self.text and threads >= 32 else threads
 
+    def assembled(self, kernel):
+        source, cubin = self.folder / "shipped.ptx", self.folder / "unfused.cubin"
+        source.write_text(kernel._unit.data.source.text)
+        options = ["-arch", kernel.arch, "-fmad=false", "-e", kernel.name]
+        subprocess.run([CUDA / "bin" / "ptxas", *options, source, "-o", cubin], check=True)
+        return warplift.load(cubin)[kernel.name]
+
     @cached_property
     def unfused(self):
-        source, cubin = self.folder / "shipped.ptx", self.folder / "unfused.cubin"
-        source.write_text(self.ptx._unit.data.source.text)
-        options = ["-arch", self.ptx.arch, "-fmad=false", "-e", self.ptx.name]
-        subprocess.run([CUDA / "bin" / "ptxas", *options, source, "-o", cubin], check=True)
-        return warplift.load(cubin)[self.ptx.name]
+        return self.assembled(self.ptx)
 
     @cached_property
     def mirrored(self):
@@ -82,8 +88,17 @@ class Trial:
             flip = f"sub.u32 {target}, %ntid.{axis}, 1; sub.u32 {target}, {target}, %tid.{axis};"
             return f"{flip} xor.b32 {target}, {target}, {lanes};"
 
-        text = re.sub(r"mov\.u32\s+(\S+), %tid\.(\w);", mirror, self.text)
-        path = self.folder / "mirrored.ptx"
+        return self.edited(r"mov\.u32\s+(\S+), %tid\.(\w);", mirror)
+
+    @cached_property
+    def padded(self):
+        """At both levels."""
+        declaration = r"(\s\.(?:shared|local)\s[^;[]*\[)(\d+)"
+        ptx = self.edited(declaration, lambda found: f"{found[1]}{int(found[2]) + PADDING}")
+        return ptx, self.assembled(ptx)
+
+    def edited(self, pattern, replacement):
+        path, text = self.folder / "edited.ptx", re.sub(pattern, replacement, self.text)
         path.write_text(self.ptx._unit.data.source.text.replace(self.text, text))
         return warplift.load(path)[self.ptx.name]
 
@@ -103,7 +118,7 @@ class Trial:
         if isinstance(first, str) and "timeout" in first:
             return "ran too long", ""
 
-        def differs(other):
+        def differs(other, first=first):
             if isinstance(first, str) or isinstance(other, str):
                 faults = [each[-200:] for each in (first, other) if isinstance(each, str)]
                 return faults[0] if len(faults) == 1 else None
@@ -122,6 +137,8 @@ class Trial:
             return "approximate", str(difference)
         if is_rounding and differs(self.outcome(self.mirrored, arguments)):
             return "raced", str(difference)
+        if not differs(*(self.outcome(kernel, arguments) for kernel in self.padded)):
+            return "overran", str(difference)
         return "UNEXPLAINED", str(difference)
 
 
@@ -153,7 +170,7 @@ def parse_arguments():
     add("--sample", type=int, default=20, metavar="N", help="so many kernels; 0 is all")
     add("--styles", type=int, default=12, metavar="N", help="of arguments, for each kernel")
     add("--seed", type=int, default=0, help="of the sample")
-    add("-k", default="", metavar="TEXT", help="only the kernels whose symbols hold this")
+    add("-k", default="", metavar="TEXT", help="only the kernels whose symbols or units hold this")
     add("-j", "--jobs", type=int, default=1, metavar="N")
     add("-v", "--verbose", action="store_true", help="a line for every kernel")
     return parser.parse_args()
@@ -162,7 +179,7 @@ def parse_arguments():
 def main():
     options = parse_arguments()
     every = pairs(options.library, options.arch, options.hidden)
-    numbers = [number for number, (ptx, _) in enumerate(every) if options.k in ptx.name]
+    numbers = [number for number, (ptx, _) in enumerate(every) if options.k in ptx.name + ptx.unit]
     random.Random(options.seed).shuffle(numbers)
     chosen = sorted(numbers[: options.sample or None])
     kernels, launches = Counter(), Counter()

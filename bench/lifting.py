@@ -75,15 +75,35 @@ def lift(path: Path, *flags: object) -> Usage:
         return usage_of(sys.executable, "-m", "warplift", "lift", path, *options)
 
 
-def find_library(name: str, folder: Path | None = None) -> Path | None:
-    """In the folder, or else in NVIDIA's wheel."""
+def add_libraries_option(parser: argparse.ArgumentParser) -> None:
+    help = "where cuBLAS is (default: its wheel)"
+    parser.add_argument("--libraries", type=Path, metavar="DIR", help=help)
+
+
+def find_cublas(parser: argparse.ArgumentParser, folder: Path | None) -> list[Path]:
+    """And cuBLASLt."""
     roots = importlib.util.find_spec("nvidia").submodule_search_locations
     folders = [folder] if folder else [Path(root, "cu13", "lib") for root in roots]
-    return next((path for place in folders for path in place.glob(f"lib{name}.so*")), None)
+    found = [
+        next((path for place in folders for path in place.glob(f"lib{name}.so*")), None)
+        for name in ("cublas", "cublasLt")
+    ]
+    if None in found:
+        parser.error("cuBLAS is missing: install nvidia-cublas, or name its folder")
+    return found
 
 
 def units_of(library: Path, arch: str) -> list[Selected]:
-    return Selection(Container(library), arch, "sass").matching(None)
+    """From the fewest instructions to the most."""
+
+    def size(selected: Selected) -> int:
+        return sum(selected.unit.kernels[name].instructions for name in selected.kernels)
+
+    return sorted(Selection(Container(library), arch, "sass").matching(None), key=size)
+
+
+def largest_unit(library: Path, arch: str) -> Usage:
+    return lift(library, "--arch", arch, "--unit", units_of(library, arch)[-1].unit.name)
 
 
 def ratio_to_nvdisasm(cublas: Path, arch: str = "sm_90", every: int = 16) -> float:
@@ -91,13 +111,9 @@ def ratio_to_nvdisasm(cublas: Path, arch: str = "sm_90", every: int = 16) -> flo
 
     The sample is spread evenly over the cubins in order of size.
     """
-
-    def size(selected: Selected) -> int:
-        return sum(selected.unit.kernels[name].instructions for name in selected.kernels)
-
     ours = theirs = 0.0
     with tempfile.TemporaryDirectory() as folder:
-        for unit, _ in sorted(units_of(cublas, arch), key=size)[every // 2 :: every]:
+        for unit, _ in units_of(cublas, arch)[every // 2 :: every]:
             path = Path(folder, "sample.cubin")
             path.write_bytes(unit.member.content())
             theirs += usage_of(find_nvdisasm(), "-c", path).seconds
@@ -190,7 +206,7 @@ def _describe(growth: Growth) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add = parser.add_argument
-    add("--libraries", type=Path, metavar="DIR", help="where cuBLAS is (default: its wheel)")
+    add_libraries_option(parser)
     add("--arch", default="sm_90")
     add("--every", type=int, default=16, metavar="N", help="take every Nth cubin of cuBLAS")
     add("--own", action="store_true", help="only the kernels' growth, in warplift's own code")
@@ -199,9 +215,7 @@ def main() -> None:
         for shape in large_kernels.SHAPES:
             print(f"{shape}: {own_growth(shape):.1f}×")
         return
-    cublas, cublas_lt = (find_library(name, options.libraries) for name in ("cublas", "cublasLt"))
-    if not (cublas and cublas_lt):
-        parser.error("cuBLAS is missing: install nvidia-cublas, or name its folder")
+    cublas, cublas_lt = find_cublas(parser, options.libraries)
     ratio = ratio_to_nvdisasm(cublas, options.arch, options.every)
     print(f"Lifting against nvdisasm alone, on cuBLAS for {options.arch}: {ratio:.2f}×")
     for shape, growth in kernel_growth().items():

@@ -52,6 +52,13 @@ class Comparison:
         ratios = [unchecked / intel, checked / intel]
         return [intel, unchecked, checked, *ratios, self.unchecked.compile_seconds]
 
+    def cells(self) -> tuple[str, ...]:
+        return self.name, "{}×{}".format(*self.block), *(f"{x:.2f}" for x in self.figures)
+
+    def mismatches(self) -> list[str]:
+        wrong = ((label, side.mismatch) for label, side in self.sides.items() if side.mismatch)
+        return [f"{self.name}, {label}: {mismatch}" for label, mismatch in wrong]
+
 
 def compare(name: str, arch: int, repeat: int) -> Comparison:
     kernel = warplift.load(cubin_of(name, arch))[name]
@@ -71,19 +78,14 @@ def main() -> int:
     rows = []
     for name in options.names:
         row = compare(name, options.arch, options.repeat)
-        print_row(name, "{}×{}".format(*row.block), *(f"{figure:.2f}" for figure in row.figures))
+        print_row(*row.cells())
         rows.append(row)
 
     *timing_columns, _compile_column = zip(*(row.figures for row in rows))
     means = (f"{statistics.geometric_mean(column):.2f}" for column in timing_columns)
     print_row("**Geometric mean**", "", *means, "")
 
-    mismatches = [
-        f"{row.name}, {label}: {side.mismatch}"
-        for row in rows
-        for label, side in row.sides.items()
-        if side.mismatch
-    ]
+    mismatches = [mismatch for row in rows for mismatch in row.mismatches()]
     for mismatch in mismatches:
         print(mismatch, file=sys.stderr)
     return 1 if mismatches else 0

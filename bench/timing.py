@@ -4,6 +4,7 @@ import argparse
 import fnmatch
 import os
 import platform
+import re
 import sys
 import time
 from collections.abc import Callable, Collection
@@ -17,6 +18,7 @@ import toolchain
 from workloads import WORKLOADS, Argument, Workload
 
 import warplift
+from warplift.targets.cpu.host import host
 
 KERNELS = Path(__file__).resolve().parent / "kernels"
 PAGE_BYTES = 4096
@@ -71,10 +73,9 @@ def measure_warplift(
 
 
 def cpu_model() -> str:
-    for line in Path("/proc/cpuinfo").read_text().splitlines():
-        if line.startswith("model name"):
-            return line.partition(":")[2].strip()
-    return platform.machine()
+    named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    vectors = "AVX-512" if host().has_masked_moves else "AVX2" if named else "NEON"
+    return f"{named[1] if named else platform.machine()} ({host().name}, {vectors})"
 
 
 def print_row(*cells: str) -> None:
