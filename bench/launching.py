@@ -5,7 +5,7 @@ import os
 import timeit
 
 import numpy as np
-from timing import cubin_of, measure_warplift, toolchain
+from timing import ROUNDS, cubin_of, measure_warplift, toolchain
 from workloads import WORKLOADS
 
 import warplift
@@ -35,11 +35,11 @@ def launch_seconds() -> tuple[float, float, float]:
 def gain_from_second_core(name: str, arch: int, repeat: int) -> float:
     kernel = warplift.load(cubin_of(name, arch))[name]
     work, cores = WORKLOADS[name](np.random.default_rng(0)), sorted(os.sched_getaffinity(0))
-    seconds = []
+    seconds = {1: [], 2: []}
     try:
-        for count in (1, 2):
+        for count in (1, 2) * ROUNDS:
             os.sched_setaffinity(0, cores[:count])
-            seconds.append(measure_warplift(kernel, work, repeat).best_seconds)
+            seconds[count].append(measure_warplift(kernel, work, repeat).best_seconds)
     finally:
         os.sched_setaffinity(0, cores)
-    return seconds[0] / seconds[1]
+    return min(seconds[1]) / min(seconds[2])

@@ -7,12 +7,15 @@ import re
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from lupa import lua54, luajit21
 from timing import (
+    Measurement,
     cubin_of,
+    in_turns,
     measure,
     measure_warplift,
     page_aligned_copy,
@@ -52,7 +55,7 @@ CASES = {
 }
 
 
-def compiled_seconds(name: str, work: Workload, repeat: int) -> float:
+def measure_compiled(name: str, work: Workload, repeat: int) -> Measurement:
     example, arrange = CASES[name]
     kernel = warplift.load(EXAMPLES / f"{example}.lua")[example]
     memory = [page_aligned_copy(argument) for argument in work.arguments]
@@ -65,7 +68,7 @@ def compiled_seconds(name: str, work: Workload, repeat: int) -> float:
     found = measure(work, launch, memory[-1], repeat)
     if found.mismatch:
         sys.exit(f"{example}.lua: {found.mismatch}")
-    return found.best_seconds
+    return found
 
 
 def interpreted_seconds(flavour, name: str, work: Workload, plain: bool) -> float:
@@ -107,8 +110,11 @@ def main() -> None:
     for name in options.names:
         work = WORKLOADS[name](np.random.default_rng(0))
         lifted = warplift.load(cubin_of(name, options.arch))[name]
-        cuda = measure_warplift(lifted, work, options.repeat).best_seconds
-        ours = compiled_seconds(name, work, options.repeat)
+        sides = in_turns(
+            partial(measure_warplift, lifted, work, options.repeat),
+            partial(measure_compiled, name, work, options.repeat),
+        )
+        cuda, ours = (side.best_seconds for side in sides)
         for plain in (False, True) if name in ("matmul_tiled", "reduction") else (False,):
             lua, jit = (interpreted_seconds(f, name, work, plain) for f in (lua54, luajit21))
             times = (f"{1e3 * seconds:,.1f}" for seconds in (lua, jit, cuda, ours))

@@ -12,6 +12,7 @@ from intel import measure_intel
 from timing import (
     Measurement,
     cubin_of,
+    in_turns,
     measure_warplift,
     parse_options,
     print_head,
@@ -63,13 +64,12 @@ class Comparison:
 def compare(name: str, arch: int, repeat: int) -> Comparison:
     kernel = warplift.load(cubin_of(name, arch))[name]
     work = WORKLOADS[name](np.random.default_rng(0))
-    return Comparison(
-        name,
-        work.block,
-        measure_intel(name, work, repeat),
-        measure_warplift(kernel, work, repeat, checked=False),
-        measure_warplift(kernel, work, repeat, checked=True),
+    sides = in_turns(
+        lambda: measure_intel(name, work, repeat),
+        lambda: measure_warplift(kernel, work, repeat, checked=False),
+        lambda: measure_warplift(kernel, work, repeat, checked=True),
     )
+    return Comparison(name, work.block, *sides)
 
 
 def main() -> int:

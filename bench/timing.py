@@ -8,7 +8,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
@@ -22,6 +22,7 @@ from warplift.targets.cpu.host import host
 
 KERNELS = Path(__file__).resolve().parent / "kernels"
 PAGE_BYTES = 4096
+ROUNDS = 3  # the sides take turns, since a shared machine has slow spells
 SETTLE_SECONDS = 0.25  # idle workers spin before they sleep, and would slow the next side
 
 
@@ -55,6 +56,14 @@ def measure(
         seconds.append(time.perf_counter() - start)
     warm_up, best = seconds[0], min(seconds[1:])
     return Measurement(best, max(warm_up - best, 0.0), work.mismatch(output))
+
+
+def in_turns(*sides: Callable[[], Measurement]) -> list[Measurement]:
+    """For each side, its first round's measurement with the best time of any."""
+    rounds = [[side() for side in sides] for _ in range(ROUNDS)]
+    return [
+        replace(own[0], best_seconds=min(each.best_seconds for each in own)) for own in zip(*rounds)
+    ]
 
 
 def cubin_of(name: str, arch: int) -> Path:
