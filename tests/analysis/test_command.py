@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import subprocess
 import sys
 from html.parser import HTMLParser
 from pathlib import Path
@@ -23,6 +24,7 @@ __global__ void count(int *out) { out[threadIdx.x * STEP] += 1 + (STEP > 1 && th
 __global__ void tally() { atomicAdd(&calls, STEP); printf("step %d\n", STEP); }
 __global__ void fill(float *out, float value) { out[threadIdx.x] = value; }
 __global__ void total(float *sum) { atomicAdd(sum, 1.0f / (1 + blockIdx.x)); }
+__global__ void point(void **out) { out[blockIdx.x] = blockIdx.x ? malloc(16) : &calls; }
 """
 # Without a rounding modifier, ptxas may fuse the two.
 FUSABLE = """.version 8.0
@@ -102,6 +104,27 @@ def test_two_architectures_of_one_file(report, fatbin):
     assert found["first"]["simd_utilization"] == 0.5
 
 
+def test_machine_code_is_paired_with_the_ptx_of_its_own_unit(compare, report):
+    source = 'extern "C" __global__ void twin(int *out) { *out = VALUE; }'
+    codes = "sm_80", "[sm_80,sm_90,compute_80]", "[sm_90,compute_80]"
+    for value, code in enumerate(codes):
+        flags = f"-DVALUE={value}", f"-gencode=arch=compute_80,code={code}", "-c"
+        shutil.copy(nvcc(source, *flags, suffix=".o"), f"{value}.o")
+    subprocess.run(["ar", "rc", "twins.a", "0.o", "1.o", "2.o"], check=True)
+    launch = "twins.a", "-k", "twin", "--grid", 1, "--block", 1, "ints.npy"
+    for cubin_number, ptx_number in ((2, 1), (3, 1), (4, 2)):
+        found = report(*launch, "--unit", cubin_number)
+        assert found["outputs_match"] and found["ptx"]["unit"] == f"twins.{ptx_number}.sm_80.ptx"
+    status, _, err = compare(*launch, "--unit", "0.o")
+    assert status == 2 and "holds no PTX of twin" in err
+
+
+def test_ptx_whose_other_kernels_need_linking(report):
+    source = f"{SOURCE} __device__ int far(); __global__ void needy(int *p) {{ *p = far(); }}"
+    path = nvcc(source, "-rdc=true", "-ptx", suffix=".ptx")
+    assert report(path, "-k", "count", "--grid", 1, "--block", 8, "ints.npy")["outputs_match"]
+
+
 def test_a_fused_multiply_shows_unless_there_is_a_tolerance(compare, report):
     before = Path("x.npy").read_bytes()
     found = report("square.ptx", *SQUARE)
@@ -152,6 +175,12 @@ def test_a_number_gives_both_builds_the_same_bits(report, fatbin):
 
 def test_atomic_sums_are_made_in_the_same_order(report, fatbin):
     assert report(fatbin, "-k", "total", "--grid", 20000, "--block", 1, "x.npy")["outputs_match"]
+
+
+def test_variables_and_the_heap_have_the_same_addresses_in_both_runs(report, fatbin):
+    np.save("pointers.npy", np.zeros(2000, np.uint64))
+    launch = "--grid", 2000, "--block", 1, "pointers.npy"
+    assert report(fatbin, "-k", "point", *launch)["outputs_match"]
 
 
 @pytest.mark.parametrize(

@@ -42,10 +42,11 @@ class Side:
         ]
         return {
             "file": build.file,
+            "unit": build.unit.name,
             "kernel": build.kernel.name,
             "level": build.level,
             "arch": build.kernel.arch,
-            "assembled": build.assembled,
+            "assembled": build.source is not None,
             "fault": self.run.fault,
             **self.figures,
             "modelled": [key for key, figure in FIGURES.items() if build.level in figure.modelled],

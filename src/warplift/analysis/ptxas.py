@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from warplift import cache
@@ -48,7 +49,10 @@ def _run(command: list[str], name: str, source: bytes) -> bytes:
     with tempfile.TemporaryDirectory(prefix="warplift-") as folder:
         given, made = Path(folder, "in.ptx"), Path(folder, "out.cubin")
         given.write_bytes(source)
-        done = subprocess.run([*command, given, "-o", made], capture_output=True, errors="replace")
+        run = partial(subprocess.run, capture_output=True, errors="replace")
+        done = run([*command, given, "-o", made])
+        if "Unresolved extern" in done.stderr:  # -rdc code, of which the kernel may need no more
+            done = run([*command, "--compile-only", given, "-o", made])
         if not done.returncode:
             return made.read_bytes()
     complaint = _COMPLAINT.search(done.stderr)

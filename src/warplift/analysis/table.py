@@ -6,8 +6,9 @@ from warplift.analysis.comparison import MODEL_NOTE, Comparison, Row
 
 
 def show_ratio(row: Row) -> str:
-    ratio = row.ratio
-    return "-" if ratio is None else f"{ratio:.2f}"
+    if (ratio := row.ratio) is None:
+        return "-"
+    return format(ratio, ".1g" if 0 < ratio < 0.01 else ".2f")
 
 
 def as_table(comparison: Comparison) -> str:

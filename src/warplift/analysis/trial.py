@@ -42,10 +42,11 @@ class Run:
 
 
 class Trial:
-    """All runs work in the same copies, so the addresses that a kernel stores are alike too."""
+    """All runs work in the same memory, so the addresses that a kernel stores are alike too."""
 
     def __init__(self, builds: Sequence[Build], call: Call) -> None:
         self._arrays: dict[str, tuple[NDArray[Any], NDArray[Any]]] = {}  # each input and its copy
+        self._storage = Storage()
         copies: dict[int, NDArray[Any]] = {}
         for number, arg in enumerate(call.args, 1):
             if isinstance(arg, np.ndarray) and id(arg) not in copies:
@@ -61,7 +62,7 @@ class Trial:
             raise InputError(f"{builds[0].kernel.demangled}: {error}") from None
 
     def run(self, build: Build, module: ProbedModule) -> Run:
-        storage = Storage()  # so that the variables start afresh
+        storage = self._storage = Storage(replaces=self._storage)
         variables = {name: (data.copy(), data) for name, data in _variables(build, storage)}
         for given, copy in self._arrays.values():
             copy[...] = given

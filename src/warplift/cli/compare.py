@@ -29,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--arch", action="append", default=[], metavar="sm_NN", help="(default: the newest)")
     add("--level", action="append", default=[], choices=("sass", "ptx"), help="what to read")
     add("--unit", action="append", default=[], metavar="N|GLOB", help="which cubin or PTX to read")
+    add("--hidden", action="store_true", help="also take code that a library keeps among its data")
     add_tool_option(parser)
     add_launch_options(parser, required=False)
     add("--tolerance", type=_limit, default=0.0, metavar="T", help="sets both of the next two")
@@ -65,7 +66,9 @@ def run(options: argparse.Namespace) -> int:
     ):
         raise InputError(f"--html would overwrite {options.html}, which is an input")
     call = _call(options, words)
-    builds = find_builds(files, options.kernel, options.arch, options.level, options.unit)
+    builds = find_builds(
+        files, options.kernel, options.arch, options.level, options.unit, options.hidden
+    )
     limits = (options.tolerance if own is None else own for own in (options.rtol, options.atol))
     comparison = Comparison(builds, call, Tolerance(*limits))
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from warplift.ir import ops
 from warplift.ir.probes import CONSTANT_PLACES, ProbedModule
+from warplift.ir.services import ALLOCATE
 from warplift.ir.types import SHARED
 from warplift.passes.cleanup import clean_up
 from warplift.passes.numbering import LOCAL_WINDOW, SHARED_WINDOW
@@ -68,9 +69,11 @@ class _CountingKernel(CpuKernel):
         self._maps: list[_Map] = []
         self._workers: list[tuple[NDArray[Any], NDArray[Any], NDArray[np.uint8]]] = []
 
-    def _has_global_atomics(self) -> bool:
+    def _order_of_blocks_matters(self) -> bool:
+        """It decides float sums, the retries of atomics, and the addresses that malloc gives."""
         return any(
-            value.op in (ops.ATOMIC, ops.CMPXCHG) and value.args[0].type is not SHARED
+            value.op is ALLOCATE
+            or (value.op in (ops.ATOMIC, ops.CMPXCHG) and value.args[0].type is not SHARED)
             for function in self.module.functions
             for value in function.values()
         )
@@ -83,8 +86,7 @@ class _CountingKernel(CpuKernel):
         cores: int,
         services: Services | None = None,
     ) -> LaunchMemory:
-        # On one core blocks come in order, so that two runs make the same float sums and retries.
-        cores = 1 if self._has_global_atomics() else cores
+        cores = 1 if self._order_of_blocks_matters() else cores
         memory = super().memory_for(compiled, launch, arrays, cores, services)
         self._make_maps(memory)
         for address in memory.workers:

@@ -22,7 +22,9 @@ def aligned_zeros(size: int) -> NDArray[np.uint8]:
 
 
 class Storage:
-    def __init__(self) -> None:
+    def __init__(self, replaces: Storage | None = None) -> None:
+        """Variables start afresh, but where those of their name and size lay in `replaces`."""
+        self._spare = {(v.name, v.size): data for v, data in replaces.made()} if replaces else {}
         self._arrays: dict[Global, NDArray[np.uint8]] = {}
         self.arrays: tuple[Array, ...] = ()  # the same, as a launch names them
         self._heap: Heap | None = None
@@ -35,7 +37,7 @@ class Storage:
             fresh, work = [], [wanted]
             for variable in work:
                 if variable not in arrays:
-                    arrays[variable] = aligned_zeros(variable.size)
+                    arrays[variable] = self._zeros_for(variable)
                     arrays[variable].data[: len(variable.data)] = variable.data
                     work += [target for target, _ in variable.pointers.values()]
                     fresh.append(variable)
@@ -45,6 +47,13 @@ class Storage:
                     arrays[variable].data[offset : offset + 8] = address.to_bytes(8, "little")
             self.arrays += tuple(Array(v.name, arrays[v], address_of(arrays[v])) for v in fresh)
         return arrays[wanted]
+
+    def _zeros_for(self, variable: Global) -> NDArray[np.uint8]:
+        spare = self._spare.pop((variable.name, variable.size), None)
+        if spare is None:
+            return aligned_zeros(variable.size)
+        spare.fill(0)
+        return spare
 
     def heap(self) -> Heap:
         with self._lock:
