@@ -223,6 +223,9 @@ def test_colour_adds_only_colour_and_lets_no_control_code_through():
         ("%1 = OpExtInst %2 %3 Sin", 1, 19, "not an imported set"),
         ('%3 = OpExtInstImport "OpenCL.std"\n%1 = OpExtInst %2 %3 Sine', 2, 22, "no instruction"),
         pytest.param(f'OpExtension "{"x" * 262_136}"', 1, 1, "at most 65,535", id="too long"),
+        pytest.param(
+            f"%1 = OpTypeFloat 32\n%2 = OpConstant %1 {'1' * 10**6}f", 2, 20, "a float", id="digits"
+        ),
     ],
 )
 def test_malformed_text_gets_its_line_and_column(text, line, column, cause):

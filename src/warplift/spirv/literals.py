@@ -10,8 +10,8 @@ from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 _INTEGER = re.compile(r"[-+]?(?:(0[xX][0-9a-fA-F]+)|(0[0-7]*)|[1-9][0-9]{0,2000})")
-_DECIMAL = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,4})?")
-_HEX_FLOAT = re.compile(r"[-+]?0[xX]([0-9a-fA-F]+)\.?([0-9a-fA-F]*)[pP]([-+]?[0-9]{1,5})")
+_DECIMAL = re.compile(r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]{1,4})?")
+_HEX_FLOAT = re.compile(r"[-+]?0[xX]([0-9a-fA-F]++)\.?([0-9a-fA-F]*+)[pP]([-+]?[0-9]{1,5})")
 
 
 class Integer(NamedTuple):

@@ -92,7 +92,8 @@ class MemoryWriter(LanewiseWriter):
         for arg in value.args:  # read now, since the paths below do not dominate what follows
             self.own(arg)
         table = self.shapes.table(t.index)
-        if t.in_window and table is not None:
+        # A guessed stride is tested only in active lanes, so its runs may go beyond the table.
+        if t.in_window and table is not None and self.shapes[t.index].exact:
             inside = int(table.max()) + t.size <= self.layout.window_bytes(t.place.memory)
             t.safe = inside and not (table % t.size).any()
         return t
