@@ -13,7 +13,7 @@ from warplift.binary.cubin import INSTRUCTION_BYTES
 from warplift.ir.probes import CATEGORIES, Category, Instruction
 from warplift.runtime.counters import Counts
 from warplift.targets.cpu.abi import LANES
-from warplift.targets.preparation import frame_bytes
+from warplift.targets.preparation import frame_bytes, static_shared_bytes
 
 Number = int | float | None  # None if there was no run, or nothing to take a share of
 _REGISTER_BANKS, _PORTS_PER_BANK = 2, 2
@@ -105,8 +105,7 @@ def _static(build: Build) -> dict[str, Number]:
     module, facts = build.probed, build.unit.kernels[build.kernel.name]
     rows = module.instructions
     named = {register for row in rows for register in (*row.reads, *row.writes)}
-    declared = sum(variable.size for variable in module.globals() if variable.space == "shared")
-    stack = frame_bytes(module.kernel)
+    declared, stack = static_shared_bytes(module), frame_bytes(module.kernel)
     needed = len(named) if build.level == "ptx" else max(named, default=-1) + 1
     return {
         "static_instructions": len(rows),

@@ -44,6 +44,10 @@ def frame_bytes(kernel: Function) -> int:
     return max((value.attr for value in kernel.values() if value.op is ops.FRAME), default=0)
 
 
+def static_shared_bytes(module: Module) -> int:
+    return sum(variable.size for variable in module.globals() if variable.space == "shared")
+
+
 def is_plain_float(value: Value) -> bool:
     """Whether any processor has the op. The rest is lowered."""
     op, type = value.op, value.type

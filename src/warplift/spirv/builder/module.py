@@ -23,7 +23,8 @@ from warplift.spirv.layout import Section
 Constant: TypeAlias = "float | Value | Sequence[Constant]"
 
 _NON_SEMANTIC = Needs(extensions=("SPV_KHR_non_semantic_info",), version=version_word(1, 6))
-_WHOLE_INTERFACES = version_word(1, 4)  # before it, an entry point lists only inputs and outputs
+_WHOLE_INTERFACES = version_word(1, 4)  # from here, an entry point lists variables of every class
+_ALWAYS_IN_INTERFACES = (StorageClass.Input, StorageClass.Output)
 _LONGEST_TEXT = 4 * 0xFFFF - 32  # bytes that fit in OpSource, beside its other operands
 
 
@@ -288,9 +289,9 @@ class Module(ModuleInstructions):
             if tuple(words) in self._interned:
                 return
             self._interned[tuple(words)] = None
-        self._sections[Section.DECLARATIONS if section is Section.FUNCTIONS else section].append(
-            words
-        )
+        elif section is Section.FUNCTIONS:
+            section = Section.DECLARATIONS
+        self._sections[section].append(words)
 
     def _define(
         self, head: Words, inputs: Words, make: Callable[[], Result], layout: object = None
@@ -339,10 +340,7 @@ class Module(ModuleInstructions):
             if instruction.has_type:
                 uses[cast(Id, words[2])] = _ids_in([words[3:]])
             if "Variable" in instruction.name:
-                if version >= _WHOLE_INTERFACES or words[3] in (
-                    StorageClass.Input,
-                    StorageClass.Output,
-                ):
+                if version >= _WHOLE_INTERFACES or words[3] in _ALWAYS_IN_INTERFACES:
                     listed.append(cast(Id, words[2]))
         for function, words in self._entry_points:
             reached: set[Id] = {function}

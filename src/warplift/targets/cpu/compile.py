@@ -30,6 +30,7 @@ from warplift.targets.preparation import (
     frame_bytes,
     is_plain_float,
     specialise,
+    static_shared_bytes,
 )
 
 
@@ -66,7 +67,7 @@ def translate(
     loops = normalise_loops(kernel)
     polling = [loop.header for loop in polling_loops(loops)]
     inputs = Inputs.of(module)
-    static_shared = sum(g.size for g in module.globals() if g.space == "shared")
+    static_shared = static_shared_bytes(module)
     stack_bytes = frame_bytes(kernel)
     shared_origin = module.shared_origin or 0
     flatten(kernel, inputs, stack_bytes, shared_origin)

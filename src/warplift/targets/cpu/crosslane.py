@@ -56,10 +56,8 @@ class CrossLaneWriter(MemoryWriter):
         return name if x.type.bits == 64 else self.let(f"zext {bits} {name} to {lanes(I64)}")
 
     def from_words(self, pointer: str, type: Type) -> str:
-        name, bits = (
-            self.let(f"load {lanes(I64)}, ptr {pointer}, align 64"),
-            lanes(INTEGERS[type.bits]),
-        )
+        name = self.let(f"load {lanes(I64)}, ptr {pointer}, align 64")
+        bits = lanes(INTEGERS[type.bits])
         if type.bits < 64:
             name = self.let(f"trunc {lanes(I64)} {name} to {bits}")
         return f"bitcast {bits} {name} to {lanes(type)}"

@@ -200,11 +200,8 @@ class WarpWriter(MatrixWriter):
             for phi in target.phis:
                 if phi.args[edge].op is ops.UNDEF:
                     continue
-                type, variable, self.wide = (
-                    self.held_as(phi),
-                    self.variables[phi],
-                    not self.shapes[phi].exact,
-                )
+                type, variable = self.held_as(phi), self.variables[phi]
+                self.wide = not self.shapes[phi].exact
                 name = self.operand(phi.args[edge])
                 if waiting & self.schedule.bit[target]:
                     earlier = self.let(f"load {type}, ptr {variable}")

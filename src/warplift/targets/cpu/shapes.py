@@ -168,9 +168,9 @@ class Shapes:
             return UNIFORM
         if op.pure:
             key = (value, *args)
-            return self._worked_out.get(key) or self._worked_out.setdefault(
-                key, self._pure(value, args)
-            )
+            if key not in self._worked_out:
+                self._worked_out[key] = self._pure(value, args)
+            return self._worked_out[key]
         if op is cpu.LOAD and value.attr.memory is not Memory.LOCAL:
             # A generic address may be one on the stack, which differs by lane.
             uniform = (
@@ -222,13 +222,11 @@ class Shapes:
         type = value.type
         if type.kind == "int":
             tables = [self.table(arg) for arg in value.args]
-            if all(table is not None for table in tables) and any(
-                a.table is not None for a in args
-            ):
+            by_thread = any(arg.table is not None for arg in args)  # and not just constants
+            if by_thread and all(table is not None for table in tables):
                 if (table := _tabulate(value, tables)) is not None:
-                    return self._from_table(
-                        table.astype(np.uint64) & np.uint64(type.mask), type.bits
-                    )
+                    table = table.astype(np.uint64) & np.uint64(type.mask)
+                    return self._from_table(table, type.bits)
             if type is not I1 and all(arg.exact for arg in args):
                 if (shape := self._affine(value, args)) is not None:
                     return shape
@@ -259,10 +257,8 @@ class Shapes:
         assert x.offsets is not None and y.offsets is not None
         number = value.args[-1].attr if value.args[-1].op is CONST else None
         if op is ops.ADD or op is ops.SUB:
-            offsets, zero_bits = (
-                list(map(_ARITHMETIC[op], x.offsets, y.offsets)),
-                min(x.zero_bits, y.zero_bits),
-            )
+            offsets = list(map(_ARITHMETIC[op], x.offsets, y.offsets))
+            zero_bits = min(x.zero_bits, y.zero_bits)
         elif op is ops.MUL and (number is not None or (x.uniform and y.uniform)):
             offsets, zero_bits = [n * (number or 0) for n in x.offsets], x.zero_bits + y.zero_bits
         elif op is ops.SHL and number is not None and number < bits:

@@ -38,10 +38,8 @@ def _result(b: Builder, arch: int, type: Type, text: str, *args: Value) -> Value
 def _copy(b: Builder, value: Value) -> Value:
     (target, source, count, wanted, guard), (size, bypass, prefetch) = value.args, value.attr
     name = f"cp.async.{'cg' if bypass else 'ca'}.shared.global"
-    text, args = (
-        f"{name}{f'.L2::{prefetch}B' * bool(prefetch)} [$0], [$1], {size}",
-        [target, source],
-    )
+    hint = f".L2::{prefetch}B" if prefetch else ""
+    text, args = f"{name}{hint} [$0], [$1], {size}", [target, source]
     if not is_const(count, size):
         text, args = text + ", $2", [*args, b.select(wanted, count, 0)]
     elif wanted is not TRUE:

@@ -11,11 +11,10 @@ from warplift.ir.types import BF16, F16, F32, F64, I1, I32, I64, PARAM, VOID, Ty
 from warplift.targets.llvm import ATOMIC_NAMES, PureEmitter, emits, global_name, quoted
 from warplift.targets.nvvm.data import Contents
 from warplift.targets.nvvm.symbols import Symbols
-from warplift.targets.nvvm.types import llvm_constant, llvm_type
+from warplift.targets.nvvm.types import ROUNDINGS, llvm_constant, llvm_type
 
 # The machine code's loops are unrolled already, and ptxas would do it again.
 LOOP_METADATA = '!0 = distinct !{!0, !1}\n!1 = !{!"llvm.loop.unroll.disable"}'
-_ROUNDINGS = {"rn": "rn", "rz": "rz", "ru": "rp", "rd": "rm"}
 _LETTERS = {F32: "f", F64: "d", I32: "i", I64: "ll"}
 _APPROXIMATIONS = {"exp2": "ex2", "log2": "lg2"}
 _FENCES = {"block": "cta", "device": "gl", "system": "sys"}
@@ -165,7 +164,7 @@ class FunctionWriter(PureEmitter):
     def arithmetic(self, value: Value) -> str:
         (rounding, ftz), op = value.attr, value.op
         if rounding != "rn" or ftz:
-            name = f"{op.name[op is not ops.FMA :]}.{_ROUNDINGS[rounding]}{'.ftz' * ftz}"
+            name = f"{op.name[op is not ops.FMA :]}.{ROUNDINGS[rounding]}{'.ftz' * ftz}"
             return self.nvvm(f"{name}.{_LETTERS[value.type]}", value.type, *value.args)
         return self.intrinsic(value) if op is ops.FMA else self.binary(value)
 
@@ -193,7 +192,7 @@ class FunctionWriter(PureEmitter):
             return self.convert(value)
         source = "u" * (op is ops.UITOF) + _LETTERS[x.type]
         target = "u" * (op is ops.FTOUI) + _LETTERS[value.type]
-        return self.nvvm(f"{source}2{target}.{_ROUNDINGS[value.attr]}", value.type, x)
+        return self.nvvm(f"{source}2{target}.{ROUNDINGS[value.attr]}", value.type, x)
 
     # Moving values
 

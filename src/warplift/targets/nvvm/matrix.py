@@ -13,8 +13,8 @@ from warplift.ir.matrix import ELEMENT_BITS, Product, ptx_instruction, ptx_vecto
 from warplift.ir.narrow import FORMATS, Conversion
 from warplift.ir.ops import Assembly, Op
 from warplift.ir.types import F16, F32, I32, VOID, Type
+from warplift.targets.nvvm.types import ROUNDINGS
 
-_ROUNDINGS = {"rn": "rn", "rz": "rz", "ru": "rp", "rd": "rm"}
 _FP8 = ("e4m3", "e5m2")
 
 
@@ -65,7 +65,7 @@ def _product(value: Value) -> _Instruction:
     words += ["kind::f8f6f4"] * (since == 120) + ["satfinite"] * form.saturate
     words += [sums, form.a, form.b, sums]
     words += [form.combine, "popc"] * (ELEMENT_BITS[form.a] == 1)
-    words += [_ROUNDINGS[form.rounding]] * (form.rounding != "rn")
+    words += [ROUNDINGS[form.rounding]] * (form.rounding != "rn")
     operands = _matrices(value) + ["$", str(form.selector)] * form.sparse
     text = ptx_instruction(".".join(words), *operands)
     return _Instruction(text, form.d_registers, since, specific=since == 120)
@@ -88,12 +88,10 @@ def _move_tiles(value: Value) -> _Instruction:
     element = f"b{bits}" if bits >= 8 else f"b8x16.b{bits}x16_p{128 - 16 * bits}"
     name = f"matrix.sync.aligned.{shape}.x{count}{'.trans' * transposed}.shared.{element}"
     if loads:
-        text, outputs = (
-            ptx_instruction("ld" + name, ptx_vector(registers), "[$]"),
-            (I32,) * registers,
-        )
+        text = ptx_instruction("ld" + name, ptx_vector(registers), "[$]")
     else:
-        text, outputs = ptx_instruction("st" + name, "[$]", ptx_vector(registers)), ()
+        text = ptx_instruction("st" + name, "[$]", ptx_vector(registers))
+    outputs = (I32,) * registers if loads else ()
     return _Instruction(text, outputs, 100 if bits < 16 else 75 if loads else 90, bits < 16)
 
 
@@ -103,7 +101,7 @@ def _transpose(value: Value) -> _Instruction:
 
 def _cvt(conversion: Conversion) -> str:
     _, rounding, saturate, relu = conversion
-    return f"cvt.{_ROUNDINGS[rounding]}{'.satfinite' * saturate}{'.relu' * relu}"
+    return f"cvt.{ROUNDINGS[rounding]}{'.satfinite' * saturate}{'.relu' * relu}"
 
 
 def _to_tf32(value: Value) -> _Instruction:
@@ -113,11 +111,8 @@ def _to_tf32(value: Value) -> _Instruction:
 
 def _convert_pair(value: Value) -> _Instruction:
     """PTX keeps a pair of nibbles in a byte register, which LLVM does not have."""
-    format, cvt, nibbles = (
-        value.attr.format,
-        _cvt(value.attr),
-        narrow.stride(value.attr.format) == 4,
-    )
+    format, cvt = value.attr.format, _cvt(value.attr)
+    nibbles = narrow.stride(format) == 4
     if value.op is narrow.WIDEN:
         text = f"{cvt}.{value.type}.{format}x2 $0, {'pair' if nibbles else '$1'};"
         text = f"{{ .reg .b8 pair, rest; mov.b16 {{pair, rest}}, $1; {text} }}" if nibbles else text

@@ -1,4 +1,4 @@
-"""Types and constants, as LLVM writes them for NVPTX."""
+"""Types, constants and roundings, as LLVM writes them for NVPTX."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from functools import cache
 from warplift.ir.types import Type
 from warplift.targets.llvm import FLOAT_NAMES, literal
 
+ROUNDINGS = {"rn": "rn", "rz": "rz", "ru": "rp", "rd": "rm"}
 _SPACES = {"global": 1, "shared": 3, "constant": 4, "local": 5}
 
 

@@ -18,7 +18,13 @@ from warplift.passes.loops import normalise_loops
 from warplift.passes.lowering import lower
 from warplift.passes.polling import mark_polled_loads, polling_loops
 from warplift.passes.rewrite import rewrite
-from warplift.targets.preparation import as_one_function, frame_bytes, is_plain_float, specialise
+from warplift.targets.preparation import (
+    as_one_function,
+    frame_bytes,
+    is_plain_float,
+    specialise,
+    static_shared_bytes,
+)
 from warplift.targets.spirv.expansions import expand_atomics, expand_operations
 from warplift.targets.spirv.ops import ADDRESS, LOCAL_ID
 from warplift.targets.spirv.rounds import run_in_rounds
@@ -71,8 +77,7 @@ def translate(original: Module, variant: Variant) -> Program:
     together = not polls and stays_together(kernel, variant.sub_groups)
     flat = together and use_opencl_ops(kernel)
 
-    static_shared = sum(g.size for g in module.globals() if g.space == "shared")
-    shared = Global("shared", "shared", static_shared + variant.dynamic_shared, 16)
+    shared = Global("shared", "shared", static_shared_bytes(module) + variant.dynamic_shared, 16)
     stack = Global("stack", "local", frame_bytes(kernel), 16)
     resolve_spaces(kernel, shared, stack, module.shared_origin or 0)
     status, traps = Global("status", "global", 4, 4), []
@@ -141,9 +146,8 @@ def _number_threads(kernel: Function, variant: Variant, flat: bool) -> None:
         assert variant.block is not None
         (x, y, _), linear = variant.block, b.emit(LOCAL_ID, I32)
         row, plane = _small_quotient(b, linear, x), _small_quotient(b, linear, x * y)
-        return {"x": b.sub(linear, b.mul(row, x)), "y": b.sub(row, b.mul(plane, y)), "z": plane}[
-            axis
-        ]
+        indices = b.sub(linear, b.mul(row, x)), b.sub(row, b.mul(plane, y)), plane
+        return indices["xyz".index(axis)]
 
     rewrite(kernel, IDENTITIES.then(Rules({ops.SPECIAL: (index,)})))
 

@@ -16,11 +16,8 @@ _RULES = Rules()
 
 
 def expand_operations(kernel: Function, exact_division: bool) -> None:
-    rules = (
-        _RULES
-        if exact_division
-        else _RULES.then(Rules(dict.fromkeys((ops.FDIV, ops.SQRT), (_in_double,))))
-    )
+    in_double = Rules(dict.fromkeys((ops.FDIV, ops.SQRT), (_in_double,)))
+    rules = _RULES if exact_division else _RULES.then(in_double)
     rewrite(kernel, HALVES.then(IDENTITIES).then(rules))
 
 

@@ -112,14 +112,8 @@ class Gathering:
             b.store(self.word(b, flags, 4 * number), ONE, raised)
         if self.counts:
             votes = b.and_(at_barrier, b.icmp("ne", offered, 0))
-            b.emit(
-                ops.ATOMIC,
-                I32,
-                self.word(b, flags, 12),
-                ONE,
-                votes,
-                attr=ops.Atomic("add", "block"),
-            )
+            tally = self.word(b, flags, 12)
+            b.emit(ops.ATOMIC, I32, tally, ONE, votes, attr=ops.Atomic("add", "block"))
         self.clear_flags(b, _following(b, flags))  # they were last read two rounds ago
         if self.in_warps:
             said = b.or_(b.or_(b.shl(self.notes.read(b, "position"), 4), b.shl(moved, 3)), wait)
@@ -152,10 +146,8 @@ class Gathering:
 
         def accumulate(included: Value, operation: str = "or", item: Value | None = None) -> Value:
             neutral = const(I32, NEUTRAL.get(operation, 0))
-            so_far, term = (
-                loop.add_phi(I32, []),
-                b.select(included, item or b.shl(ONE, lane), neutral),
-            )
+            so_far = loop.add_phi(I32, [])
+            term = b.select(included, item or b.shl(ONE, lane), neutral)
             so_far.args = [neutral, b.binary(ops.OPS[operation], so_far, term)]
             return so_far.args[1]
 

@@ -161,11 +161,8 @@ class ValueWriter:
 
     @emits(ops.ICMP)
     def compare_integers(self, value: Value) -> spirv.Value:
-        type, operands, relation = (
-            value.args[0].type,
-            map(self.id, value.args),
-            _RELATIONS[value.attr[-2:]],
-        )
+        type, relation = value.args[0].type, _RELATIONS[value.attr[-2:]]
+        operands = map(self.id, value.args)
         if type is I1:
             return self.apply(f"logical_{relation}", *operands)
         sign = value.attr[0] if len(value.attr) == 3 else "i"
