@@ -26,6 +26,7 @@ Y = X[::-1].copy()
 
 
 def numbers(bits, kind):
+    bits = bits << 16 if kind == "bf16" else bits
     with np.errstate(invalid="ignore"):
         return (bits.astype("u2").view("f2") if kind == "f16" else bits.view("f4")).astype("f8")
 
@@ -55,22 +56,24 @@ def scale(x, options):
 
 
 def narrow(options, kind, source):
-    low, high = numbers(X, source), numbers(X >> 16 if source == "f16" else Y, source)
+    low, high = numbers(X, source), numbers(Y if source == "f32" else X >> 16, source)
     convert = scale if kind == "ue8m0" else functools.partial(narrowed, kind=kind)
     low, high = convert(low, options=options), convert(high, options=options)
-    operands = "f16x2 {}, x" if source == "f16" else "f32 {}, y, x"
+    operands = "f32 {}, y, x" if source == "f32" else source + "x2 {}, x"
     target, width = ("byte", 8) if kind == "e2m1" else ("half", 16)
     ptx = f"cvt.{options}.{kind}x2.{operands.format(target)}; cvt.u32.u{width} result, {target}"
     return ptx, low | high << width // 2
 
 
-def widen(options, kind):
+def widen(options, kind, target="f16"):
     values, stride = small_floats(kind), 4 if kind == "e2m1" else 8
     low, high = (rectified(values[(X >> 16 + n) % len(values)], options) for n in (0, stride))
     source = "byte" if kind == "e2m1" else "half"
     unpack = "mov.b32 {other, other, byte, other}, x" if stride == 4 else "mov.b32 {_, half}, x"
-    ptx = f"{unpack}; cvt.{options}.f16x2.{kind}x2 result, {source}"
-    return ptx, np.stack([low, high], 1).astype("f2")
+    ptx = f"{unpack}; cvt.{options}.{target}x2.{kind}x2 result, {source}"
+    pairs, largest = np.stack([low, high], 1), (2 - 2**-7) * 2.0**127
+    pairs = pairs.clip(-largest, largest) if "satfinite" in options else pairs
+    return ptx, pairs.astype("f2" if target == "f16" else "f4")
 
 
 def widen_scale():
@@ -105,6 +108,8 @@ def forms(arch):
         found += [widen("rn", kind) for kind in FORMATS[1:]]
         found += [narrow(options, "ue8m0", "f32") for options in ("rz", "rp", "rp.satfinite")]
         found += [widen_scale(), to_tf32("rz.relu"), to_tf32("rn.satfinite")]
+        found += [narrow("rn.satfinite", kind, "bf16") for kind in ("e4m3", "e2m1")]
+        found += [widen("rn", "e2m1", "bf16"), widen("rn.relu.satfinite", "e5m2", "bf16")]
     return found
 
 
@@ -114,7 +119,7 @@ def build(arch, level):
         for n, (ptx, _) in enumerate(forms(arch))
     )
     text = f"""
-.version 9.0
+.version 9.2
 .target sm_{arch}
 .address_size 64
 .visible .entry convert(.param .u64 xs, .param .u64 ys, .param .u64 results) {{
@@ -142,6 +147,8 @@ def test_conversions_agree_with_numpy(arch, recompiled_for, level):
         kernel = assembled(ptx, recompiled_for)
     kernel.launch(len(X) // 256, 256, X, Y, results)
     for (ptx, expected), bits in zip(forms(arch), results):
+        if expected.nbytes > bits.nbytes and expected.ndim == 2:  # pairs of bf16, as floats
+            bits = (bits.view("u2").astype("u4") << 16).reshape(expected.shape)
         if expected.ndim == 2:
             floats = bits.view(expected.dtype).reshape(expected.shape)
             both_nan = np.isnan(floats) & np.isnan(expected)

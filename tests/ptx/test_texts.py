@@ -30,6 +30,35 @@ WRITTEN = {
         " .global .u64 pointers[] = {0, generic(table) + 8};",
         3,
     ),
+    "arrays indexed by a register": (
+        ".shared .u32 s[33]; st.shared.u32 s[lane + 1], lane; bar.sync 0;"
+        " mov.u64 d1, s[lane]; ld.shared.u32 r0, [d1 + 4];"
+        " mov.b32 r1, -1; ld.global.u32 r1, table[r1 + 3]; add.s32 r0, r0, r1;",
+        ".global .u32 table[] = {1, 2, 6, 8};",
+        6,
+    ),
+    "an address before the start of shared memory": (
+        ".shared .u32 s[32]; cvta.shared.u64 d1, s + -4; mad.wide.u32 d1, lane, 4, d1;"
+        " st.u32 [d1 + 4], lane; ld.shared.u32 r0, s[lane];",
+        "",
+        0,
+    ),
+    "a register's number with a leading zero": ("add.s32 r00, lane, 4;", "", 4),
+    "a range of labels": (
+        "mov.b32 r0, lane; shr.u32 r1, lane, 5; add.u32 r1, r1, 1; ALL: .branchtargets L<2>;"
+        " brx.idx r1, ALL; L0: add.s32 r0, r0, 1; L1: add.s32 r0, r0, 2;",
+        "",
+        2,
+    ),
+    "a choice between two functions": (
+        "mov.u64 d1, more; mov.u64 d2, less;"
+        " setp.lt.u32 p, lane, 9; selp.b64 d1, d1, d2, p; selp.b32 r1, 5, -5, p;"
+        " BOTH: .callprototype (.reg .b32 _) _ (.reg .b32 _, .reg .b32 _);"
+        " call (r0), d1, (lane, r1), BOTH;",
+        ".func (.reg .b32 c) more(.reg .b32 a, .reg .b32 b) { add.s32 c, a, b; ret; }"
+        " .func (.reg .b32 c) less(.reg .b32 a, .reg .b32 b) { sub.s32 c, a, b; ret; }",
+        5,
+    ),
     "a function with registers for parameters": (
         "call (r0), more, (lane, 7);",
         ".func (.reg .b32 sum) more(.reg .b32 a, .reg .b32 b) { add.s32 sum, a, b; ret; }",

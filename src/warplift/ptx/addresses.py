@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from warplift.ir.core import Value, const
 from warplift.ir.services import SERVICES
-from warplift.ir.types import GENERIC, I32, I64, PARAM, Type, pointer
+from warplift.ir.types import GENERIC, I32, I64, INTEGERS, PARAM, Type, pointer
 from warplift.ptx.body import Operand
 from warplift.ptx.data import code_address
 from warplift.ptx.declarations import Variable
@@ -21,7 +21,7 @@ SPACES = {
 
 
 def address_of(thread: Thread, symbol: Operand, type: Type) -> Value:
-    """In its own space, as an i32 or an i64. `type` is what it must fit in."""
+    """In its own space, as an integer of the size of `type`."""
     b, target, kernel = thread.b, symbol.target, thread.kernel
     assert target is not None and isinstance(symbol.number, int)
     if isinstance(target, Routine):
@@ -44,6 +44,11 @@ def address_of(thread: Thread, symbol: Operand, type: Type) -> Value:
         raise Refusal(f"{target.name} has no address")
     if type.bits < address.type.bits:
         raise Refusal(f"the address of {target.name} does not fit in {type.bits} bits")
+    address = b.resize(address, INTEGERS[type.bits])
+    for index in symbol.items:
+        assert isinstance(target, Variable) and isinstance(index.target, Variable)
+        elements = b.resize(thread.read(index.target), address.type, signed=True)
+        address = b.add(address, b.mul(elements, target.data.bits // 8))
     return b.add(address, symbol.number)
 
 

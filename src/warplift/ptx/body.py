@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from warplift.ir.core import Location
 from warplift.ptx.declarations import Signature, Variable, parse_declaration, parse_parameters
-from warplift.ptx.expressions import MOST_NESTING, NAME, Float, Reference, evaluate
+from warplift.ptx.expressions import MOST_NESTING, NAME, Float, Reference, evaluate, whole_number
 from warplift.ptx.problems import Malformed, unreadable
 from warplift.ptx.source import STRING, Routine, Source, Symbol
 
@@ -35,6 +36,7 @@ _PROTOTYPE = re.compile(r"\.callprototype ?(?:\(([^()]*+)\))? ?_ ?(?:\(([^()]*+)
 _BRACKETS = re.compile(r"[(\[{]|[)\]}]|,")
 _LANES = {letter: lane for letters in ("xyzw", "rgba") for lane, letter in enumerate(letters)}
 _MOST_DIGITS = 10
+_MOST_TARGETS = 1 << 16
 
 
 class Operand(NamedTuple):
@@ -42,7 +44,7 @@ class Operand(NamedTuple):
     name: str = ""
     target: Symbol | None = None  # what the name stands for; of an address, its base
     number: int | Float = 0  # a literal, or an offset from the target
-    items: tuple[Operand, ...] = ()
+    items: tuple[Operand, ...] = ()  # of a symbol or an address, the register that indexes it
     prefix: str = ""  # - or !
     suffix: str = ""
 
@@ -82,6 +84,15 @@ class Instruction(NamedTuple):
 class Body:
     instructions: list[Instruction] = field(default_factory=list)
     variables: list[Variable] = field(default_factory=list)  # those that are in memory
+
+    def jumps(self) -> Iterator[tuple[str, Labelled | None]]:
+        """Each label that a branch names, and its place. Debug information has many others."""
+        for instruction in self.instructions:
+            if instruction.words[0] in ("bra", "brx") and instruction.operands:
+                find, name = instruction.scope.label, instruction.operands[-1].name
+                table = find(name)
+                for label in table.names if isinstance(table, Targets) else (name,):
+                    yield label, find(label)
 
 
 def parse_body(source: Source, routine: Routine) -> Body:
@@ -137,7 +148,7 @@ class _Parser:
     def directive(self, text: str) -> None:
         word, _, rest = text.partition(" ")
         if word in (".branchtargets", ".calltargets"):
-            self.scope.labels[self.label] = Targets(tuple(rest.replace(",", " ").split()))
+            self.scope.labels[self.label] = _targets(rest)
         elif prototype := _PROTOTYPE.fullmatch(text):
             groups = (parse_parameters(group, self.line) for group in prototype.groups())
             self.scope.labels[self.label] = Signature(*groups)
@@ -225,7 +236,13 @@ class _Parser:
         if reference.generic or reference.byte is not None or operand.kind == "vector":
             raise Malformed(f"{reference.name} cannot be used so in an instruction")
         step = operand.target.data.bits // 8 if isinstance(operand.target, Variable) else 0
-        return operand._replace(number=reference.offset + reference.elements * step)
+        operand = operand._replace(number=reference.offset + reference.elements * step)
+        if not reference.register:
+            return operand
+        index = self.named(reference.register)
+        if operand.kind != "symbol" or not step or index.kind != "register":
+            raise Malformed(f"{reference.name} cannot be indexed by {reference.register}")
+        return operand._replace(items=(index,))
 
 
 def _in_range(scope: Scope, name: str) -> Variable | None:
@@ -233,10 +250,22 @@ def _in_range(scope: Scope, name: str) -> Variable | None:
     first = max(len(name.rstrip("0123456789")), len(name) - _MOST_DIGITS)
     for split in range(first, len(name)) if scope.ranges else ():
         model, count = scope.ranges.get(name[:split], (None, 0))
-        if model and int(name[split:]) < count and (name[split] != "0" or split == len(name) - 1):
-            scope.variables[name] = Variable(name, "reg", model.data, model.shape)
-            return scope.variables[name]
+        if model and (number := int(name[split:])) < count:
+            name = f"{model.name}{number}"  # %r01 is %r1
+            return scope.variables.setdefault(name, Variable(name, "reg", model.data, model.shape))
     return None
+
+
+def _targets(listed: str) -> Targets:
+    """L<3> stands for L0, L1 and L2."""
+    names: list[str] = []
+    for entry in listed.split(","):
+        stem, counted, count = entry.strip().removesuffix(">").partition("<")
+        number = whole_number(count) if counted else 1
+        if len(names) + number > _MOST_TARGETS:
+            raise Malformed(f"a list has more than {_MOST_TARGETS} targets")
+        names += [f"{stem.strip()}{n}" for n in range(number)] if counted else [stem]
+    return Targets(tuple(names))
 
 
 @lru_cache(maxsize=4096)

@@ -162,6 +162,8 @@ class _Image:
         target, byte = self.module.source.symbols.get(reference.name), reference.byte
         if target is None:
             raise Malformed(f"{reference.name} is not declared")
+        if reference.register:
+            raise Malformed(f"the index {reference.register} is not a constant")
         if isinstance(target, Routine):
             number = code_address(target)
         else:

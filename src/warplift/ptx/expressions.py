@@ -34,6 +34,7 @@ class Reference(NamedTuple):
     name: str
     offset: int = 0
     elements: int = 0  # as in table[3]
+    register: str = ""  # it counts further elements, as in table[i + 3]
     generic: bool = False
     byte: int | None = None  # only this byte of the address is meant
 
@@ -184,10 +185,16 @@ class _Parser:
         if self.accept("("):
             return _of_address(token, self.enclosed(")", depth))
         if isinstance(token, Reference) and self.accept("["):
-            if not isinstance(index := self.enclosed("]", depth), int):
-                raise _Unexpected
-            return token._replace(elements=index)
+            return _element(token, self.enclosed("]", depth))
         return token
+
+
+def _element(array: Reference, index: Constant) -> Reference:
+    if isinstance(index, int):
+        return array._replace(elements=index)
+    if isinstance(index, Reference) and index == Reference(index.name, index.offset):
+        return array._replace(elements=index.offset, register=index.name)
+    raise _Unexpected
 
 
 def _of_address(function: Constant, value: Constant) -> Constant:

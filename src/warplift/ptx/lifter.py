@@ -15,7 +15,7 @@ from warplift.ir.builder import Builder
 from warplift.ir.core import ALL_ONES, TRUE, ZERO, Function, Global, Location, Module, Value, const
 from warplift.ir.types import I32, LOCAL, PARAM, VOID
 from warplift.ptx import parameters
-from warplift.ptx.body import Instruction, Targets
+from warplift.ptx.body import Instruction
 from warplift.ptx.data import Data
 from warplift.ptx.declarations import MOST_BYTES, Variable
 from warplift.ptx.expressions import whole_number
@@ -182,7 +182,7 @@ class KernelLifter:
 
     def _lift_instructions(self, thread: Thread) -> None:
         b, instructions = thread.b, thread.body.instructions
-        joins = _jump_targets(instructions)
+        joins = {place for _, place in thread.body.jumps()}
         b.jump(thread.block_at(0))
         while thread.pending:
             index = thread.pending.pop()
@@ -195,17 +195,6 @@ class KernelLifter:
                 index += 1
                 if index in joins and not thread.has_ended:
                     b.jump(thread.block_at(index))
-
-
-def _jump_targets(instructions: list[Instruction]) -> set[object]:
-    """Debug information has many labels that nothing jumps to."""
-    found: set[object] = set()
-    for instruction in instructions:
-        if instruction.words[0] in ("bra", "brx") and instruction.operands:
-            label = instruction.scope.label
-            target = label(instruction.operands[-1].name)
-            found.update(map(label, target.names) if isinstance(target, Targets) else [target])
-    return found
 
 
 def lift_instruction(thread: Thread, instruction: Instruction) -> None:

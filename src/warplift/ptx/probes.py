@@ -12,7 +12,7 @@ from warplift.ir.builder import Builder
 from warplift.ir.core import TRUE, Value, const
 from warplift.ir.probes import Category, ProbedModule, ProbingBuilder
 from warplift.ir.types import I1, I32, I64, PARAM
-from warplift.ptx.body import Instruction, Operand, Targets
+from warplift.ptx.body import Instruction, Operand
 from warplift.ptx.data import Data
 from warplift.ptx.declarations import Variable
 from warplift.ptx.lifter import KernelLifter
@@ -71,12 +71,8 @@ def _is_passed_in_registers(thread: Thread, target: object) -> bool:
 def _labels(thread: Thread) -> dict[object, dict[str, None]]:
     """By the index of the instruction. Only those that something jumps to."""
     labels: dict[object, dict[str, None]] = defaultdict(dict, {0: {thread.routine.name: None}})
-    for instruction in thread.body.instructions:
-        if instruction.words[0] in ("bra", "brx") and instruction.operands:
-            find, name = instruction.scope.label, instruction.operands[-1].name
-            table = find(name)
-            for each in table.names if isinstance(table, Targets) else [name]:
-                labels[find(each)][each] = None
+    for label, place in thread.body.jumps():
+        labels[place][label] = None
     return labels
 
 

@@ -41,11 +41,14 @@ class Data:
             return self.bank_global(list(self.cubin.sections.values())[~number])
         return self.place(self.cubin.symbols[number])[0]
 
-    def bank(self, number: int, kernel: str) -> Section:
+    def find_bank(self, number: int, kernel: str) -> Section | None:
         name, sections = f".nv.constant{number}", self.cubin.sections
-        section = sections.get(f"{name}.{kernel}") or sections.get(name)
         if number >= _FIRST_UNLINKED_BANK:
-            section = next((s for s in sections.values() if bank_number(s) == number), None)
+            return next((s for s in sections.values() if bank_number(s) == number), None)
+        return sections.get(f"{name}.{kernel}") or sections.get(name)
+
+    def bank(self, number: int, kernel: str) -> Section:
+        section = self.find_bank(number, kernel)
         if section is None:
             raise Refusal(f"the cubin has no constant bank {number}")
         return section

@@ -140,7 +140,8 @@ def _from_small_pair(i: Operands, element: Type, format: str) -> None:
     conversion = Conversion(format, relu=not is_scale and i.has("relu"))
     pair = b.emit(narrow.WIDEN, vector(BF16 if is_scale else F16, 2), codes, attr=conversion)
     if pair.type.element is not element:
-        pair = b.vector([b.fconvert(x, element) for x in b.elements(pair)])
+        halves = [b.fconvert(x, element) for x in b.elements(pair)]
+        pair = b.vector([_finite(b, x) for x in halves] if i.has("satfinite") else halves)
     i.write(0, pair)
 
 

@@ -90,7 +90,11 @@ def _parameter(i: Operands, index: int) -> tuple[Variable, int] | None:
     target, offset = operand.target, operand.number
     if not isinstance(target, Variable) or not isinstance(offset, int):
         return None
-    return (target, offset) if parameters.is_in_registers(i.thread, target) else None
+    if not parameters.is_in_registers(i.thread, target):
+        return None
+    if operand.items:
+        raise Refusal(f"{target.name} is passed in registers, which cannot be indexed")
+    return target, offset
 
 
 @semantics("ld", "ldu", types=IN_MEMORY)
@@ -186,6 +190,7 @@ def order_accesses(i: Operands) -> None:
 
 @semantics("fence.proxy", "membar.proxy", needs_branch=True)
 def order_proxies(i: Operands) -> None:
-    i.require("async")
+    if not i.has("async"):
+        raise Refusal("only the proxy of asynchronous copies is known")
     spaces = {"global": "global", "shared::cta": "shared", "shared::cluster": "generic"}
     i.b.emit(PROXY_FENCE, VOID, attr=i.choice(spaces, "generic"))

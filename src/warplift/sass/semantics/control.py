@@ -21,6 +21,7 @@ from warplift.sass.syntax import UP, Refusal
 from warplift.sass.thread import Thread
 
 _LAST_LABEL = re.compile(r"([\w.$]+)(?:\)|@srel\)\))$")
+_IMMEDIATE = re.compile(r", (0x[0-9a-f]+)")
 
 
 def _label(i: Operands, index: int) -> int:
@@ -171,16 +172,22 @@ def _call(thread: Thread, symbol: Symbol) -> None:
         thread.write(variable, b.emit(ops.RESULT, thread.variable_type(variable), done, attr=index))
 
 
+def _literals(thread: Thread) -> set[int]:
+    """The words that the code can put in a register: immediates, and those in its bank."""
+    moves = (text for _, text in thread.code.instructions if "MOV" in text or "SEL" in text)
+    found = {int(number, 16) for text in moves for number in _IMMEDIATE.findall(text)}
+    bank = thread.kernel.data.find_bank(2, thread.kernel.info.name)
+    return found | {word for (word,) in struct.iter_unpack("<I", bank.data if bank else b"")}
+
+
 def _call_through_pointer(i: Operands, relative: bool) -> None:
     """A switch among the functions whose addresses the cubin takes."""
     thread, data = i.thread, i.thread.kernel.data
     pointer = i.integer(0, I64)
     if relative:
-        base = _label(i, 1)
-        table = data.bank(2, thread.kernel.info.name).data
-        offsets = {offset + base for (offset,) in struct.iter_unpack("<I", table)}
+        base, offsets = _label(i, 1), _literals(thread)
         local = [s for s in data.cubin.symbols if s.is_function and s.section is thread.section]
-        targets = {s.offset - base: s for s in local if s.offset and s.offset in offsets}
+        targets = {s.offset - base: s for s in local if s.offset and s.offset - base in offsets}
     else:
         targets = {symbol_address(thread, s, 0).attr: s for s in data.address_taken()}
     _check_return_address(thread)

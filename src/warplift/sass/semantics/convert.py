@@ -23,6 +23,7 @@ _HALVES = {"f16": F16, "bf16": BF16}
 _PAIRED_WITH = dict.fromkeys(narrow.FORMATS, "f16") | {narrow.SCALE: "bf16"}
 _PACKED_FORMATS = {name.upper(): name for name in ("f32", "tf32", *_HALVES, *narrow.FORMATS)}
 _PACKED_FORMATS["E8"] = narrow.SCALE
+_UNSCALED = "4.5736980577097704378e-41", "H0"  # how nvdisasm prints 0x7f7f, twice 2**0
 
 
 @semantics("I2F", "UI2F", "I2FP", "UI2FP")
@@ -85,10 +86,12 @@ def convert_and_pack(i: Operands) -> None:
         i.write(0, i.b.unary(narrow.TO_TF32, i.float(1), conversion))
     elif source == "f32" and target in _HALVES:
         _pack_halves(i, conversion)
-    elif target in _PAIRED_WITH and source in ("f32", _PAIRED_WITH[target]):
+    elif target in _PAIRED_WITH and source in ("f32", "bf16", _PAIRED_WITH[target]):
         _narrow_pair(i, source, conversion)
     elif _PAIRED_WITH.get(source) == target:
-        _widen_pair(i, _HALVES[target], conversion._replace(format=source))
+        i.write(0, _widened(i, _HALVES[target], conversion._replace(format=source)))
+    elif target == "bf16" and source in narrow.FORMATS:
+        _widen_to_bfloats(i, conversion._replace(format=source))
     else:
         raise Refusal(f"a conversion from {source} to {target} is not known")
 
@@ -128,17 +131,29 @@ def _narrow_pair(i: Operands, source: str, conversion: Conversion) -> None:
     else:
         i.require("UNPACK_B_MERGE_C")
         numbers, rest = [b.cast(i.words(1, 1)[0], vector(_HALVES[source], 2))], i.integer(2)
+        if source != _PAIRED_WITH[format]:
+            numbers = [b.fconvert(x, F32) for x in b.elements(numbers[0])]
     pair = b.resize(b.emit(narrow.NARROW, I16, *numbers, attr=conversion), I32)
     i.write(0, b.or_(pair, b.shl(rest, 2 * narrow.stride(format))))
 
 
-def _widen_pair(i: Operands, half: Type, conversion: Conversion) -> None:
+def _widened(i: Operands, half: Type, conversion: Conversion) -> Value:
     i.require("UNPACK_B")
     b, (format, rounding, saturate, relu) = i.b, conversion
     if rounding != "rn" or saturate or (relu and format == narrow.SCALE):
         raise Refusal(f"this conversion from {format} is not known")
     pair = b.resize(i.part(1, I8 if narrow.stride(format) == 4 else I16), I16)
-    i.write(0, b.emit(narrow.WIDEN, vector(half, 2), pair, attr=conversion))
+    return b.emit(narrow.WIDEN, vector(half, 2), pair, attr=conversion)
+
+
+def _widen_to_bfloats(i: Operands, conversion: Conversion) -> None:
+    """The last operand has a scale for each of the two numbers."""
+    b, scales = i.b, i.operand(2)
+    if (scales.text, scales.suffix) != _UNSCALED:
+        raise Refusal("only scales of one are known")
+    halves = b.elements(_widened(i, F16, conversion._replace(saturate=False)))
+    exact = Conversion("bf16", saturate=conversion.saturate)
+    i.write(0, b.vector([_to_half(b, x, exact) for x in halves]))
 
 
 @semantics("FRND", "UFRND")
