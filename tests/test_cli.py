@@ -1,8 +1,10 @@
 """The `warplift` command: what it prints, what it writes, and its exit status."""
 
 import json
+import os
 import subprocess
 import sys
+from importlib.metadata import version
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -131,7 +133,9 @@ def test_a_name_reaches_the_terminal_and_the_ir_as_text(warplift, sample_path, t
     assert llvm.parse_assembly(out).get_function("s\x1b[Hy")
 
 
-@pytest.mark.parametrize(("word", "factor"), [("2.5", 2.5), ("-5e-1", -0.5), ("3:f32", 3)])
+@pytest.mark.parametrize(
+    ("word", "factor"), [("2.5", 2.5), ("-5e-1", -0.5), ("3:f32", 3), ("-3:f32", -3)]
+)
 def test_run_says_where_the_results_are_and_keeps_the_inputs(warplift, saxpy, word, factor):
     status, out, _ = warplift(*saxpy, 1000, word, "x.npy", "y.npy")
     assert status == 0
@@ -140,9 +144,25 @@ def test_run_says_where_the_results_are_and_keeps_the_inputs(warplift, saxpy, wo
     assert_array_equal(np.load("y.npy"), 1)
 
 
-def test_run_in_place(warplift, saxpy):
+def test_run_in_place_keeps_a_private_file_private(warplift, saxpy):
+    os.chmod("y.npy", 0o600)
     assert warplift(*saxpy, 1000, 2, "--in-place", "y.npy", "./y.npy")[0] == 0
     assert_array_equal(np.load("y.npy"), 3)
+    assert os.stat("y.npy").st_mode & 0o777 == 0o600
+
+
+def test_two_dashes_end_the_options(warplift, saxpy):
+    os.rename("x.npy", "-x.npy")
+    assert warplift(*saxpy, "--", 1000, -2, "-x.npy", "y.npy")[0] == 0
+    assert_array_equal(np.load("y.out.npy"), 1 - 2 * np.arange(1000))
+
+
+def test_an_array_whose_header_is_damaged_gets_a_message(warplift, saxpy, tmp_path):
+    path = tmp_path / "x.npy"
+    path.write_bytes(path.read_bytes().replace(b"}", b"("))
+    status, _, err = warplift(*saxpy, 1000, 2, "x.npy", "y.npy")
+    assert status == 2
+    assert "x.npy is not a whole .npy file" in err
 
 
 def test_results_never_land_on_another_input(warplift, saxpy, tmp_path):
@@ -158,6 +178,9 @@ def test_results_never_land_on_another_input(warplift, saxpy, tmp_path):
         ([1000, 2, "x.npy", "z.npy"], 2, "z.npy is not a number, nor a file"),
         ([1000, 2, "x.npy", __file__], 2, "is not a whole .npy file"),
         (["300:i8", 2, "x.npy", "y.npy"], 2, "300 does not fit i8"),
+        ([1000, "1e39:f32", "x.npy", "y.npy"], 2, "1e39 does not fit f32"),
+        ([1000, "2:float", "x.npy", "y.npy"], 2, "'float' is not a type; there are"),
+        ([2.5, 2, "x.npy", "y.npy"], 2, "2.5:f32 on the command line"),
         ([1001, 2, "x.npy", "y.npy"], 1, "out-of-bounds load at byte 4000"),
     ],
 )
@@ -170,8 +193,45 @@ def test_a_bad_run_gets_one_message_and_writes_nothing(
     assert not list(tmp_path.glob("*.out*"))
 
 
+def program(*words, **options):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+    return subprocess.run([sys.executable, "-m", "warplift", *words], **options)
+
+
 def test_the_program_gives_no_traceback():
-    done = subprocess.run(
-        [sys.executable, "-m", "warplift", "ls", __file__], capture_output=True, text=True
-    )
+    done = program("ls", __file__)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+
+
+def test_the_version():
+    assert program("--version").stdout == f"warplift {version('warplift')}\n"
+
+
+def test_a_full_disk_gets_a_message(sample_path):
+    with open("/dev/full", "w") as full:
+        done = program("ls", sample_path, stdout=full)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "No space left" in done.stderr
+
+
+def test_a_terminal_that_lacks_a_letter_gets_its_number(sample_path, tmp_path):
+    (tmp_path / "café").write_bytes(sample_path.read_bytes())
+    done = program("ls", tmp_path / "café", env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert done.returncode == 0
+    assert r"caf\xe9" in done.stdout
+
+
+def test_ctrl_c_ends_a_command_that_is_stuck_in_native_code():
+    script = """
+import ctypes, os, signal, sys, threading
+from warplift.cli import ls, main
+def stuck(options):
+    lock, mutex = ctypes.CDLL(None).pthread_mutex_lock, ctypes.create_string_buffer(64)
+    lock(mutex)
+    threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+    lock(mutex)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job has none
+ls.run = stuck
+sys.exit(main(["ls", "file"]))
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 130

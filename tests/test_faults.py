@@ -35,6 +35,11 @@ def test_a_bad_access_names_its_kernel_instruction_block_and_thread(sample, offs
     assert values[63] == 1
 
 
+def test_an_array_that_is_itself_out_of_line_is_named_as_the_cause(sample):
+    with pytest.raises(warplift.KernelFault, match=r"misaligned.* is aligned to only 2"):
+        sample["poke"].launch((1, 2), 64, ints().view(np.uint8)[2:], 0)
+
+
 def test_a_null_pointer(sample):
     with pytest.raises(warplift.KernelFault, match="null pointer"):
         sample["poke"].launch((1, 2), 64, None, 8)
@@ -68,7 +73,7 @@ def test_the_stack_is_checked(sample, index):
 
 
 def test_endless_recursion(sample):
-    with pytest.raises(warplift.KernelFault, match="stack"):
+    with pytest.raises(warplift.KernelFault, match="a stack overflow"):
         sample["recurse"].launch(1, 1, ints(), -1)
 
 

@@ -30,6 +30,16 @@ def test_an_ambiguous_name_lists_the_choices(sample):
     assert sample["math::scale<int>"].demangled == "void math::scale<int>(int*, int)"
 
 
+@pytest.mark.parametrize("name", ["math::scale<int>(int*,int)", "math::scale< int >(int *, int)"])
+def test_spaces_in_a_declaration_do_not_matter(sample, name):
+    assert sample[name] is sample["math::scale<int>"]
+
+
+def test_load_takes_only_a_path(sample_path):
+    with pytest.raises(warplift.InputError, match="path of a file, not a bytes object"):
+        warplift.load(sample_path.read_bytes())
+
+
 def test_an_unknown_name_gets_a_suggestion(sample):
     with pytest.raises(warplift.InputError, match="no kernel named 'saxpi'; it has saxpy"):
         sample["saxpi"]
@@ -68,6 +78,34 @@ def test_results_land_in_any_buffer(sample):
     assert list(values) == list(range(0, 64, 2))
 
 
+class Tensor:
+    """Shares its memory only through DLPack."""
+
+    def __init__(self, values):
+        self.__dlpack__, self.__dlpack_device__ = values.__dlpack__, values.__dlpack_device__
+
+
+class OlderTensor:
+    """As from a library that knows only the protocol before 1.0."""
+
+    def __init__(self, values):
+        self.values = values
+
+    def __dlpack__(self, stream=None):
+        return self.values.__dlpack__()
+
+
+@pytest.mark.parametrize("kind", [Tensor, OlderTensor])
+def test_results_land_in_a_tensor_with_dlpack(sample, kind):
+    sample["math::scale<int>"].launch(1, 32, kind(values := ramp(np.int32)), 2)
+    assert_array_equal(values, 2 * ramp())
+
+
+def test_a_read_only_tensor_stays_so(sample):
+    with pytest.raises(warplift.KernelFault, match="read-only"):
+        sample["math::scale<int>"].launch(1, 32, Tensor(np.frombuffer(bytes(128), "i4")), 2)
+
+
 def test_a_pointer_in_a_struct_must_be_listed_as_reachable(sample):
     values = ramp()
     view = np.array((values.ctypes.data, 32), VIEW)[()]
@@ -91,6 +129,7 @@ def test_a_pointer_in_a_struct_must_be_listed_as_reachable(sample):
         ((32, 1.0, [1.0], ramp()), "argument 3 is a list"),
         ((32, 1.0, ramp()[::2], ramp()), "argument 3 is not contiguous"),
         ((32, 1.0, ramp(">f4"), ramp()), "big-endian"),
+        ((32, 1.0, np.zeros(8, [("xyzw", ">f4", 4)]), ramp()), "big-endian"),
         ((32, 1.0, ramp(object), ramp()), "Python objects"),
     ],
 )

@@ -191,7 +191,7 @@ def test_variables_and_the_heap_have_the_same_addresses_in_both_runs(report, fat
         (("square.ptx", "-k", "square", "x.npy"), "needs both --grid and --block"),
         (("square.ptx", "missing.cubin", *SQUARE), "cannot read missing.cubin"),
         (("square.ptx", *SQUARE, 7), "takes 1 arguments, not 2"),
-        (("square.ptx", *SQUARE, "--html", "x.npy"), "would overwrite"),
+        (("square.ptx", *SQUARE, "--html", "x.npy"), "is the input"),
         (("square.ptx", "-k", "square", "--level", "ptx"), "one build"),
         (("square.ptx", "-k", "square", "--arch", "sm_999"), "ptxas cannot assemble it"),
         (("square.ptx", "a.cubin", *SQUARE, "-k", "fill"), "different parameters"),

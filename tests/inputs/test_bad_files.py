@@ -121,6 +121,7 @@ def test_a_name_that_would_spell_out_to_gigabytes_is_outlined():
     [
         ("kill -SEGV $$", "nvdisasm crashed (Segmentation fault)"),
         ("exec sleep 60", "did not finish in 1 s"),
+        ("true", "nvdisasm lists no code"),
         ("echo 'nvdisasm fatal : Illegal instruction' >&2; exit 1", "read it: Illegal instruction"),
     ],
 )

@@ -131,6 +131,15 @@ def test_twins_are_all_kept_and_can_be_chosen(twins):
         warplift.load(twins, unit=4)
 
 
+def test_a_number_that_a_cubin_and_other_ptx_share_means_the_cubin(tmp_path):
+    other = ptx(source=TWIN % (1, 1))
+    first = fatbin(tmp_path / "first", {}, f"--image3=kind=ptx,sm=75,file={other}")
+    second = fatbin(tmp_path / "second", {"90a": assembled("90a")})
+    path = as_object(tmp_path / "both.o", first.read_bytes() + second.read_bytes())
+    assert {kernel.name for kernel in warplift.load(path, unit=1)} == KERNELS
+    assert "twin" in warplift.load(path, level="ptx", unit=1)
+
+
 def test_private_kernels_of_one_name_are_told_apart(tmp_path):
     text = ptx("-rdc=true", source=TWIN % (1, 1)).read_text()
     tag = re.search(r"__nv_static_\d+__(\w{8})", text)[1]

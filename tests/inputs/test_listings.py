@@ -40,6 +40,11 @@ def test_a_whole_listing_runs_as_its_cubin_does(saved, unlinked):
     assert module["saxpy"].llvm() == warplift.load(path)["saxpy"].llvm()
 
 
+def test_a_listing_without_the_sizes_of_shared_memory_says_so(saved):
+    with pytest.warns(UserWarning, match="lacks the sizes of shared memory"):
+        check_reverse(warplift.load(saved(printed("nvdisasm", "-plr", assembled("90a")))))
+
+
 def test_a_listing_as_an_editor_saves_it(saved):
     text = "\ufeff// déjà vu\n" + printed("nvdisasm", assembled("90a")).expandtabs()
     check_everything(warplift.load(saved(text.replace("\n", "\r\n"))))

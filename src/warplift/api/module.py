@@ -12,7 +12,7 @@ from warplift.api.kernel import Kernel
 from warplift.api.selection import Selection
 from warplift.api.unit import Unit, check_passes
 from warplift.binary.container import Container
-from warplift.binary.names import spellings
+from warplift.binary.names import answers_to, spellings
 from warplift.errors import InputError, printable
 
 if TYPE_CHECKING:
@@ -37,6 +37,8 @@ def load(
     modules with that number or name. `hidden` adds the code that a library keeps among its data.
     `without` names passes to leave out, which changes how the code reads and never what it does.
     """
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"load takes the path of a file, not a {type(path).__name__} object")
     check_passes(without)
     selection = Selection(Container(Path(path), hidden), arch, level, without, unit)
 
@@ -54,7 +56,7 @@ class Module:
         self._editions = editions  # newest first; each gives the kernels that no newer one has
 
     def __repr__(self) -> str:
-        return f"<warplift.Module {self.name}>"
+        return f"<warplift.Module {printable(self.name)}>"
 
     @property
     def kernels(self) -> list[Kernel]:
@@ -84,7 +86,7 @@ class Module:
     def _matches(self, name: str) -> list[Kernel]:
         for kernels in (edition() for edition in self._editions):
             found = [kernel for kernel in kernels if kernel.name == name]
-            if found := found or [kernel for kernel in kernels if name in spellings(kernel.name)]:
+            if found := found or [kernel for kernel in kernels if answers_to(kernel.name, name)]:
                 return found
         return []
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from warplift.api.unit import Unit, open_unit
 from warplift.binary.container import Container
-from warplift.binary.names import spellings
+from warplift.binary.names import answers_to, spellings
 from warplift.errors import InputError
 
 
@@ -71,4 +71,4 @@ def _fresh(unit: Unit, newer: set[str], linked: set[str]) -> Iterator[str]:
 def _matches(symbol: str, glob: str | None) -> bool:
     if glob is None or glob == symbol:
         return True
-    return any(name == glob or fnmatchcase(name, glob) for name in spellings(symbol))
+    return answers_to(symbol, glob) or any(fnmatchcase(name, glob) for name in spellings(symbol))

@@ -53,7 +53,7 @@ class Container:
             arch_version(arch)
         takes_older_ptx = level == "ptx" or not self.architectures("sass")
         editions: dict[tuple[bool, int], list[Member]] = defaultdict(list)
-        for group in self._groups if unit is None else self._named(str(unit)):
+        for group in self._groups if unit is None else self._named(str(unit), level):
             for member in _choose(group, arch, level, takes_older_ptx):
                 editions[member.kind != "ptx", arch_version(member.arch)].append(member)
         if not editions:
@@ -64,7 +64,7 @@ class Container:
             raise InputError(f"{self.path} has no {wanted}{which}, only {self.summary()}")
         return [editions[key] for key in sorted(editions, reverse=True)]
 
-    def _named(self, unit: str) -> list[list[Member]]:
+    def _named(self, unit: str, level: str | None) -> list[list[Member]]:
         """A number is the one in a member's name. A glob may also name its object file."""
         glob = f"*.{unit}.sm_*" if unit.isdigit() else unit
 
@@ -77,6 +77,8 @@ class Container:
             shown = ", ".join(names[:_MOST_SUGGESTIONS])
             more = " and others" * (len(names) > _MOST_SUGGESTIONS)
             raise InputError(f"{self.path} has no unit named {unit!r}; it has {shown}{more}")
+        if unit.isdigit() and level is None:  # the PTX of that number may be of other source
+            return [group for group in groups if _has_machine_code(group)] or groups
         return groups
 
     def summary(self) -> str:
@@ -87,6 +89,10 @@ class Container:
             if (archs := self.architectures(level))
         ]
         return " and ".join(parts) or "Lua source"
+
+
+def _has_machine_code(group: list[Member]) -> bool:
+    return any(LEVELS.get(member.kind) == "sass" for member in group)
 
 
 def _choose(

@@ -21,6 +21,7 @@ LUA_ARCH = "sm_75"  # PTX for the oldest architecture runs on all the others
 _MOST_TEXT_BYTES = 256 << 20
 _MOST_COPIED_BYTES = 64 << 20  # a copy stays whole if the file is rebuilt; a mapping costs less
 _SNIFFED_BYTES = 4096
+_LUA_FUNCTION = re.compile(r"function\b(?<!\wfunction)[ \w.:]{0,200}\(")  # literal first, for speed
 _ADVICE = {
     (b"PK\x03\x04", b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "is compressed: unpack it",
     (b"\xff\xfe", b"\xfe\xff"): "is UTF-16 text: save it as UTF-8",
@@ -81,7 +82,7 @@ def _read_text(path: Path, stored: memoryview) -> list[Member]:
         return [Member("", "ptx", arch, data)]
     if path.suffix != ".lua" and (members := texts.listings(str(path), text)):
         return members
-    if path.suffix == ".lua" or re.search(r"\bfunction\b[ \w.:]{0,200}\(", text):
+    if path.suffix == ".lua" or _LUA_FUNCTION.search(text):
         return [Member("", "lua", LUA_ARCH, data)]
     return []
 

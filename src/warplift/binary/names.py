@@ -12,6 +12,7 @@ _MOST_DOUBLINGS = 20
 _PRIVATE = re.compile(r"__nv_static_([0-9]{1,4})_")  # with -rdc, then a tag of that length
 _LENGTH = re.compile(r"L?([1-9][0-9]{0,6})")
 _BRACKET = re.compile(r"[<>(]")
+_LOOSE_SPACE = re.compile(r" (?:(?!\w)|(?<!\w ))")
 
 
 @cache
@@ -74,3 +75,11 @@ def spellings(symbol: str) -> set[str]:
     plain = plain.removeprefix("void ")
     short = {declaration.removeprefix("void "), text.removeprefix("void "), plain.split("::")[-1]}
     return {symbol, declaration, plain, *short} - {""} or {symbol}
+
+
+def answers_to(symbol: str, name: str) -> bool:
+    """Whether `name` is one of its spellings, with any spaces around the punctuation."""
+    names = spellings(symbol)
+    if name in names or name.isidentifier():
+        return name in names
+    return _LOOSE_SPACE.sub("", name) in {_LOOSE_SPACE.sub("", each) for each in names}

@@ -13,6 +13,7 @@ _PTX = re.compile(rf"{_COMMENTS}\.version\b", re.S)
 _PTX_TARGET = re.compile(
     rf"[ \t]*[\d.]*{_COMMENTS}\.target\s[\w, \t]*?\b(sm_\d{{2,4}}[af]?)\b", re.S
 )
+_LISTING_MARKS = ("/*0", "code for sm_", "Fatbin ")  # far quicker to look for than a pattern
 _DUMP_PART = re.compile(r"^Fatbin \w+ code:$|^(?=[ \t]*code for sm_)", re.M)
 _DUMP_ARCH = re.compile(r"[ \t]*code for (sm_\d{2,4}[af]?)\b")
 _INSTRUCTION = re.compile(r"^[ \t]*/\*[0-9a-f]{4,8}\*/[ \t{]+[@A-Z]", re.M)
@@ -32,6 +33,8 @@ def ptx_target(name: str, text: str) -> str | None:
 
 def listings(name: str, text: str) -> list[Member]:
     """The members of a listing, which have no names yet. cuobjdump's may have many, and PTX."""
+    if not any(mark in text for mark in _LISTING_MARKS):
+        return []
     parts = _DUMP_PART.split(text)[1:]
     members = [member for part in parts if (member := _dumped(name, part))]
     if not parts and _INSTRUCTION.search(text):

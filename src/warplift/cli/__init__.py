@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import io
 import os
 import re
 import sys
 import warnings
 from collections.abc import Sequence
 
+from warplift.cli.interrupts import INTERRUPTED, ended_by_ctrl_c
 from warplift.cli.output import say
-from warplift.errors import Error, InputError
+from warplift.errors import Error, InputError, printable
 
 # Only the file of the command that is called is imported.
 _COMMANDS = {
@@ -24,14 +26,17 @@ _COMMANDS = {
     "spirv": ("spirv", "Assemble, disassemble and validate SPIR-V."),
 }
 _READ_GPU_CODE = ("ls", "lift", "run")  # these take a FILE first
-_NEGATIVE_NUMBER = re.compile(r"-(\d|\.\d|inf$|nan$)")
+_LAUNCH = ("run", "compare")  # these take a kernel's arguments last
+_NEGATIVE_NUMBER = re.compile(r"-(0x\w+|[\d._]+(e[-+]?\d+)?|inf|nan)(:\w+)?", re.I)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Gives 0; 1 for a refusal, a fault or invalid SPIR-V; or 2 for a wrong call or input."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of a name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options = _parse(sys.argv[1:] if argv is None else argv)
-        with warnings.catch_warnings():
+        with ended_by_ctrl_c(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"warplift: note: {message}")
             status = int(options.run(options))
         sys.stdout.flush()
@@ -40,16 +45,39 @@ def main(argv: Sequence[str] | None = None) -> int:
         say(f"warplift: {error}")
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
-        return 130
+        return INTERRUPTED
+    except MemoryError:
+        say("warplift: there is not enough memory for this input")
+        return 2
     except BrokenPipeError:  # as in `warplift ls … | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_output()
         return 0
+    except OSError as error:  # as when standard output is on a full disk
+        _drop_output()
+        say(f"warplift: {error}")
+        return 2
+
+
+def _drop_output() -> None:
+    """Python would try to write the rest as it ends, and fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+class _Version(argparse.Action):
+    """Looks the version up only when asked, as that takes longer than all of `--help`."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(parser.prog, version("warplift"))
+        parser.exit()
 
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="warplift", description="Lift NVIDIA GPU binaries, and run them without a GPU."
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, (file, summary) in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
@@ -60,12 +88,15 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
             module = importlib.import_module(f"warplift.cli.{file}")
             command.set_defaults(run=module.run)
             module.configure(command)
+    values: Sequence[str] = []
     if "lua" not in words[:1]:  # whose script gets its words as they are
+        if "--" in words and words[0] in _LAUNCH:  # argparse loses track of it after an option
+            words, values = words[: words.index("--")], words[words.index("--") + 1 :]
         # With a space before it, argparse takes -1e-3 for a value and not for an option.
-        words = [" " * bool(_NEGATIVE_NUMBER.match(word)) + word for word in words]
+        words = [" " * bool(_NEGATIVE_NUMBER.fullmatch(word)) + word for word in words]
     options, rest = parser.parse_known_args(words)
     if rest and (not hasattr(options, "args") or any(word.startswith("-") for word in rest)):
-        parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    if rest:  # argparse stops collecting at the first option
-        options.args += rest
+        parser.error(printable(f"unrecognized arguments: {' '.join(rest)}"))
+    if rest or values:  # argparse stops collecting at the first option
+        options.args += [*rest, *values]
     return options

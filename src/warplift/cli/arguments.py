@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,31 +39,43 @@ def read_arguments(words: list[str]) -> tuple[list[object], dict[Path, NDArray[A
 
 
 def _argument(word: str, arrays: dict[Path, NDArray[Any]]) -> object:
-    import numpy as np  # the other commands start faster without it
-
     digits, _, type = word.partition(":")
     if (number := _number(digits)) is not None and not type:
         return number
     if number is not None and type in _SCALARS:
-        try:
-            return np.dtype(_SCALARS[type]).type(number if type[0] == "f" else int(digits, 0))
-        except (OverflowError, ValueError):
-            raise InputError(f"{digits} does not fit {type}") from None
-    path = next((p for p in arrays if p.resolve() == Path(word).resolve()), Path(word))
+        return _scalar(digits, number, type)
+    if number is not None and not os.path.exists(word):
+        raise InputError(f"{type!r} is not a type; there are {', '.join(_SCALARS)}")
+    path = next((p for p in arrays if os.path.realpath(p) == os.path.realpath(word)), Path(word))
     if path not in arrays:
-        try:
-            with path.open("rb") as file:
-                loaded = np.lib.format.read_array(file)
-        except OSError as error:
-            raise InputError(
-                f"{word} is not a number, nor a file to read: {error.strerror}"
-            ) from None
-        except (ValueError, EOFError, SyntaxError, MemoryError) as error:
-            raise InputError(f"{word} is not a whole .npy file of numbers: {error}") from None
+        loaded = _read_array(path)
         if loaded.dtype.names and not loaded.ndim:  # one record is a struct, passed by value
             return loaded[()]
-        arrays[path] = loaded.astype(loaded.dtype.newbyteorder("="), copy=False)
+        arrays[path] = loaded
     return arrays[path]
+
+
+def _scalar(digits: str, number: float, type: str) -> object:
+    import numpy as np  # `--help` does without it
+
+    try:
+        with np.errstate(over="raise"):
+            return np.dtype(_SCALARS[type]).type(number if type[0] == "f" else int(digits, 0))
+    except (ArithmeticError, ValueError):
+        raise InputError(f"{digits} does not fit {type}") from None
+
+
+def _read_array(path: Path) -> NDArray[Any]:
+    import numpy as np
+
+    try:
+        with path.open("rb") as file:
+            loaded = np.lib.format.read_array(file)
+    except OSError as error:
+        raise InputError(f"{path} is not a number, nor a file to read: {error.strerror}") from None
+    except Exception as error:  # a damaged header raises whatever Python's parser does
+        raise InputError(f"{path} is not a whole .npy file of numbers: {error}") from None
+    return loaded.astype(loaded.dtype.newbyteorder("="), copy=False)
 
 
 def _number(text: str) -> float | None:

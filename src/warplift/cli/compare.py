@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from warplift.cli.arguments import add_launch_options, read_arguments
-from warplift.cli.output import say, write_file
+from warplift.cli.output import keep_apart, say, write_file
 from warplift.cli.selection import add_tool_option
 from warplift.errors import InputError, printable_lines
 
@@ -61,10 +61,8 @@ def run(options: argparse.Namespace) -> int:
     files, words = [options.file], list(options.args)
     if words and not _is_argument(words[0]):
         files.append(words.pop(0))
-    if options.html and any(
-        Path(word).resolve() == options.html.resolve() for word in files + words
-    ):
-        raise InputError(f"--html would overwrite {options.html}, which is an input")
+    for source in files + words:
+        keep_apart(source, [options.html])
     call = _call(options, words)
     builds = find_builds(
         files, options.kernel, options.arch, options.level, options.unit, options.hidden

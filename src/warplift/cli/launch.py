@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from os.path import realpath
 from pathlib import Path
 
 from warplift import cache
@@ -34,7 +35,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _launch(options: argparse.Namespace) -> None:
-    import numpy as np  # the other commands start faster without it
+    import numpy as np  # `--help` does without it
 
     kernel = named_kernel(options)
     args, arrays = read_arguments(options.args)
@@ -65,12 +66,12 @@ def _destinations(paths: list[Path], options: argparse.Namespace) -> dict[Path, 
     """y.npy gives y.out.npy, or else the first of y.out2.npy and so on that is not spoken for."""
     if options.in_place:
         return {path: path for path in paths}
-    taken, destinations = {path.resolve() for path in paths}, {}
+    taken, destinations = set(map(realpath, [options.file, *options.args])), {}
     for path in paths:
         names = (
             f"{path.stem}.out{number if number > 1 else ''}.npy" for number in range(1, 1 << 30)
         )
         choices = ((options.output or path.parent) / name for name in names)
-        destinations[path] = next(choice for choice in choices if choice.resolve() not in taken)
-        taken.add(destinations[path].resolve())
+        destinations[path] = next(choice for choice in choices if realpath(choice) not in taken)
+        taken.add(realpath(destinations[path]))
     return destinations

@@ -16,7 +16,7 @@ from typing import Any
 
 from warplift.api.corpus import plan, run_jobs
 from warplift.api.job import SUFFIXES, Job, Lifted, Settings
-from warplift.cli.output import counted, say, with_progress, write_file
+from warplift.cli.output import counted, keep_apart, say, with_progress, write_file
 from warplift.cli.selection import add_selection_options, selection
 from warplift.errors import InputError
 
@@ -44,7 +44,7 @@ def run(options: argparse.Namespace) -> int:
     settings, chosen = _settings(options), selection(options)
     jobs = plan(chosen, options.kernel, settings)
     destinations = _destinations(options, jobs, SUFFIXES[settings.form])
-    _keep_apart(Path(options.file), [*destinations, options.report])
+    keep_apart(options.file, [*destinations, options.report])
     if not options.arch and len(chosen.container.architectures(options.level or "sass")) > 1:
         taken = ", ".join(dict.fromkeys(job.member.arch for job in jobs))
         say(f"Taking the newest code for each kernel: {taken}. Choose another with --arch.")
@@ -105,17 +105,6 @@ def _file_stems(names: Iterable[str]) -> Iterator[str]:
             stem += f"-{len(taken) + 1}"
         taken.add(stem.casefold())
         yield stem
-
-
-def _keep_apart(source: Path, outputs: list[Path | None]) -> None:
-    read, written = os.path.realpath(source), set()
-    for path in filter(None, outputs):
-        real = os.path.realpath(path)
-        if real == read:
-            raise InputError(f"{path} is the input; name another file to write")
-        if real in written and (os.path.isfile(real) or not os.path.exists(real)):
-            raise InputError(f"{path} would be written twice; name another file")
-        written.add(real)
 
 
 def _results(jobs: list[Job], processes: int | None) -> Generator[Lifted, None, None]:

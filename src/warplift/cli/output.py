@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 from warplift.errors import InputError, printable_lines
-from warplift.errors import printable as printable
 
 Item = TypeVar("Item")
 
@@ -32,6 +31,18 @@ def with_progress(items: Iterable[Item], total: int, description: str) -> Iterab
     return track(items, description, total, console=Console(stderr=True), transient=True)
 
 
+def keep_apart(source: str | Path, outputs: Iterable[Path | None]) -> None:
+    """Refuses an output that would replace the input, or another output."""
+    read, written = os.path.realpath(source), set()
+    for path in filter(None, outputs):
+        real = os.path.realpath(path)
+        if real == read:
+            raise InputError(f"{path} is the input; name another file to write")
+        if real in written and (os.path.isfile(real) or not os.path.exists(real)):
+            raise InputError(f"{path} would be written twice; name another file")
+        written.add(real)
+
+
 @contextmanager
 def new_file(path: Path) -> Iterator[BinaryIO]:
     """The file appears whole, or not at all."""
@@ -40,13 +51,16 @@ def new_file(path: Path) -> Iterator[BinaryIO]:
             with path.open("wb") as file:
                 yield file
             return
-        path = path.resolve()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".warplift-{os.getpid()}.partial")
+        real = Path(os.path.realpath(path))
+        if not real.parent.exists():
+            real.parent.mkdir(parents=True, exist_ok=True)
+        partial = real.with_name(f".warplift-{os.getpid()}.partial")
         try:
             with partial.open("wb") as file:
                 yield file
-            partial.replace(path)
+            if real.exists():
+                partial.chmod(real.stat().st_mode)
+            partial.replace(real)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:

@@ -8,7 +8,7 @@ import re
 import sys
 from pathlib import Path
 
-from warplift.cli.output import say, write_file
+from warplift.cli.output import keep_apart, say, write_file
 from warplift.errors import InputError, printable_lines
 
 # The toolkit is imported by each action, so that the other commands start without its tables.
@@ -130,9 +130,8 @@ def _read(options: argparse.Namespace) -> bytes:
 
     if options.file == "-":
         return sys.stdin.buffer.read()
-    output = getattr(options, "output", "-")
-    if output != "-" and Path(output).resolve() == Path(options.file).resolve():
-        raise InputError(f"{output} is the input; name another file to write")
+    if (output := getattr(options, "output", "-")) != "-":
+        keep_apart(options.file, [Path(output)])
     if not (data := read_file(Path(options.file))):
         raise InputError(f"{options.file} is empty")
     return bytes(data)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from ctypes import c_uint64
 from dataclasses import dataclass
-from types import NoneType
+from types import NoneType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,20 +81,36 @@ def as_array(given: Any, name: str) -> Array:
 def _view(given: Any, name: str) -> NDArray[Any]:
     kind = type(given).__name__
     try:
+        with suppress(TypeError):  # it has no buffer
+            return np.asarray(memoryview(given))
         if hasattr(given, "__dlpack__"):
-            return np.from_dlpack(given)
-        return np.asarray(memoryview(given))
-    except (TypeError, ValueError, BufferError, RuntimeError, NotImplementedError) as error:
-        if isinstance(error, TypeError) and not hasattr(given, "__dlpack__"):
-            raise InputError(f"{name} is a {kind}, not a number or an array in memory") from None
+            return _from_dlpack(given)
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
         raise InputError(f"{name} is a {kind} that will not share its memory: {error}") from None
+    raise InputError(f"{name} is a {kind}, not a number or an array in memory")
+
+
+def _from_dlpack(given: Any) -> NDArray[Any]:
+    """Before DLPack 1.0 only writable memory is shared, but NumPy marks it all as read-only."""
+    view = np.from_dlpack(given)
+    if view.flags.writeable:
+        return view
+    try:
+        given.__dlpack__()  # as the older protocol asks
+    except BufferError:
+        return view
+    interface = view.__array_interface__ | {"data": (address_of(view), False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=view))
 
 
 def _check_dtype(dtype: np.dtype[Any], name: str) -> None:
     if dtype.hasobject:
         raise InputError(f"{name} holds Python objects, not numbers")
-    if not dtype.isnative:
-        raise InputError(f"{name} is big-endian: pass astype(dtype.newbyteorder('=')) of it")
+    # `isnative` does not look into the arrays within a record.
+    if not dtype.isnative or (dtype.names and dtype != dtype.newbyteorder("=")):
+        raise InputError(
+            f"{name} has big-endian byte order: pass astype(dtype.newbyteorder('=')) of it"
+        )
 
 
 def _scalar_bytes(scalar: np.generic, name: str) -> bytes:
@@ -118,7 +134,7 @@ def _number_bytes(number: float, parameter: Value, name: str) -> bytes:
         if not number.is_integer():
             raise InputError(
                 f"{name} is {number}, but the code uses the parameter as an integer or a pointer;"
-                " pass a NumPy scalar if it really is a float"
+                f" for a float, pass a NumPy scalar, or {number}:f32 on the command line"
             )
     bits = 8 * slot.size
     if not -(1 << bits - 1) <= number < 1 << bits:

@@ -14,6 +14,7 @@ from warplift.targets.cpu.compile import Program
 from warplift.targets.cpu.layout import Layout
 
 _NEAR = 1 << 20  # an access this close to an array was probably meant for it
+_WIDEST_ACCESS = 16
 _PROBLEMS = {
     Fault.OUT_OF_BOUNDS: "out-of-bounds",
     Fault.MISALIGNED: "misaligned",
@@ -32,24 +33,30 @@ def describe_fault(
     elif kind is Fault.DEADLOCK:
         what = "deadlock: threads wait for others that will never come"
     else:
-        place = _place(site, int(worker["fault_address"]), program.layout, arrays)
+        address = int(worker["fault_address"])
+        place = _place(kind, site, address, program.layout, arrays)
         what = f"{_PROBLEMS[kind]} {_VERBS[site.op]} {place}"
+        if kind is Fault.OUT_OF_BOUNDS and _is_on_stack(site, address):
+            what += " (a stack overflow, or a wrong index)"
     x, y, _ = program.layout.block
     linear = int(worker["warp"]) * LANES + int(worker["fault_lane"])
     thread = linear % x, linear // x % y, linear // (x * y)
     return f"{what}, at {site.location} in block {tuple(worker['block'].tolist())}, thread {thread}"
 
 
-def _place(site: Value, address: int, layout: Layout, arrays: Sequence[Array]) -> str:
-    memory = site.attr.memory
-    if memory is Memory.SHARED:
+def _is_on_stack(site: Value, address: int) -> bool:
+    return site.attr.memory is Memory.LOCAL or address >> 32 == LOCAL_WINDOW >> 32
+
+
+def _place(kind: Fault, site: Value, address: int, layout: Layout, arrays: Sequence[Array]) -> str:
+    if site.attr.memory is Memory.SHARED:
         return f"at byte {signed(address, 64)} of the {layout.shared_bytes} of shared memory"
-    if memory is Memory.LOCAL or address >> 32 == LOCAL_WINDOW >> 32:
+    if _is_on_stack(site, address):
         return f"on the thread's stack of {layout.stack_bytes} bytes"
     if address >> 32 == SHARED_WINDOW >> 32:
         return f"in the {layout.shared_bytes} bytes of shared memory"
     if address < _NEAR:
-        return f"through a null pointer, at {address:#x}"
+        return f"through a null pointer (address {address:#x})"
 
     def distance(array: Array) -> int:
         return max(array.address - address, address + 1 - array.address - array.data.nbytes, 0)
@@ -57,5 +64,7 @@ def _place(site: Value, address: int, layout: Layout, arrays: Sequence[Array]) -
     name, data, start = nearest = min(arrays, key=distance)
     if distance(nearest) > _NEAR:
         return f"at {address:#x}, which is in no argument and no array listed as reachable"
-    read_only = "" if data.flags.writeable else " and is read-only"
-    return f"at byte {address - start} of {name}, which has {data.nbytes} bytes{read_only}"
+    place = f"at byte {address - start} of {name}, which has {data.nbytes} bytes"
+    if kind is Fault.MISALIGNED and start % _WIDEST_ACCESS:
+        place += f" and is aligned to only {start & -start}"
+    return place if data.flags.writeable else f"{place} and is read-only"

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 
 from warplift.binary.cubin import INSTRUCTION_BYTES, Cubin
 from warplift.binary.tools import TOOL_VARIABLE, nvdisasm
-from warplift.errors import UnsupportedError, printable
+from warplift.errors import InputError, UnsupportedError, printable
 from warplift.ir.core import Location
 
 OLDEST_ARCHITECTURE = 70
 _OLDEST_IN_CUDA_13 = 75
 _LINE = re.compile(r"^(?:[ \t]+/\*([0-9a-f]+)\*/ +([^;\n]*);|(\S+):$)", re.M)
+_FIRST_INSTRUCTION = re.compile(r"/\*0+\*/.*;")
 _REMARK = re.compile(r"\(\*.*\*\)")
 _SOURCES = re.compile(r"((?:^[ \t]*//## File .*\n)+)", re.M)
 _SOURCE = re.compile(r'"([^"]*)", line (\d+)')
@@ -70,7 +71,7 @@ def check_version(cubin: Cubin) -> None:
     if cubin.version < OLDEST_ARCHITECTURE:
         raise UnsupportedError(
             f"{cubin.name} is for {cubin.arch}; the oldest machine code that warplift reads is"
-            f" for sm_{OLDEST_ARCHITECTURE}"
+            f" for sm_{OLDEST_ARCHITECTURE}. If the file has PTX too, --level ptx takes that"
         )
 
 
@@ -85,4 +86,10 @@ def disassemble(cubin: Cubin) -> Listing:
     flags = ["-c", "-ndf", *(["-gi"] if ".debug_line" in cubin.sections else [])]
     sections = nvdisasm(cubin.name, cubin.data, *flags).split("\n\t.section\t")[1:]
     texts = {section.partition(',"')[0]: section for section in sections}
-    return Listing(lambda section: texts.get(section, ""))
+
+    def section_text(section: str) -> str:
+        if not _FIRST_INSTRUCTION.search(text := texts.get(section, "")):
+            raise InputError(f"{cubin.name}: nvdisasm lists no code for {section}")
+        return text
+
+    return Listing(section_text)

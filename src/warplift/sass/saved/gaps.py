@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 
 from warplift.binary.cubin import INSTRUCTION_BYTES, Cubin, KernelInfo, Parameter, Section
 from warplift.errors import UnsupportedError
@@ -36,6 +37,7 @@ _MOST_APART = 8 * INSTRUCTION_BYTES
 def fill_gaps(cubin: Cubin, texts: dict[str, str]) -> None:
     cubin.code_only = not any(name.startswith(".nv.info.") for name in cubin.sections)
     frames = [_frame_sizes(text) for text in texts.values()] if cubin.code_only else []
+    lists_shared = any(".shared" in name for name in cubin.sections)
     for name, text in texts.items():
         _stand_in_for_nans(cubin.sections[name], text)
     for name, kernel in cubin.kernels.items():
@@ -45,6 +47,13 @@ def fill_gaps(cubin: Cubin, texts: dict[str, str]) -> None:
             _assume_sizes(cubin, kernel, texts, frames if calls_others else own)
         elif f".nv.constant0.{name}" not in cubin.sections:
             raise ValueError(f"it lacks the parameters of {name}")
+        elif not lists_shared and _SHARED_ACCESS.search(texts[kernel.code.name]):
+            kernel.shared_bytes = _MOST_STATIC_SHARED_BYTES
+            warnings.warn(
+                f"{cubin.name} lacks the sizes of shared memory and the variables, as with"
+                " `nvdisasm -plr`. `nvdisasm -hex` lists them all",
+                stacklevel=1,
+            )
 
 
 def _frame_sizes(text: str) -> list[int]:
