@@ -148,11 +148,47 @@ function cases.recursion(put, m, n, x)
   put(fibonacci(m % 9)) put(divisor) put(depth) put(power(n % 5))
 end
 
+local function sum_to(n, total)
+  if n <= 0 then return total, n end
+  return sum_to(n - 1, total + n)
+end
+
+function cases.tail_calls(put, m, n, x)
+  put(sum_to(m % 3 * 5000, 0)) put((sum_to(n % 4, x)))
+  local steps = 0
+  local function walk(p, k, extra)
+    if k == 0 then return p, extra end
+    steps = steps + 1
+    if k % 2 == 0 then return walk({ at = p.at + x }, k - 1, k) end
+    p.at = p.at * 2
+    return walk(p, k - 1)
+  end
+  local start = { at = 1 }
+  local last, extra = walk(start, n % 6, true)
+  put(last.at) put(start.at) put(last == start) put(extra) put(steps)
+  local function ackermann(a, b)
+    if a == 0 then return b + 1 end
+    if b == 0 then return ackermann(a - 1, 1) end
+    return ackermann(a - 1, ackermann(a, b - 1))
+  end
+  local function first(k) if k > 0 then return (first(k - 1)) end return m, n end
+  put(ackermann(m % 3, n % 3)) put(select("#", first(2)))
+  local function link(value, following)
+    return function(total) if following then return following(total + value) end return total end
+  end
+  put(link(m, link(x, link(n)))(1))
+end
+
 function cases.tables(put, m, n, x, y)
   local function add(p, q) return { x = p.x + q.x, y = p.y + q.y } end
   local p = { x = 0, y = 0 }
   for k = 1, n % 4 do p = add(p, { x = x, y = k }) end
   put(p.x) put(p.y) put(p.z)
+  local best = p
+  for k = 1, m % 5 do
+    if (n >> k) & 1 == 0 then best = { x = k, y = y } else best.x = best.x * 2 end
+  end
+  put(best.x) put(p.x) put(best == p)
   local a, b = { 1, 2, 3 }, { 4, 5, 6 }
   local either = m > n and a or b
   either[n % 3 + 1] = y

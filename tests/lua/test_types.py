@@ -135,7 +135,8 @@ REFUSALS = {
     "floats[1] = math.random()": "random numbers",
     "floats[1] = math.sqr(2)": "no function `math.sqr`",
     "floats[1] = misspelt + 1": "nothing of that name",
-    "total = 1": "outside the kernel",
+    "total = 1": "`total` is a global, which a kernel cannot set",
+    "math.pi = 3": "`math` comes from outside the kernel",
     "floats[1] = floats.x": "needs a number",
     'local tile = gpu.shared("f32", #floats)': "constant",
 }

@@ -1,10 +1,13 @@
-"""Calls. A function is compiled in place for each call, unless it is recursive."""
+"""Calls. A function is compiled in place for each call, unless it is recursive. Its tail calls to
+itself make a loop.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
 from contextlib import suppress
 from functools import partial
+from typing import NoReturn
 
 from warplift.ir import ops
 from warplift.ir.core import Function, Value, undef
@@ -80,29 +83,25 @@ class Calls(Loops):
         if isinstance(callee.form, Builtin):
             return self.builtin(callee.form.name, arguments, node)
         assert isinstance(callee.form, Closure)
+        self._go_round_if_tail_call(callee.form, arguments, node)
         if callee.form.function in self.inference.recursive:
             return self._call_routine(callee.form, arguments)
         return self.inline(callee.form, arguments)
 
     def inline(self, closure: Closure, arguments: list[Known]) -> list[Known]:
         function = closure.function
-        given = [item.form for value in arguments for _, item in v.cases(value)]
-        identity = (
-            function,
-            len(arguments),
-            *(form.function for form in given if isinstance(form, Closure)),
-        )
-        if sum(frame.identity == identity for frame in self.frames) >= _DEEPEST_INLINING:
+        if self._is_too_deep(function, arguments):
             self.inference.recursive.add(function)
-            self.inference.changed = self.at
-            raise Restart
+            self._restart()
         if not self.in_library:
             self.used[function] = closure.chunk
-        frame = Frame(closure, len(self.stack), identity)
+        frame = Frame(closure, len(self.stack), _identity(function, arguments))
         self.frames.append(frame)
         try:
             with suppress(Stopped):
-                self._enter(frame, arguments)
+                if self.inference.looping.get(function):
+                    closure, arguments = self._open_tail_loop(frame, arguments)
+                self._enter(frame, closure, arguments)
                 self.block(function.body)
                 self.pop(frame.base)
                 frame.returns.append(self.leave())
@@ -110,8 +109,8 @@ class Calls(Loops):
             self.frames.pop()
         return self._results(frame.returns, frame.base)
 
-    def _enter(self, frame: Frame, arguments: list[Known]) -> None:
-        _, function, _, boxes = frame.closure
+    def _enter(self, frame: Frame, closure: Closure, arguments: list[Known]) -> None:
+        _, function, _, boxes = closure
         for variable, box in zip(function.upvalues, boxes):
             if box is not None:
                 frame.slots[variable] = len(self.stack)
@@ -122,6 +121,47 @@ class Calls(Loops):
         start = len(self.stack)
         self.stack += arguments[count:] if function.has_varargs else []
         frame.varargs = range(start, len(self.stack))
+
+    def _is_too_deep(self, function: s.Function, arguments: list[Known]) -> bool:
+        identity = _identity(function, arguments)
+        return sum(frame.identity == identity for frame in self.frames) >= _DEEPEST_INLINING
+
+    def _restart(self) -> NoReturn:
+        self.inference.changed = self.at
+        raise Restart
+
+    # Tail calls
+
+    def _go_round_if_tail_call(
+        self, closure: Closure, arguments: list[Known], node: s.Expression
+    ) -> None:
+        frame, function = self.frames[-1], closure.function
+        is_same = function is frame.closure.function and closure.outer == frame.closure.outer
+        if is_same and node is frame.returning and not function.has_varargs:
+            if frame.again:
+                self.pop(frame.base)
+                self._push_call(closure, arguments)
+                self.go_round(frame.again)
+                raise Stopped
+            if function not in self.inference.looping and self._is_too_deep(function, arguments):
+                self.inference.looping[function] = True
+                self._restart()
+
+    def _push_call(self, closure: Closure, arguments: list[Known]) -> None:
+        count = len(closure.function.parameters)
+        self.stack += [Static(self.at, closure), *self.adjusted(arguments, count)]
+
+    def _open_tail_loop(self, frame: Frame, arguments: list[Known]) -> tuple[Closure, list[Known]]:
+        """The closure goes round too, as the loop renames the boxes of its upvalues."""
+        function = frame.closure.function
+        self._push_call(frame.closure, arguments)
+        parameters = range(frame.base + 1, len(self.stack))
+        frame.again = self.open_loop((self.path, function), parameters, dominates=True)
+        callee, *arguments = self.pop(frame.base)
+        if not (isinstance(callee, Static) and isinstance(callee.form, Closure)):
+            self.inference.looping[function] = False  # its upvalues differ from call to call
+            self._restart()
+        return callee.form, arguments
 
     # Recursion
 
@@ -180,6 +220,12 @@ class Calls(Loops):
         finally:
             self.b, self.frames, self.counted, self.captured, self.path, self.in_routine = saved
             self.resume(here)
+
+
+def _identity(function: s.Function, arguments: list[Known]) -> Hashable:
+    """A function that is given other functions, as `map` is, need not be recursing."""
+    given = [item.form for value in arguments for _, item in v.cases(value)]
+    return function, len(arguments), *(form.function for form in given if isinstance(form, Closure))
 
 
 def _types(assumed: dict[Place, Assumption]) -> list[Type]:

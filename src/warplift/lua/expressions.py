@@ -48,6 +48,8 @@ class Frame:
     varargs: range = range(0)
     targets: list[dict[str, Target]] = field(default_factory=list)
     returns: list[Edge] = field(default_factory=list)
+    returning: s.Expression | None = None  # the latest that was alone in a `return`
+    again: Header | None = None  # where its tail calls to itself go
 
 
 class Expressions(Declarations):

@@ -169,10 +169,10 @@ class Flow:
         work: list[tuple[Place, Known]] = [((STACK, n), value) for n, value in enumerate(stack)]
         for place, value in work:
             references = v.references(value)
-            for number, old in enumerate(references):
-                if old not in names:
-                    names[old] = new = self.inference.name((place, number))
-                    work += [((new, key), held) for key, held in tables[old].items()]
+            # Only those without a name are counted, or each pass of a loop could add a name.
+            for number, old in enumerate(old for old in references if old not in names):
+                names[old] = new = self.inference.name((place, number))
+                work += [((new, key), held) for key, held in tables[old].items()]
             found[place] = v.renamed(value, names) if references else value
         self.merged += len(found)
         return found

@@ -38,6 +38,7 @@ class Inference:
         self.changed: Location | None = None  # where this round last met something new
         self.unrolled: dict[Loop, int] = {}  # with the most passes to unroll
         self.recursive: set[Function] = set()
+        self.looping: dict[Function, bool] = {}  # whether its tail calls to itself make a loop
         self.captures: dict[Path, Argument] = {}  # the hidden parameters
         self.varying: set[Hashable] = set()  # the parts that a loop changes
         self.cooperates = False  # the threads of a block work together

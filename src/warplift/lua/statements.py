@@ -103,7 +103,9 @@ class Statements(Expressions):
         self.join(done, depth)
 
     def give_back(self, node: s.Return) -> NoReturn:
-        frame, results = self.frames[-1], self.values(node.values)
+        frame = self.frames[-1]
+        frame.returning = node.values[0] if len(node.values) == 1 else None
+        results = self.values(node.values)
         self.move_to(node)
         chunk, function, *_ = frame.closure
         for number, (text, value) in enumerate(zip(function.declared_results, results)):

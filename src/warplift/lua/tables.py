@@ -13,7 +13,7 @@ from warplift.lua.emitter import integer
 from warplift.lua.flow import STATE
 from warplift.lua.numbers import quoted
 from warplift.lua.outside import Upvalues
-from warplift.lua.syntax import Expression, Index
+from warplift.lua.syntax import Expression, Index, spell
 from warplift.lua.values import Foreign, Item, Known, Number, Static, Table, View
 
 MAX_TABLE_FIELDS = 256
@@ -160,6 +160,10 @@ class Tables(Upvalues):
                 self._store_in_memory(item, key, value, guard, target, node)
             elif isinstance(item.form, Table):
                 self._store_in_table(item.form, key, value, guard, target)
+            elif spell(target.table) == "_ENV":
+                self.refuse(
+                    f"{quoted(target)} is a global, which a kernel cannot set; declare it `local`"
+                )
             else:
                 self.refuse(
                     f"{quoted(target.table)} comes from outside the kernel, so it is a constant;"
