@@ -59,6 +59,28 @@ do -- reduce
   same(gpu.reduce(function(a, b) return a or b end, { false, true, false }), true)
 end
 
+do -- records, as results
+  local function describe(x) return { value = x, half = { exact = x % 2 == 0, size = x / 2 } } end
+  same(gpu.map(describe, numbers), list(#numbers, function(n) return describe(numbers[n]) end))
+  local typed = gpu.map(describe, gpu.array("i32", { 3, 4 }))
+  same(typed:totable(), { describe(3), describe(4) })
+  typed[1].half.size = 0.25
+  same(typed[1].half.size, 0.25)
+  fails("cannot be a list", gpu.map, function(x) return { x, x } end, { 1 })
+  fails("cannot grow", gpu.launch, function(t) t[1] = { x = 1 } end, 1, {})
+
+  local places = list(#numbers, function(n) return { value = numbers[n], at = n } end)
+  local function higher(a, b) return b.value > a.value and b or a end
+  local function tally(a, b) return { value = a.value + b.value, at = math.max(a.at, b.at) } end
+  for _, combine in ipairs { higher, tally } do
+    local total = { value = 0.5, at = 0 }
+    for _, place in ipairs(places) do total = combine(total, place) end
+    same(gpu.reduce(combine, places, { value = 0.5, at = 0 }), total)
+  end
+  same(gpu.reduce(higher, {}, places[1]), places[1])
+  same({ gpu.reduce(add, 7, { 1, 2 }), gpu.reduce(add, 7, {}) }, { 10, 7 })
+end
+
 do -- launch, on tables that are passed or captured
   local squares = list(300, function() return 0 end)
   gpu.launch(function() squares[gpu.global_id()] = gpu.global_id() ^ 2 end, #squares)

@@ -40,6 +40,7 @@ class Inference:
         self.recursive: set[Function] = set()
         self.looping: dict[Function, bool] = {}  # whether its tail calls to itself make a loop
         self.captures: dict[Path, Argument] = {}  # the hidden parameters
+        self.layouts: dict[Hashable, Element] = {}  # of the arrays that began empty
         self.varying: set[Hashable] = set()  # the parts that a loop changes
         self.cooperates = False  # the threads of a block work together
         self.clashes: list[Clash[Scalar, Location | None]] = []
@@ -70,6 +71,7 @@ class Inference:
 
     def element(self, key: Hashable, given: Element, fields: tuple[str, ...] = ()) -> Element:
         """What a table is to be copied as."""
+        given = given if fields else self.layouts.get(key, given)
         if not isinstance(given, Record):
             return self._elements.get((key, fields), given)
         return data.as_in_c(

@@ -44,7 +44,8 @@ class Packed:
     ) -> tuple[Element, tuple[int, ...]]:
         values, types = column.values, tuple(set(map(type, column.values)))
         if scalar := data.NUMBER if set(types) == {int, float} else _SCALARS.get(types):
-            self._columns[fields] = column
+            if values:
+                self._columns[fields] = column
             return scalar, ()
         if len(types) > 1 or self._interpreter.kind(values[0]) != "table":
             raise Irregular("its elements are not all numbers, all booleans or all tables")

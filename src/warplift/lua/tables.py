@@ -8,7 +8,7 @@ from warplift.ir import ops
 from warplift.ir.core import FALSE, TRUE, Value, signed_value
 from warplift.lua import data
 from warplift.lua import values as v
-from warplift.lua.data import Record, Scalar
+from warplift.lua.data import Element, Record, Scalar
 from warplift.lua.emitter import integer
 from warplift.lua.flow import STATE
 from warplift.lua.numbers import quoted
@@ -221,6 +221,10 @@ class Tables(Upvalues):
         cell, use = self.cell(array, key, guard, target.table), quoted(target)
         if cell.form.rank:
             self.refuse(f"{use} is a row of an array, and cannot be replaced; copy its elements")
+        if cell.form.element == data.NOTHING and not cell.form.fields and self._fields_of(value):
+            key_of_array = cell.form.origin.key
+            self.inference.layouts[key_of_array] = self._layout(key_of_array, value, (), use)
+            return
         if isinstance(cell.form.element, Scalar):
             self.write(cell, value, guard, use, node)
             return
@@ -232,6 +236,27 @@ class Tables(Upvalues):
         for _, item in v.cases(value):
             if isinstance(item.form, Table):
                 self._mark_stored(item.form.name, cell.form.element, use)
+
+    def _fields_of(self, value: Known) -> set[Hashable]:
+        names: set[Hashable] = set()
+        for _, item in v.cases(value):
+            if isinstance(item, View):
+                names.update([1] if item.form.rank else self._keys(item))
+            elif isinstance(item.form, Table):
+                names.update(k for k, x in self.tables[item.form.name].items() if not v.is_nil(x))
+        return names - {STATE}
+
+    def _layout(self, array: Hashable, value: Known, path: tuple[str, ...], use: str) -> Element:
+        """For the next round, an array that held nothing takes the fields of its first record."""
+        if not (keys := self._fields_of(value)):
+            self.inference.holds((array, path), self._scalar_for(value, use, None), self.at)
+            return data.NOTHING
+        if len(names := sorted(key for key in keys if isinstance(key, str))) < len(keys):
+            self.refuse(f"{use} cannot be a list; give its elements names, as in {{ x = 1 }}")
+        fields = {name: self.index(value, v.literal(self.at, name)) for name in names}
+        return data.as_in_c(
+            [(n, self._layout(array, x, (*path, n), f"{use}.{n}"), ()) for n, x in fields.items()]
+        )
 
     def _mark_stored(self, table: int, record: Record, use: str) -> None:
         """The array has a copy, which would not see later changes as a Lua table's holder does."""

@@ -56,6 +56,23 @@ class TypedArray:
             return self
         return to_list(self.element, self.array)[0]
 
+    def without_plain_numbers(self) -> TypedArray:
+        """They become `f64`, as the elements of a typed array have one type."""
+        if (element := _typed(self.element)) == self.element:
+            return self
+        made = TypedArray.zeros(element, self.array.shape)
+        made._copy(self)
+        return made
+
+    def _copy(self, source: TypedArray) -> None:
+        if isinstance(self.element, Record) and isinstance(source.element, Record):
+            for own, other in zip(self.element.fields, source.element.fields):
+                part = TypedArray(self.array[own.name], own.element)
+                part._copy(TypedArray(source.array[own.name], other.element))
+        else:
+            is_mixed = source.element == data.NUMBER
+            self.array[...] = to_list(data.NUMBER, source.array) if is_mixed else source.array
+
     def fill(self, values: list[Any]) -> None:
         """By the rules of a kernel's stores. Its elements are scalars."""
         scalar = self.element
@@ -74,6 +91,12 @@ class TypedArray:
         with np.errstate(over="ignore"):
             made = np.array(values, np.int64 if scalar.is_integer else self.array.dtype)
         self.array[...] = made.reshape(self.array.shape)
+
+
+def _typed(element: Element) -> Element:
+    if isinstance(element, Record):
+        return data.as_in_c([(f.name, _typed(f.element), f.shape) for f in element.fields])
+    return SCALARS["f64"] if element.name == "number" else element
 
 
 def is_whole(x: Any) -> bool:

@@ -97,6 +97,11 @@ class Program:
             raise InputError(f"{caller} needs a list or an array")
         return int(self._interpreter.tools["length"](values))  # lupa's own ignores __len
 
+    def _is_list(self, value: Any) -> bool:
+        """As opposed to a record or a number."""
+        is_table = self._interpreter.kind(value) == "table"
+        return is_table and bool(self._length("", value) or not any(value))
+
     def _produce(self, name: str, function: Any, count: int, *arguments: Any) -> TypedArray:
         results, shape = Results(count), _covering([count], _BLOCKS[1])
         kernel, given = self._host[name.encode()], (function, results, *arguments)
@@ -111,27 +116,18 @@ class Program:
         if any(self._length("gpu.map", x) != count for x in lists):
             raise InputError("gpu.map needs lists of one length")
         made = self._produce("map", function, count, first, *others)
-        assert isinstance(made.element, Scalar)
-        if self._arrays[first] is None:
-            return self._lua.table_from(to_list(made.element, made.array))
-        if made.element.name != "number":
-            return made
-        floats = TypedArray.zeros(data.SCALARS["f64"], (count,))
-        floats.array[:] = (
-            made.array if made.element == data.FLOAT else to_list(made.element, made.array)
-        )
-        return floats
+        return self.totable(made) if self._arrays[first] is None else made.without_plain_numbers()
 
     def reduce(self, function: Any = None, values: Any = None, initial: Any = None) -> Any:
         self._require_function("gpu.reduce", function)
-        if self._interpreter.kind(initial) == "table":  # as some libraries have them
+        if self._is_list(initial) and not self._is_list(values):  # as some libraries have them
             values, initial = initial, values
         count = self._length("gpu.reduce", values)
         while count:
             count = -(-count // _RUN)
             values, initial = self._produce("reduce", function, count, values, _RUN, initial), None
             if count == 1:
-                return self.get(values, 1)
+                return self.totable(values)[1]
         return initial
 
     # Typed arrays
