@@ -6,6 +6,7 @@ Run it as `uv run python bench/lua_kernels.py`. The interpreters take a minute o
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from pathlib import Path
 import numpy as np
 from lupa import lua54, luajit21
 from timing import (
+    ROUNDS,
     Measurement,
     cubin_of,
     in_turns,
@@ -99,9 +101,15 @@ def interpreted_seconds(flavour, name: str, work: Workload, plain: bool) -> floa
 
 
 def first_launch_seconds() -> float:
-    """From `import warplift` to saxpy's results, in a new process with no cache. Best of five."""
-    command = ["env", "WARPLIFT_NO_CACHE=1", sys.executable, "-c", FIRST_LAUNCH]
-    return min(float(subprocess.check_output([*command, EXAMPLES / "saxpy.lua"])) for _ in range(5))
+    """From `import warplift` to saxpy's results, at best, in a new process with no cache.
+
+    Python keeps the modules' bytecode, as it has once pip has installed them.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        bytecode = "PYTHONDONTWRITEBYTECODE=", f"PYTHONPYCACHEPREFIX={folder}"
+        command = ["env", *bytecode, "WARPLIFT_NO_CACHE=1", sys.executable, "-c", FIRST_LAUNCH]
+        command.append(EXAMPLES / "saxpy.lua")
+        return min(float(subprocess.check_output(command)) for _ in range(ROUNDS))
 
 
 def main() -> None:

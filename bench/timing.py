@@ -22,7 +22,7 @@ from warplift.targets.cpu.host import host
 
 KERNELS = Path(__file__).resolve().parent / "kernels"
 PAGE_BYTES = 4096
-ROUNDS = 3  # the sides take turns, since a shared machine has slow spells
+ROUNDS = 8  # the sides take turns, since a shared machine has slow spells
 SETTLE_SECONDS = 0.25  # idle workers spin before they sleep, and would slow the next side
 
 

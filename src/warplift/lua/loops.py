@@ -20,8 +20,10 @@ from warplift.lua.tables import MAX_TABLE_FIELDS
 from warplift.lua.values import Builtin, Known, Number
 
 ELEMENTS = Builtin("the iterator of ipairs")
-_SHORT_CODE = 1000  # a loop that comes to no more values than this is unrolled, for speed
-_FEW_PASSES = 64  # and so are loops with no more passes in all, if they index a table
+# A loop that comes to no more values is unrolled, for speed. Most of them fold away, and a 32-wide
+# tile of a matrix product needs this many.
+_SHORT_CODE = 2500
+_FEW_PASSES = 64  # loops with no more passes in all are unrolled too, if they index a table
 
 
 class Restart(Exception):
