@@ -12,7 +12,7 @@ from tests.support.toolchain import ROOT
 from warplift.binary.eiattr import ATTRIBUTES
 from warplift.frontends.ptx import directives
 from warplift.frontends.ptx import modifiers as ptx_modifiers
-from warplift.frontends.ptx.semantics.registry import MEANINGS, REFUSED
+from warplift.frontends.ptx.semantics.registry import MEANINGS
 from warplift.frontends.sass import modifiers as sass_modifiers
 from warplift.frontends.sass.semantics import SEMANTICS
 from warplift.ir import ops as all_ops
@@ -70,7 +70,6 @@ def instructions():
     return (
         grouped("Machine code", "In `sass/semantics/`", sass)
         + grouped("PTX", "In `ptx/semantics/`", ptx)
-        + grouped("PTX that is refused", "Feature", REFUSED.items())
     )
 
 

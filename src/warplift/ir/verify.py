@@ -95,6 +95,8 @@ def _well_typed(function: Function, value: Value) -> bool:
 
 def _outputs(value: Value) -> list[Type]:
     """The types of the results of an op that has several."""
+    if hasattr(value.attr, "result_types"):
+        return list(value.attr.result_types)
     match value.attr:
         case Function(results=results):
             return results
@@ -108,6 +110,8 @@ def _outputs(value: Value) -> list[Type]:
 
 
 def _mixed_operands_fit(value: Value, types: list[Type]) -> bool:
+    if hasattr(value.attr, "operand_types"):
+        return types == list(value.attr.operand_types)
     match form := value.attr:
         case ops.Product():
             registers = [*form.a_registers, *form.b_registers, *form.d_registers]

@@ -27,7 +27,18 @@ class Array(NamedTuple):
 @dataclass(slots=True)
 class Bound:
     data: bytearray
-    arrays: dict[int, Array]  # by the offset of the pointer to each
+    arrays: dict[int, Array]  # by the offset of the pointer to each; below zero if there is none
+
+
+class Argument:
+    """A host object that a kernel takes by value, such as a texture, and the memory behind it."""
+
+    def bind(self, parameter: Parameter) -> tuple[bytes, dict[int, Array]]:
+        """The parameter's bytes, and the arrays that it makes reachable.
+
+        An array's key is the offset of the pointer to it in those bytes, or else any below zero.
+        """
+        raise NotImplementedError
 
 
 def address_of(array: NDArray[Any]) -> int:
@@ -41,7 +52,12 @@ def bind(parameters: Sequence[Parameter], args: Sequence[object]) -> Bound:
     packed, arrays = bytearray(), {}
     for parameter, arg in zip(parameters, args):
         slot, name = parameter.slot, parameter.name
-        if not isinstance(arg, _BY_VALUE):
+        if isinstance(arg, Argument):
+            data, held = arg.bind(parameter)
+            what = f"a {type(arg).__name__}"
+            for offset, array in held.items():
+                arrays[slot.offset + offset if offset >= 0 else ~len(arrays)] = array
+        elif not isinstance(arg, _BY_VALUE):
             array = arrays[slot.offset] = as_array(arg, name)
             if array.data.dtype not in parameter.accepted:
                 parameter.check_array(array.data.dtype)
@@ -69,7 +85,7 @@ def _dtypes(
     return {
         parameter: as_array(arg, parameter.name).data.dtype
         for parameter, arg in zip(parameters, args)
-        if not isinstance(arg, _BY_VALUE)
+        if not isinstance(arg, (*_BY_VALUE, Argument))
     }
 
 

@@ -27,7 +27,7 @@ _PROBLEMS = {
     Fault.MISALIGNED: "misaligned",
     Fault.READ_ONLY: "forbidden",
 }
-_VERBS = {cpu.LOAD: "load", cpu.STORE: "store", cpu.ATOMIC: "atomic"}
+_VERBS = {cpu.LOAD: "load", cpu.STORE: "store", cpu.ATOMIC: "atomic", cpu.NATIVE: "access"}
 
 
 class BadAddress(KernelFault):
@@ -62,6 +62,9 @@ def describe_fault(
     error = type(failure) if failure else KernelFault
     if kind is Fault.TRAP:
         what = failure or site.attr
+    elif kind is Fault.REJECTED:
+        reason, shown = divmod(int(worker["fault_address"]), 1 << 32)
+        what = layout.reasons[reason].format(shown)
     elif kind is Fault.DEADLOCK:
         what = "deadlock: threads wait for others that will never come"
     else:
@@ -88,12 +91,17 @@ def _use_after_free(kind: Fault, site: Value, address: int, memory: DeviceMemory
     )
 
 
+def _access(site: Value) -> Place:
+    """A native routine reports generic addresses."""
+    return site.attr if isinstance(site.attr, Place) else Place(Memory.GENERIC)
+
+
 def _is_on_stack(site: Value, address: int) -> bool:
-    return site.attr_as(Place).memory is Memory.LOCAL or address >> 32 == LOCAL_WINDOW >> 32
+    return _access(site).memory is Memory.LOCAL or address >> 32 == LOCAL_WINDOW >> 32
 
 
 def _place(kind: Fault, site: Value, address: int, layout: Layout, around: Surroundings) -> str:
-    if (access := site.attr_as(Place)).memory is Memory.SHARED:
+    if (access := _access(site)).memory is Memory.SHARED:
         bounds, array = layout.bounds(access), access.array
         offset, where = signed(address, 64) - bounds.start, f" in {array.name}" if array else ""
         return f"at byte {offset} of the {len(bounds)} of shared memory{where}"

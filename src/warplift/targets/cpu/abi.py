@@ -8,6 +8,7 @@ import numpy as np
 
 LANES = 32
 BARRIERS = 16
+TENSOR_HEADER, TENSOR_BYTES = 128, 128 * 512 * 4
 HASH_FACTOR = 0x9E37_79B9_7F4A_7C15
 
 
@@ -18,6 +19,7 @@ class Fault(IntEnum):
     READ_ONLY = 3
     TRAP = 4
     DEADLOCK = 5
+    REJECTED = 6  # by a native routine; the address holds its reason, above a number to show
 
 
 def _struct(*fields: tuple[str, str] | tuple[str, str, int]) -> np.dtype[np.void]:
@@ -49,7 +51,7 @@ LAUNCH = _struct(
 WORKER = _struct(
     # What the routines that go lane by lane work on.
     ("indices", "u8", LANES), ("data", "u8", 4 * LANES),
-    ("block", "u4", 3), ("warp", "u4"), ("busy", "u4"),
+    ("block", "u4", 3), ("warp", "u4"), ("busy", "u4"), ("rank", "u4"),
     ("fault", "u4"), ("fault_site", "u4"), ("fault_lane", "u4"), ("fault_address", "u8"),
     ("barriers_in_use", "u4"), ("expected", "u4", BARRIERS), ("arrived", "u4", BARRIERS),
     ("tally", "u4", BARRIERS), ("tallied", "u4", BARRIERS),

@@ -19,6 +19,7 @@ from warplift.targets.cpu.divergence import close_loops, predicate_traps, sync_m
 from warplift.targets.cpu.layout import Layout, Variant
 from warplift.targets.cpu.lower_memory import lower_memory
 from warplift.targets.cpu.nans import correct_nans
+from warplift.targets.cpu.native.routine import ROUTINES
 from warplift.targets.cpu.shapes import Shapes
 from warplift.targets.cpu.suspension import is_lockstep, split_at_waits, whole_at_barriers
 from warplift.targets.cpu.widened_accesses import mark_widened
@@ -37,7 +38,7 @@ class Compilation:
     polling: list[Loop] = field(default_factory=list)
     lockstep: bool = True
     starts_whole: bool = False  # every warp has all 32 lanes whenever it starts or resumes
-    most_ops: int | None = None  # that a warp can run; None if it loops, or calls a service
+    most_ops: int | None = None  # that a warp can run; None if it loops, or calls out
     shapes: Shapes = field(init=False)
     text: str = ""
 
@@ -52,7 +53,8 @@ def translate(original: Module, variant: Variant) -> Compilation:
 
 
 def _lower(c: Compilation) -> None:
-    lower(c.kernel, lambda value: value.op in cpu.OUT_OF_LINE or is_plain_float(value))
+    out_of_line = cpu.OUT_OF_LINE.union(ROUTINES)
+    lower(c.kernel, lambda value: value.op in out_of_line or is_plain_float(value))
     clean_up(c.module)
 
 
@@ -75,7 +77,7 @@ def _split_addresses(c: Compilation) -> None:
     if c.lockstep and math.prod(c.variant.block) % LANES == 0:
         c.starts_whole = whole_at_barriers(c.kernel, shapes.schedule)
     split_addresses(c.kernel, shapes)
-    if not c.loops and not c.kernel.has(*cpu.SERVICES):
+    if not c.loops and not c.kernel.has(*cpu.SERVICES, cpu.NATIVE):
         c.most_ops = sum(len(block.body) for block in c.kernel.blocks)
     remove_unused(c.kernel)
 

@@ -10,8 +10,9 @@ from warplift.ir.core import ALL_ONES, Block, Function, Module, Value, const
 from warplift.ir.types import I1, VOID
 from warplift.passes.simplify.cleanup import clean_up, remove_unused
 from warplift.targets.cpu import ops as cpu
+from warplift.targets.cpu.native.routine import WHOLE_WARP
 
-_WHOLE_WARP = cpu.OUT_OF_LINE | {ops.LOAD_MATRIX, ops.STORE_MATRIX}
+_MATRIX_OPS = cpu.OUT_OF_LINE | {ops.LOAD_MATRIX, ops.STORE_MATRIX}
 
 
 def sync_matrix_ops(kernel: Function) -> None:
@@ -19,7 +20,7 @@ def sync_matrix_ops(kernel: Function) -> None:
     for block in kernel.blocks:
         b, body, block.body, synced = Builder(block), block.body, [], False
         for value in body:
-            if value.op in _WHOLE_WARP and not synced:
+            if (value.op in _MATRIX_OPS or value.op in WHOLE_WARP) and not synced:
                 b.location, synced = value.location, True
                 b.emit(ops.SYNC_WARP, VOID, ALL_ONES, attr=ops.Collective())
             elif value.op in ops.BARRIERS or value.op in ops.COLLECTIVES:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from warplift.ir.core import Global, Module, Value
-from warplift.targets.cpu.abi import LANES, LAST, WARP, WORKER, aligned
+from warplift.targets.cpu.abi import LANES, LAST, TENSOR_BYTES, TENSOR_HEADER, WARP, WORKER, aligned
 from warplift.targets.cpu.ops import Memory, Place
 from warplift.targets.preparation import frame_bytes, static_shared_bytes
 
@@ -27,7 +27,7 @@ class Variant(NamedTuple):
 class Layout:
     """The inputs are the parameters, then the address of the inputs and that of each global.
 
-    A worker has its fields, each site's last region, shared memory, and then the warps.
+    A worker has its fields, each site's last region, shared memory, the warps, and tensor memory.
     A warp has its fields, the values that it saves while suspended, and then its stacks.
     """
 
@@ -41,6 +41,10 @@ class Layout:
     may_wait: bool = False  # for other blocks, so that a block pauses now and then
     sites: list[Value] = field(default_factory=list)  # what can fault, by the number it reports
     site_count: int = 0
+    reasons: dict[int, str] = field(default_factory=dict)  # that native routines give for traps
+    has_tensor_memory: bool = False
+    cluster: tuple[int, int, int] = (1, 1, 1)
+    clustered: bool = False  # its blocks are scheduled as clusters, if only of one
     saves_end: int = aligned(WARP.itemsize)
 
     @classmethod
@@ -76,8 +80,21 @@ class Layout:
         return -(-math.prod(self.block) // LANES)
 
     @property
-    def shared_at(self) -> int:
+    def cluster_size(self) -> int:
+        return math.prod(self.cluster)
+
+    @property
+    def regions_end(self) -> int:
         return aligned(REGION_CACHE + LAST.itemsize * self.site_count)
+
+    @property
+    def reserved_bytes(self) -> int:
+        """Below shared memory, where ptxas keeps its account of tensor memory."""
+        return self.shared_origin if self.has_tensor_memory else 0
+
+    @property
+    def shared_at(self) -> int:
+        return aligned(self.regions_end + self.reserved_bytes)
 
     @property
     def warps_at(self) -> int:
@@ -96,7 +113,15 @@ class Layout:
         """Warps that never wait run one after another, in the same memory."""
         return self.warp_bytes if self.suspends else 0
 
+    @property
+    def tensor_memory_at(self) -> int:
+        return aligned(self.warps_at + self.warp_bytes + self.warp_stride * (self.warps - 1))
+
+    @property
+    def block_bytes(self) -> int:
+        return self.tensor_memory_at + self.has_tensor_memory * (TENSOR_HEADER + TENSOR_BYTES)
+
     @cached_property
     def worker_bytes(self) -> int:
-        """Known only once the code is written."""
-        return aligned(self.warps_at + self.warp_bytes + self.warp_stride * (self.warps - 1))
+        """For the blocks of one cluster. Known only once the code is written."""
+        return self.block_bytes * self.cluster_size

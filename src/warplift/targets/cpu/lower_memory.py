@@ -13,6 +13,7 @@ from warplift.passes.legalize.pointers import PointerLowering, fixed_offset, roo
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.abi import LANES, aligned
 from warplift.targets.cpu.layout import Layout
+from warplift.targets.cpu.native.routine import ROUTINES
 from warplift.targets.cpu.ops import Memory, Place
 
 _MEMORIES = {
@@ -31,6 +32,7 @@ def lower_memory(function: Function, layout: Layout, checked: bool = False) -> N
     rules.on(ops.ATOMIC, ops.CMPXCHG)(lowering.atomic)
     rules.on(ops.SET_CONDITION)(_set_condition)
     rules.on(*cpu.ON_INTEGERS)(_on_integers)
+    rules.on(*ROUTINES)(lowering.call_routine)
     lowering.pointers.run(function, lowering.make_inputs(function), rules)
     function.arguments = []
 
@@ -102,6 +104,13 @@ class _Lowering:
         inside = b.icmp(IntCC.ULT, offset, max(aligned(size, type.size) - type.size + 1, 0))
         address = b.add(start.resolved(), b.resize(offset, I64))
         return b.emit(cpu.LOAD, type, ZERO64, address, inside, attr=Place(Memory.TRUSTED))
+
+    def call_routine(self, b: Builder, value: Value) -> Value:
+        several = value.type is VOID
+        types = getattr(value.attr, "result_types", ()) if several else [value.type]
+        form = cpu.Native(value.op, value.attr, tuple(map(self.pointers.plain, types)))
+        call = b.emit(cpu.NATIVE, VOID, *value.args, attr=form)
+        return call if several else b.outputs(call, form.result_types)[0]
 
     def locate(self, b: Builder, access: Value) -> tuple[Value, Place]:
         address, memory = access.args[0], _MEMORIES[self.pointers.space_of[access]]

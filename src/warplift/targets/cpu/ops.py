@@ -6,6 +6,7 @@ from warplift.ir import ops
 from warplift.ir.arrays import SharedArray
 from warplift.ir.op import OPS, Op, Option
 from warplift.ir.ops import Atomic, Operation, Touch
+from warplift.ir.types import Type
 from warplift.passes.legalize.lowering.tiles import FROM_ROWS, TO_ROWS
 
 # These are not lowered in place: each becomes a call.
@@ -34,6 +35,14 @@ class Place(NamedTuple):
     needed: int | None = None  # if it may be widened, a bit for each byte that must be in bounds
 
 
+class Native(NamedTuple):
+    """An op that a routine in `native/` does."""
+
+    op: Op
+    attr: object
+    result_types: tuple[Type, ...]
+
+
 class Reason(Option):
     BARRIER, MEETING, YIELD = "barrier", "meeting", "yield"
 
@@ -50,6 +59,8 @@ LOAD = Op("cpu.load", "i64 I i1 -> T", "From an address, under a guard.", "reads
 STORE = Op("cpu.store", "i64 I i1 T ... -> void", "Neighbouring elements.", "writes", attr=Place)
 ATOMIC = Op("cpu.atomic", "i64 I i1 T ... -> T", "With two operands, a swap.", "writes", attr=Place)
 ACCESSES = frozenset[Op]({LOAD, STORE, ATOMIC})
+
+NATIVE = Op("cpu.native", "* -> void", "Calls a routine.", "writes", attr=Native)
 
 PRINT = Op("cpu.print", "i64 i64 -> i32", "As `print`.", "writes")
 FAIL = Op("cpu.fail", "i64 i64 i32 i64 -> void", "As `fail`.", "writes")

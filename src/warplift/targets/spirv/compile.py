@@ -14,7 +14,7 @@ from warplift.ir.builder import IDENTITIES, Builder, Rules
 from warplift.ir.copy import copy_module
 from warplift.ir.core import ZERO, Global, Module, Value, const
 from warplift.ir.op import Op
-from warplift.ir.ops import Special
+from warplift.ir.ops import Special, bulk, clusters, system, tensor_memory, textures, warpgroup
 from warplift.ir.types import I32
 from warplift.passes.legalize.guards import expand_guards
 from warplift.passes.legalize.lowering import lower
@@ -41,6 +41,18 @@ _LACKING: dict[Op, str] = {
     ops.MBARRIER_INIT: "mbarriers",
     ops.MBARRIER_ARRIVE: "mbarriers",
     ops.COUNTER_ARRIVE: "mbarriers",
+}
+_FAMILIES = {
+    bulk: "bulk and tensor copies (TMA)",
+    clusters: "thread-block clusters",
+    system: "this instruction of NVIDIA's GPUs",
+    tensor_memory: "tensor memory",
+    textures: "textures and surfaces",
+    warpgroup: "warpgroup MMA",
+}
+# Refused unless they are lowered.
+_UNITS = {
+    op: name for family, name in _FAMILIES.items() for op in vars(family).values() if type(op) is Op
 }
 
 
@@ -98,6 +110,13 @@ def _specialise(p: Program) -> None:
             lacking = "cooperative launches"
         if lacking:
             raise UnsupportedError(f"OpenCL does not have {lacking}, at {value.location}")
+
+
+def _lower(p: Program) -> None:
+    lower(p.kernel, is_plain_float)
+    for value in p.kernel.values():
+        if value.op in _UNITS:
+            raise UnsupportedError(f"OpenCL cannot run {_UNITS[value.op]}, at {value.location}")
 
 
 def _find_polling(p: Program) -> None:
@@ -185,7 +204,7 @@ SPIRV = Pipeline[Program](
         "inline": lambda p: make_one_function(p.module, "OpenCL"),
         "specialise": _specialise,
         "polling": _find_polling,
-        "lower": lambda p: lower(p.kernel, is_plain_float),
+        "lower": _lower,
         "dead_code": lambda p: clean_up(p.module),
         "lockstep": _keep_lockstep,
         "if_convert": lambda p: if_convert(p.module),

@@ -21,21 +21,7 @@ class Meaning(NamedTuple):
 
 
 MEANINGS: dict[str, list[Meaning]] = defaultdict(list)
-# What no target but an NVIDIA GPU could run, which has no need of a lifter to run PTX.
-REFUSED = {
-    name: feature
-    for feature, names in {
-        "textures and surfaces": "tex tld4 txq istypep suld sust sured suq",
-        "bulk copies": "cp.async.bulk cp.reduce.async st.bulk tensormap",
-        "warpgroup instructions": "wgmma setmaxnreg",
-        "tensor memory instructions": "tcgen05",
-        "thread-block clusters": "barrier.cluster mapa getctarank st.async red.async"
-        " clusterlaunchcontrol",
-        "accesses shared among GPUs": "multimem",
-    }.items()
-    for name in names.split()
-}
-_MOST_WORDS = 4  # in a name
+_MOST_WORDS = 5  # in a name
 
 
 def semantics(
@@ -60,8 +46,6 @@ def find_meaning(words: tuple[str, ...]) -> Meaning:
     """The meaning with the longest name that the mnemonic's words start with."""
     for count in range(min(len(words), _MOST_WORDS), 0, -1):
         name = ".".join(words[:count])
-        if name in REFUSED:
-            raise Refusal(f"{REFUSED[name]} are not lifted from PTX")
         for meaning in MEANINGS.get(name, ()):
             if not meaning.types or any(word in meaning.types for word in words):
                 return meaning

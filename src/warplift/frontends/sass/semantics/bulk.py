@@ -1,4 +1,4 @@
-"""Bulk and tensor copies, and what blocks of a cluster send each other. They become inline PTX.
+"""Bulk and tensor copies. They become inline PTX.
 
 An operand in brackets names the first of several uniform registers, which hold the addresses and
 coordinates one after the other.
@@ -241,47 +241,3 @@ def load_tensor_by_driver(call: ExternalCall) -> None:
     if call.name.endswith("multicast"):
         ptx.add_receivers(receivers)
     ptx.emit()
-
-
-# Clusters
-
-
-@semantics("UCGABAR_ARV", "UCGABAR_WAIT", needs_branch=True)
-def cluster_barrier(i: Operands) -> None:
-    """The fence that releases earlier writes is an instruction of its own."""
-    action = "arrive.relaxed" if i.opcode == "UCGABAR_ARV" else "wait"
-    aligned = "" if i.thread.pending_sync else ".aligned"
-    _Instruction(i.thread, f"barrier.cluster.{action}{aligned}", CLUSTERS).emit()
-
-
-@semantics("STAS", "REDAS", needs_branch=True)
-def send_to_block(i: Operands) -> None:
-    """The pair in brackets is the address, and that of the mbarrier which counts the bytes."""
-    target, barrier = _register_run(i, 0, 2)
-    if i.opcode == "REDAS":
-        reduction = _reduction(i)
-        name = f"red.async.relaxed.cluster.shared::cluster.{_COMPLETES}.{reduction}"
-        data = [i.integer(1, I64 if reduction.endswith("64") else I32)]
-    else:
-        data = i.words(1, i.choice({"32": 1, "64": 2, "128": 4}, 1))
-        shape = f".v{len(data)}" * (len(data) > 1)
-        name = f"st.async.weak.shared::cluster.{_COMPLETES}{shape}.b32"
-    ptx = _Instruction(i.thread, name, CLUSTERS)
-    ptx.add_shared(target)
-    if len(data) > 1:
-        ptx.add_list(data)
-    else:
-        ptx.add(data[0])
-    ptx.add_shared(barrier)
-    ptx.emit()
-
-
-@semantics("UGETNEXTWORKID", needs_branch=True)
-@for_selected_lanes
-def take_over_cluster(i: Operands) -> None:
-    """Asks for the work of a cluster that has not started. The answer comes to shared memory."""
-    b, spread = i.b, i.choice({"SELFCAST": "", "BROADCAST": ".multicast::cluster::all"})
-    name = f"clusterlaunchcontrol.try_cancel.async.shared::cta.{_COMPLETES}{spread}.b128"
-    arch = f"sm_{i.thread.kernel.cubin.version}a" if spread else "sm_100"
-    places = [shared_address(i.thread, *_register_run(i, index, 1)) for index in range(2)]
-    b.assembly(Assembly(f"{name} [$0], [$1];", CLUSTERS, arch), *places)

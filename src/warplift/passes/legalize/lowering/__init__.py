@@ -3,17 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
 
 from warplift.ir.builder import IDENTITIES, Builder, Rules
 from warplift.ir.core import Function, Value
 from warplift.passes.legalize.lowering.approximations import APPROXIMATIONS
 from warplift.passes.legalize.lowering.asynchronous import ASYNCHRONOUS
+from warplift.passes.legalize.lowering.bulk import BULK
+from warplift.passes.legalize.lowering.clusters import CLUSTERS
 from warplift.passes.legalize.lowering.floating import FLOATING
 from warplift.passes.legalize.lowering.integer import INTEGER
 from warplift.passes.legalize.lowering.matrix import MATRIX
+from warplift.passes.legalize.lowering.system import SYSTEM
+from warplift.passes.legalize.lowering.tensor_memory import TENSOR_MEMORY
+from warplift.passes.legalize.lowering.textures import TEXTURES
+from warplift.passes.legalize.lowering.warpgroup import WARPGROUP
 from warplift.passes.rewrite import rewrite
 
-_EXPANSIONS = INTEGER.then(FLOATING).then(APPROXIMATIONS).then(MATRIX).then(ASYNCHRONOUS)
+_FAMILIES = (
+    INTEGER, FLOATING, APPROXIMATIONS, MATRIX, ASYNCHRONOUS, BULK, CLUSTERS, SYSTEM, TENSOR_MEMORY,
+    TEXTURES, WARPGROUP,
+)  # fmt: skip
+_EXPANSIONS = reduce(Rules.then, _FAMILIES)
 
 
 def lower(function: Function, is_native: Callable[[Value], bool]) -> None:

@@ -19,9 +19,10 @@ _CLUSTERS_IN_GRID = (Cluster.NCLUSTERID_X, Cluster.NCLUSTERID_Y, Cluster.NCLUSTE
 
 # The fields of a lowered mbarrier, from bit 0: the arrivals that each phase expects, the pending
 # bytes (biased, as they may be negative for a while), the pending arrivals, and the parity.
-_BYTES, _PENDING, _PARITY = 20, 43, 63
-_COUNT_MASK = (1 << 20) - 1
-_NO_BYTES = 1 << _PENDING - 1
+BYTES_AT, PENDING_AT, PARITY_AT = 20, 43, 63
+COUNT_MASK = (1 << 20) - 1
+NO_BYTES = 1 << PENDING_AT - 1
+AWAITED = (1 << PARITY_AT) - (1 << BYTES_AT)  # the pending bytes and arrivals
 
 
 def _results(b: Builder, *values: Value) -> Value:
@@ -79,7 +80,7 @@ def _add(b: Builder, address: Value, amount: Value, guard: Value = TRUE) -> Valu
 @ASYNCHRONOUS.on(ops.MBARRIER_INIT)
 def _initialise(b: Builder, value: Value) -> Value:
     barrier, count = value.args[0], b.resize(value.args[1], I64)
-    state = b.or_(b.or_(count, _NO_BYTES), b.shl(count, _PENDING))
+    state = b.or_(b.or_(count, NO_BYTES), b.shl(count, PENDING_AT))
     b.store(barrier, state, access=_SEEN_BY_BLOCK)
     return _results(b)
 
@@ -88,17 +89,17 @@ def _initialise(b: Builder, value: Value) -> Value:
 def _arrive(b: Builder, value: Value) -> Value:
     (barrier, *counts), arrival = value.args, value.attr_as(Arrival)
     arrivals, bytes_ = (b.resize(count, I64) for count in counts)
-    change = b.shl(b.neg(bytes_) if arrival.bytes is Bytes.COMPLETED else bytes_, _BYTES)
-    change = b.sub(change, b.shl(arrivals, _PENDING))
+    change = b.shl(b.neg(bytes_) if arrival.bytes is Bytes.COMPLETED else bytes_, BYTES_AT)
+    change = b.sub(change, b.shl(arrivals, PENDING_AT))
     if arrival.drops:
         change = b.sub(change, arrivals)
     old = _add(b, barrier, change)
     if arrival.completes:
         new = b.add(old, change)
-        ended = b.icmp(IntCC.EQ, b.and_(new, (1 << _PARITY) - (1 << _BYTES)), _NO_BYTES)
-        _add(b, barrier, b.or_(b.shl(b.and_(new, _COUNT_MASK), _PENDING), 1 << _PARITY), ended)
-    pending = b.low(b.lshr(old, _PENDING))
-    return b.or_(b.and_(b.high(old), 1 << 31), b.shl(b.and_(b.neg(pending), _COUNT_MASK), 11))
+        ended = b.icmp(IntCC.EQ, b.and_(new, AWAITED), NO_BYTES)
+        _add(b, barrier, b.or_(b.shl(b.and_(new, COUNT_MASK), PENDING_AT), 1 << PARITY_AT), ended)
+    pending = b.low(b.lshr(old, PENDING_AT))
+    return b.or_(b.and_(b.high(old), 1 << 31), b.shl(b.and_(b.neg(pending), COUNT_MASK), 11))
 
 
 @ASYNCHRONOUS.on(ops.MBARRIER_TEST)

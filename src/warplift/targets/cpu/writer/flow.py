@@ -21,6 +21,7 @@ from warplift.targets.cpu.writer.counters import CounterWriter, counting_routine
 from warplift.targets.cpu.writer.crosslane import CrossLaneWriter
 from warplift.targets.cpu.writer.matrix import MatrixWriter
 from warplift.targets.cpu.writer.memory import MemoryWriter
+from warplift.targets.cpu.writer.native import NativeWriter, rows_bytes
 from warplift.targets.cpu.writer.routines import support_routines
 from warplift.targets.cpu.writer.values import LaneValues, OpWriter
 from warplift.targets.cpu.writer.waiting import WaitWriter
@@ -41,10 +42,11 @@ def write_kernel(
     WaitWriter(values, layout)
     CrossLaneWriter(values)
     MatrixWriter(values)
+    NativeWriter(values, layout)
     counters = CounterWriter(values) if kernel.has(ops.ISSUED) else None
     _FlowWriter(values, layout, counters, starts_whole).write(kernel)
     own = "\n".join([*values.code.lines, *values.code.definitions, *values.code.declarations, ""])
-    support = support_routines(layout, shapes.lockstep, memory.routines)
+    support = support_routines(layout, shapes.lockstep, checked, memory.routines)
     return own, support + (counting_routines() if counters else "")
 
 
@@ -63,6 +65,8 @@ class _FlowWriter(OpWriter):
         code = self.code
         code.lines += [_SIGNATURE, "entry:"]
         self.declare_variables(kernel)
+        if kernel.has(cpu.NATIVE):
+            code.do(f"%rows = alloca [{rows_bytes(kernel)} x i8], align 64")
         if self.counters:
             self.counters.start()
         code.do(f"%inputs = load ptr, ptr {code.field('launch', 'inputs')}{INVARIANT}")

@@ -41,6 +41,10 @@ _CONSTANTS = {
     "HASH_FACTOR": f"{abi.HASH_FACTOR:X}",
     "LAST_BYTES": abi.LAST.itemsize,
     "LOCAL_WINDOW": LOCAL_WINDOW,
+    "SHARED_WINDOW": SHARED_WINDOW,
+    "SHARED_WORD": SHARED_WINDOW >> 32,
+    "RANK_SHIFT": ops.RANK_SHIFT,
+    "OFFSET_MASK": (1 << ops.RANK_SHIFT) - 1,
     "GROUP": _GROUP,
     **{name: number for number, name in enumerate(["STOPPED", "FINISHED", "PAUSED"])},
     "PATIENCE": 1024,  # the rounds that a block may run before it pauses
@@ -78,16 +82,22 @@ class LaneAccess(NamedTuple):
         return self.checked and self.place.needed is not None
 
 
-def support_routines(layout: Layout, lockstep: bool, accesses: dict[LaneAccess, str]) -> str:
+def support_routines(
+    layout: Layout, lockstep: bool, checked: bool, accesses: dict[LaneAccess, str]
+) -> str:
     """The entry point, the scheduler of a block's warps, and a routine for each of the accesses."""
     names = "shared_bytes stack_bytes shared_at warps_at stacks_at warp_stride warps worker_bytes"
+    names += " block_bytes cluster_size reserved_bytes tensor_memory_at"
     constants = {name: getattr(layout, name) for name in names.split()}
     constants["last_lanes"] = (1 << (math.prod(layout.block) - 1) % abi.LANES + 1) - 1
     constants["shared_window"] = SHARED_WINDOW + layout.shared_origin
-    constants["may_wait"] = int(layout.may_wait)
-    constants["region_cache_bytes"] = layout.shared_at - REGION_CACHE
+    flags = {"may_wait": layout.may_wait, "clustered": layout.clustered, "checks": checked}
+    constants |= {name: int(flag) for name, flag in flags.items()}
+    constants["cleared_bytes"] = abi.TENSOR_HEADER * layout.has_tensor_memory
+    constants["region_cache_bytes"] = layout.regions_end - REGION_CACHE
     parts = ["grid", "resident" if layout.may_wait else "in_turn"]
-    parts += ["lockstep" if lockstep else "independent", "regions", "permute", host().family]
+    parts += ["lockstep" if lockstep else "independent", "regions", "spaces", "permute"]
+    parts.append(host().family)
     routines = [fill(name, **constants) for name in parts]
     for access, name in accesses.items():
         bounds = layout.bounds(access.place)
@@ -124,6 +134,7 @@ def _describe(access: LaneAccess) -> dict[str, object]:
         "checked": checked,
         "writes": op is not cpu.LOAD,
         "generic": place.memory is cpu.Memory.GENERIC,
+        "in_shared": place.memory is cpu.Memory.SHARED,
         "in_window": place.memory in (cpu.Memory.SHARED, cpu.Memory.LOCAL),
     }
     return {name: int(flag) for name, flag in flags.items()} | {

@@ -37,6 +37,12 @@ define internal void @place_block(ptr %launch, ptr %worker, i64 %number) alwaysi
   store i32 %x32, ptr %x_at
   store i32 %y32, ptr %y_at
   store i32 %z32, ptr %z_at
+  ; No tensor memory is allocated yet, as its header and ptxas's reserved shared memory say.
+  %shared = getelementptr i8, ptr %worker, i64 ${shared_at}
+  %reserved = getelementptr i8, ptr %shared, i64 -${reserved_bytes}
+  %header = getelementptr i8, ptr %worker, i64 ${tensor_memory_at}
+  call void @llvm.memset.inline(ptr %reserved, i8 0, i64 ${reserved_bytes}, i1 false)
+  call void @llvm.memset.inline(ptr %header, i8 0, i64 ${cleared_bytes}, i1 false)
   ret void
 }
 
@@ -114,4 +120,4 @@ done:
   ret <32 x i32> %found
 }
 
-attributes #0 = { nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512" }
+attributes #0 = { nounwind "no-builtins" "prefer-vector-width"="512" "min-legal-vector-width"="512" }

@@ -39,11 +39,18 @@ bound:
   %allowed = select i1 ${checked}, i1 %inside, i1 true
   br i1 %allowed, label %move, label %elsewhere, !prof !{!"branch_weights", i32 100, i32 1}
 elsewhere:
-  br i1 ${in_window}, label %outside, label %try_shared
+  br i1 ${in_window}, label %try_cluster, label %try_shared
+try_cluster:
+  %narrow = trunc i64 %address to i32
+  %in_cluster = call ptr @find_shared(ptr %worker, ptr %shared, i32 %narrow, i64 ${size})
+  %fits_cluster = icmp ne ptr %in_cluster, null
+  %is_beyond = icmp uge i32 %narrow, ${shared_bytes}
+  %is_other = and i1 %fits_cluster, %is_beyond
+  %is_reached = and i1 %is_other, ${in_shared}
+  br i1 %is_reached, label %move, label %outside
 try_shared:
-  %from_shared = sub i64 %address, ${shared_window}
-  %in_shared = getelementptr i8, ptr %shared, i64 %from_shared
-  %fits_shared = call i1 @holds(i64 0, i64 ${shared_bytes}, i64 %from_shared, i64 ${size})
+  %in_shared = call ptr @find_in_window(ptr %worker, ptr %shared, i64 %address, i64 ${size})
+  %fits_shared = icmp ne ptr %in_shared, null
   %is_shared = and i1 %fits_shared, ${generic}
   br i1 %is_shared, label %move, label %try_stack
 try_stack:
@@ -59,12 +66,12 @@ search:
   %found = icmp eq i32 %problem, ${NONE}
   br i1 %found, label %refresh, label %outside
 outside:
-  %reason = phi i32 [ ${OUT_OF_BOUNDS}, %elsewhere ], [ %problem, %search ]
+  %reason = phi i32 [ ${OUT_OF_BOUNDS}, %try_cluster ], [ %problem, %search ]
   %excused = ${overhang}
   br i1 %excused, label %next, label %failed
 move:
-  %cell = phi ptr [ %usual, %bound ], [ %in_shared, %try_shared ], [ %in_stack, %try_stack ]
-  %word_step = phi i64 [ 4, %bound ], [ 4, %try_shared ], [ 128, %try_stack ]
+  %cell = phi ptr [ %usual, %bound ], [ %in_cluster, %try_cluster ], [ %in_shared, %try_shared ], [ %in_stack, %try_stack ]
+  %word_step = phi i64 [ 4, %bound ], [ 4, %try_cluster ], [ 4, %try_shared ], [ 128, %try_stack ]
 ${move}
 next:
   %below = sub i32 %left, 1

@@ -1,0 +1,1 @@
+"""Wide atomics, memory shared among GPUs, and the driver's registers."""

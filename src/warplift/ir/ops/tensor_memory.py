@@ -1,0 +1,1 @@
+"""Tensor memory, and the products that work in it."""

@@ -1,0 +1,1 @@
+"""Products by four warps, and the registers that warps trade."""

@@ -1,0 +1,1 @@
+"""What the hardware computes where PTX gives only a bound, and the records that it reads."""

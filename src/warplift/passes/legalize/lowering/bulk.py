@@ -1,0 +1,5 @@
+"""Expansions of bulk and tensor copies."""
+
+from warplift.ir.builder import Rules
+
+BULK = Rules()

@@ -1,0 +1,5 @@
+"""Expansions of the ops of clusters."""
+
+from warplift.ir.builder import Rules
+
+CLUSTERS = Rules()

@@ -1,0 +1,5 @@
+"""Expansions of textures and surfaces."""
+
+from warplift.ir.builder import Rules
+
+TEXTURES = Rules()

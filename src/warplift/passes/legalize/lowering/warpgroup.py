@@ -1,0 +1,5 @@
+"""Expansions of the warpgroup's ops."""
+
+from warplift.ir.builder import Rules
+
+WARPGROUP = Rules()

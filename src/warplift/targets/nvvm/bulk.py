@@ -1,0 +1,7 @@
+"""Instruction selection for bulk and tensor copies."""
+
+from warplift.ir.builder import Rules
+
+
+def rules(arch: str) -> Rules:
+    return Rules()
