@@ -7,6 +7,7 @@ from typing import Any
 
 from warplift.runtime.geometry import MAX_BLOCK, MAX_GRID
 from warplift.runtime.gpus import PLAIN_SHARED_BYTES, REGISTERS, WARP, Gpu
+from warplift.runtime.images import LIMITS
 from warplift.shim.caller import Caller
 from warplift.shim.headers import names
 from warplift.shim.link import Pointer
@@ -24,40 +25,6 @@ _CAPABLE = """
     MEMORY_POOLS_SUPPORTED HOST_MEMORY_POOLS_SUPPORTED HOST_NUMA_MEMORY_POOLS_SUPPORTED
     CAN_USE_64_BIT_STREAM_MEM_OPS CAN_USE_STREAM_WAIT_VALUE_NOR IPC_EVENT_SUPPORTED
 """
-# Each of these fields of cudaDeviceProp, with its attributes.
-_TEXTURES = {
-    "maxTexture1D": {"TEXTURE1D_WIDTH": 131072},
-    "maxTexture1DMipmap": {"TEXTURE1D_MIPMAPPED_WIDTH": 32768},
-    "maxTexture1DLinear": {"TEXTURE1D_LINEAR_WIDTH": 1 << 28},
-    "maxTexture2D": {"TEXTURE2D_WIDTH": 131072, "TEXTURE2D_HEIGHT": 65536},
-    "maxTexture2DMipmap": {"TEXTURE2D_MIPMAPPED_WIDTH": 32768, "TEXTURE2D_MIPMAPPED_HEIGHT": 32768},
-    "maxTexture2DLinear": {
-        "TEXTURE2D_LINEAR_WIDTH": 131072, "TEXTURE2D_LINEAR_HEIGHT": 65000,
-        "TEXTURE2D_LINEAR_PITCH": 2097120,
-    },
-    "maxTexture2DGather": {"TEXTURE2D_GATHER_WIDTH": 32768, "TEXTURE2D_GATHER_HEIGHT": 32768},
-    "maxTexture3D": {"TEXTURE3D_WIDTH": 16384, "TEXTURE3D_HEIGHT": 16384, "TEXTURE3D_DEPTH": 16384},
-    "maxTexture3DAlt": {
-        "TEXTURE3D_WIDTH_ALTERNATE": 8192, "TEXTURE3D_HEIGHT_ALTERNATE": 8192,
-        "TEXTURE3D_DEPTH_ALTERNATE": 32768,
-    },
-    "maxTextureCubemap": {"TEXTURECUBEMAP_WIDTH": 32768},
-    "maxSurface1D": {"SURFACE1D_WIDTH": 32768},
-    "maxSurface2D": {"SURFACE2D_WIDTH": 131072, "SURFACE2D_HEIGHT": 65536},
-    "maxSurface3D": {"SURFACE3D_WIDTH": 16384, "SURFACE3D_HEIGHT": 16384, "SURFACE3D_DEPTH": 16384},
-    "maxSurfaceCubemap": {"SURFACECUBEMAP_WIDTH": 32768},
-    **{
-        f"max{kind}{shape}Layered": {
-            f"{kind}{shape}_LAYERED_{side}".upper(): size for side, size in sizes.items()
-        }
-        for kind in ("Texture", "Surface")
-        for shape, sizes in {
-            "1D": {"width": 32768, "layers": 2048},
-            "2D": {"width": 32768, "height": 32768, "layers": 2048},
-            "Cubemap": {"width": 32768, "layers": 2046},
-        }.items()
-    },
-}  # fmt: skip
 # The fields whose names are not just their attribute's in another spelling.
 _FIELDS = {
     "sharedMemPerBlock": "MAX_SHARED_MEMORY_PER_BLOCK",
@@ -86,7 +53,7 @@ def attributes(gpu: Gpu) -> dict[str, int]:
     is_server, has_persisting = gpu.version in _SERVER_GPUS, gpu.version >= 80
     return {
         **dict.fromkeys(_CAPABLE.split(), 1),
-        **{f"MAXIMUM_{name}": size for each in _TEXTURES.values() for name, size in each.items()},
+        **{f"MAXIMUM_{name}": size for each in LIMITS.values() for name, size in each.items()},
         **{f"MAX_BLOCK_DIM_{axis}": size for axis, size in zip("XYZ", MAX_BLOCK)},
         **{f"MAX_GRID_DIM_{axis}": size for axis, size in zip("XYZ", MAX_GRID)},
         "COMPUTE_CAPABILITY_MAJOR": gpu.version // 10,
@@ -216,7 +183,7 @@ def properties(c: Caller, result: Pointer, device: int) -> None:
     values: dict[str, Any] = {"maxThreadsDim": MAX_BLOCK, "maxGridSize": MAX_GRID}
     values |= {field: known[name] for field, name in _FIELDS.items()}
     values |= {"name": _name(gpu).encode(), "totalGlobalMem": gpu.memory_bytes}
-    for field, sizes in _TEXTURES.items():
+    for field, sizes in LIMITS.items():
         values[field] = tuple(sizes.values()) if len(sizes) > 1 else max(sizes.values())
     record = result.type()
     for field, _ in record._fields_:
