@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from warplift import forks
 from warplift.runtime.arguments import address_of
 from warplift.runtime.regions import RegionTable, granules
+from warplift.runtime.texture_table import TextureTable
 
 ALIGNMENT = 256  # as of cudaMalloc
 REMEMBERED = 4096  # freed allocations
@@ -25,6 +26,10 @@ def aligned_zeros(size: int) -> Bytes:
     raw = np.zeros(size + ALIGNMENT, np.uint8)
     start = -address_of(raw) % ALIGNMENT
     return raw[start : start + size]
+
+
+# A `Texture` belongs to no module, so all the memories in this process's own heap share a table.
+TEXTURES = TextureTable(aligned_zeros)
 
 
 @dataclass(eq=False)
@@ -63,6 +68,7 @@ class Memory:
         self.zeros, self.managed_zeros = zeros, managed_zeros
         self.table = RegionTable(zeros)
         self.foreign_table = RegionTable(zeros, self.table.address)  # for kernels in the `process`
+        self.textures = TEXTURES if zeros is aligned_zeros else TextureTable(zeros)
         self.freed = deque[Allocation](maxlen=REMEMBERED)
         self.process: Process | None = None  # where kernels must run, while any is foreign
         self._by_granule: dict[tuple[int, int], tuple[Allocation, ...]] = {}

@@ -44,7 +44,7 @@ LAUNCH = _struct(
     ("workspace", "u8"),  # null unless the launch is cooperative
     ("faulted", "u8"),  # the first worker that did
     ("regions", "u8"), ("region_count", "u8"), ("index", "u8"), ("inputs", "u8"),
-    ("services", "u8"), ("give_way", "u8"),
+    ("services", "u8"), ("give_way", "u8"), ("textures", "u8"),
 )  # fmt: skip
 
 # The state of a block that is running. A LAST for each site follows it.
