@@ -2,29 +2,34 @@
 
 import itertools
 import re
+from collections.abc import Sequence
 from functools import reduce
+from typing import TypeVar
 
 from warplift.ir import ops
 from warplift.ir.builder import Builder
 from warplift.ir.core import ALL_ONES, Value, const
-from warplift.ir.types import I32, Type
+from warplift.ir.types import I32, VOID, Type
+
+T = TypeVar("T")
 
 
-def split_operands(value: Value) -> tuple[list[Value], list[Value], list[Value], list[Value]]:
-    """The registers of A, B and C, and any that say where a sparse A's elements belong."""
-    args = list(value.args)
-    if value.op is ops.QUAD_MMA:
-        return args[:2], args[2:4], args[4:], []
-    form = value.attr_as(ops.Product)
-    b_start = len(form.a_registers)
-    c_start = b_start + len(form.b_registers)
-    end = c_start + len(form.d_registers)
-    return args[:b_start], args[b_start:c_start], args[c_start:end], args[end:]
+def split_operands(form: ops.Product | ops.QuadProduct, operands: Sequence[T]) -> list[list[T]]:
+    """The registers of A, B and C; a sparse A's layout; and the operands for A's and B's scales."""
+    sizes = [2, 2, len(form.c_registers), 0] if isinstance(form, ops.QuadProduct) else [
+        *map(len, (form.a_registers, form.b_registers, form.d_registers)), form.sparse
+    ]  # fmt: skip
+    rest = iter(operands)
+    return [list(itertools.islice(rest, size)) for size in (*sizes, 3, 3)]
 
 
 def d_registers(product: Value) -> tuple[Type, ...]:
     assert isinstance(product.attr, ops.Product | ops.QuadProduct)
     return product.attr.d_registers
+
+
+def product(b: Builder, form: ops.Product, *operands: Value) -> list[Value]:
+    return b.outputs(b.emit(ops.MMA, VOID, *operands, attr=form), form.d_registers)
 
 
 def from_lane(b: Builder, x: Value, source: Value) -> Value:

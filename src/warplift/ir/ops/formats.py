@@ -12,7 +12,7 @@ class Format(Option):
     F64, TF32, F16, BF16 = "f64", "tf32", "f16", "bf16"
     S8, U8, S4, U4, B1 = "s8", "u8", "s4", "u4", "b1"
     E5M2, E4M3, E3M2, E2M3, E2M1 = "e5m2", "e4m3", "e3m2", "e2m3", "e2m1"
-    UE8M0 = "ue8m0"  # a scale: an exponent alone
+    UE8M0, UE4M3 = "ue8m0", "ue4m3"  # scales: an exponent alone, and an e4m3 with no sign
 
     @property
     def padded_bits(self) -> int:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from warplift.ir.op import Op, Option
 from warplift.ir.ops.floating import Rounding
 from warplift.ir.ops.formats import Format
-from warplift.ir.types import BF16, F16, F32, F64, I32, Type, vector
+from warplift.ir.types import BF16, F16, F32, F64, I16, I32, Type, vector
 
 _REGISTERS = {
     Format.F64: F64, Format.TF32: F32, Format.F16: vector(F16, 2), Format.BF16: vector(BF16, 2),
@@ -27,6 +27,17 @@ class Combine(Option):
     MUL, AND, XOR = "mul", "and", "xor"
 
 
+class Cores(Option):
+    """A generation of tensor cores. Each has its own way of summing floats."""
+
+    VOLTA, AMPERE, HOPPER, BLACKWELL = "volta", "ampere", "hopper", "blackwell"
+
+    @staticmethod
+    def of(version: int) -> "Cores":
+        """Turing's and Ada's sum as Ampere's do."""
+        return Cores.AMPERE if version < 90 else Cores.HOPPER if version < 100 else Cores.BLACKWELL
+
+
 def _registers(type: Type, bits: int) -> tuple[Type, ...]:
     """What each lane holds of a matrix of so many bits."""
     return (type,) * (bits // 32 // type.bits)
@@ -34,6 +45,17 @@ def _registers(type: Type, bits: int) -> tuple[Type, ...]:
 
 def _sums(element: Type, count: int) -> tuple[Type, ...]:
     return _registers(vector(F16, 2) if element is F16 else element, count * element.bits)
+
+
+class Scaling(NamedTuple):
+    """Each row of A and column of B is cut into `count` equal parts, with a scale for each.
+
+    A factor then has three more operands: a word of scales, the first byte to use, and which lanes
+    of each four hold it. That is a pair for A, of which one has row g and one g + 8, or one for B.
+    """
+
+    format: Format
+    count: int
 
 
 class Product(NamedTuple):
@@ -49,19 +71,43 @@ class Product(NamedTuple):
     saturate: bool = False  # an integer sum that overflows is clamped
     sparse: bool = False  # half of A is left out, and one more operand says which
     selector: int = 0  # which lanes of each four hold that operand
+    cores: Cores | None = None  # whose way of summing it has, if it is of floats below f64
+    scaling: Scaling | None = None
+
+    @property
+    def packed(self) -> bool:
+        """Whether e2m1 lies two to a byte."""
+        return self.scaling is not None and self.scaling.count > 1
+
+    @property
+    def bits(self) -> int:
+        """Of an element of A or B, in a register."""
+        return 4 if self.packed else self.a.padded_bits
 
     @property
     def a_registers(self) -> tuple[Type, ...]:
-        bits = self.m * self.k * self.a.padded_bits >> self.sparse
-        return _registers(_REGISTERS.get(self.a, I32), bits)
+        return _registers(_REGISTERS.get(self.a, I32), self.m * self.k * self.bits >> self.sparse)
 
     @property
     def b_registers(self) -> tuple[Type, ...]:
-        return _registers(_REGISTERS.get(self.b, I32), 8 * self.k * self.b.padded_bits)
+        return _registers(_REGISTERS.get(self.b, I32), 8 * self.k * self.bits)
 
     @property
     def d_registers(self) -> tuple[Type, ...]:
         return _sums(self.sums, 8 * self.m)
+
+    @property
+    def operand_types(self) -> tuple[Type, ...]:
+        more = (I32,) * self.sparse + (I32, I16, I16) * (2 if self.scaling else 0)
+        return self.a_registers + self.b_registers + self.d_registers + more
+
+    @property
+    def result_types(self) -> tuple[Type, ...]:
+        return self.d_registers
+
+    def built_for(self, version: int) -> "Product":
+        """The same, summing as that architecture does."""
+        return self._replace(cores=Cores.of(version) if self.sums in (F16, F32) else None)
 
 
 class QuadProduct(NamedTuple):
@@ -71,6 +117,7 @@ class QuadProduct(NamedTuple):
     b: Major
     c: Type
     d: Type
+    emulated: bool = False  # from sm_80 it is a routine of ptxas, which sums with fmas
 
     @property
     def c_registers(self) -> tuple[Type, ...]:
@@ -79,6 +126,14 @@ class QuadProduct(NamedTuple):
     @property
     def d_registers(self) -> tuple[Type, ...]:
         return _sums(self.d, 4 * 64)
+
+    @property
+    def operand_types(self) -> tuple[Type, ...]:
+        return (vector(F16, 2),) * 4 + self.c_registers
+
+    @property
+    def result_types(self) -> tuple[Type, ...]:
+        return self.d_registers
 
 
 class Tiles(NamedTuple):

@@ -15,6 +15,7 @@ from warplift.ir.types import F16, F32, I32, VOID, Type
 from warplift.targets.nvvm.types import ROUNDINGS
 
 _FP8 = ("e4m3", "e5m2")
+_SCALED_KINDS = {1: "mxf8f6f4", 2: "mxf4", 4: "mxf4nvf4"}
 
 
 class _Instruction(NamedTuple):
@@ -39,7 +40,7 @@ def matrix_rules(version: int, specific: bool = False) -> Rules:
 
 def _first_arch(form: Product) -> int:
     if form.a in ops.MINIFLOATS:
-        if form.sparse and form.sums is F16:
+        if form.scaling or (form.sparse and form.sums is F16):
             return 120
         return 89 if form.a in _FP8 and form.b in _FP8 else 120
     if form.a == "f64":
@@ -51,7 +52,7 @@ def _first_arch(form: Product) -> int:
 
 
 def _matrices(value: Value) -> list[str]:
-    groups = matrix.d_registers(value), *matrix.split_operands(value)[:3]
+    groups = matrix.d_registers(value), *matrix.split_operands(value.attr, value.args)[:3]
     return [ptx_vector(len(group)) for group in groups]
 
 
@@ -61,11 +62,17 @@ def _product(value: Value) -> _Instruction:
     # Plain mma.sp takes its layout in any order, but the 6- and 4-bit floats do not have it.
     words = ["mma", "sp::ordered_metadata" if since == 120 else "sp"][: 1 + form.sparse]
     words += ["sync.aligned", f"m{form.m}n8k{form.k}", "row.col"]
-    words += ["kind::f8f6f4"] * (since == 120) + ["satfinite"] * form.saturate
-    words += [sums, form.a, form.b, sums]
+    operands = _matrices(value) + ["$", str(form.selector)] * form.sparse
+    if form.scaling:
+        scale, count = form.scaling
+        words += [f"kind::{_SCALED_KINDS[count]}.block_scale.scale_vec::{count}X"]
+        words += [sums, form.a, form.b, sums, scale]
+        operands += ["$", "{$, $}"] * 2
+    else:
+        words += ["kind::f8f6f4"] * (since == 120) + ["satfinite"] * form.saturate
+        words += [sums, form.a, form.b, sums]
     words += [form.combine, "popc"] * (form.a.padded_bits == 1)
     words += [ROUNDINGS[form.rounding]] * (form.rounding != Rounding.NEAREST)
-    operands = _matrices(value) + ["$", str(form.selector)] * form.sparse
     text = ptx_instruction(".".join(words), *operands)
     return _Instruction(text, form.d_registers, since, specific=since == 120)
 

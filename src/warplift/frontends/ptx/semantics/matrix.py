@@ -4,18 +4,22 @@ from collections.abc import Sequence
 
 from warplift.frontends.ptx.errors import Refusal
 from warplift.frontends.ptx.operands import Operands
+from warplift.frontends.ptx.semantics import widened_products
 from warplift.frontends.ptx.semantics.floating import ROUNDINGS
 from warplift.frontends.ptx.semantics.registry import semantics
-from warplift.ir import ops
+from warplift.ir import matrix, ops
 from warplift.ir.core import Value
 from warplift.ir.ops import Format, Major, Product, QuadProduct, Tiles
-from warplift.ir.types import F16, F32, F64, I32, VOID, Type
+from warplift.ir.types import F16, F32, F64, I16, I32, VOID, Type
 
+_SCALES = Format.spelled(ue8m0="ue8m0", ue4m3="ue4m3")
 ORDERS = {str(order): order for order in Major}
-FACTORS = {str(format): format for format in Format if format is not Format.UE8M0}
+FACTORS = {str(format): format for format in Format if format not in _SCALES.values()}
 SUMS = {"f16": F16, "f32": F32, "f64": F64, "s32": I32}
 _SHAPES = {f"m{m}n8k{k}": (m, k) for m in (8, 16) for k in (4, 8, 16, 32, 64, 128, 256)}
 _COMBINATIONS = {"and": ops.Combine.AND, "xor": ops.Combine.XOR}
+# The counts of scales that each kind may have. If there is one, it need not be named.
+_SCALED_KINDS = {"kind::mxf8f6f4": (1,), "kind::mxf4": (2,), "kind::mxf4nvf4": (2, 4)}
 _COUNTS = {"x1": 1, "x2": 2, "x4": 4}
 _PACKED_BITS = {"b6x16_p32": 6, "b4x16_p64": 4}
 
@@ -38,6 +42,7 @@ def _sums_for(element: Format) -> tuple[Type, ...]:
 def with_options(i: Operands, form: Product) -> Product:
     """Reads the modifiers that go with its types, and checks that those fit each other."""
     a, b, sums = form.a, form.b, form.sums
+    form = form.built_for(i.thread.kernel.source.version)
     alike = a is b or a.padded_bits == b.padded_bits <= 8
     if not alike or sums not in _sums_for(a) or sums not in _sums_for(b):
         raise Refusal("its types do not fit each other")
@@ -51,34 +56,50 @@ def with_options(i: Operands, form: Product) -> Product:
 
 @semantics("mma", needs_branch=True)
 def multiply(i: Operands) -> None:
-    if "block_scale" in i.modifiers:
-        raise Refusal("block-scaled products are not lifted from PTX")
     i.require("sync", "aligned")
     i.has("kind::f8f6f4")
+    version = i.thread.kernel.source.version
     (m, k), orders = i.choice(_SHAPES), (i.choice(ORDERS), i.choice(ORDERS))
     d, a, b, c = i.choice(SUMS), i.choice(FACTORS), i.choice(FACTORS), i.choice(SUMS)
     if (m, k, a, b) == (8, 4, Format.F16, Format.F16) and c in (F16, d) and d in (F16, F32):
-        _multiply_in_quads(i, QuadProduct(*orders, c, d))
+        quads = QuadProduct(*orders, c, d, emulated=version >= 80)
+        factor = quads.operand_types[:2]
+        operands = _read_fragments(i, factor, factor, quads.c_registers)
+        product = i.b.emit(ops.QUAD_MMA, VOID, *operands, attr=quads)
+        write_fragment(i, i.b.outputs(product, quads.d_registers))
         return
     form = with_options(i, Product(m, k, a, b, d, sparse=i.has("sp", "sp::ordered_metadata")))
-    words = k * a.padded_bits // max(a.padded_bits, 32) >> form.sparse  # in a row of A
+    form = form._replace(scaling=_scaling(i, form) if i.has("block_scale") else None)
+    words = k * form.bits // max(form.bits, 32) >> form.sparse  # in a row of A
     is_shape = words in (4, 8, 16) and not (form.sparse and m == 8)
+    if form.scaling or (form.sparse and a in ops.MINIFLOATS):
+        is_shape = (m, words) == (16, 8)
     if orders != (Major.ROW, Major.COLUMN) or c is not d or not is_shape:
         raise Refusal("its shape and layouts do not fit its types")
-    groups = form.a_registers, form.b_registers, form.d_registers
-    operands = [x for index, types in enumerate(groups, 1) for x in read_fragment(i, index, types)]
+    operands = _read_fragments(i, form.a_registers, form.b_registers, form.d_registers)
     if form.sparse:
         operands.append(i.word_at(4))
         form = form._replace(selector=i.immediate(5) & 3)
-    write_fragment(i, i.b.outputs(i.b.emit(ops.MMA, VOID, *operands, attr=form), groups[2]))
+    if form.scaling:
+        for index in (4 + 2 * form.sparse, 6 + 2 * form.sparse):
+            operands += [i.word_at(index), *read_fragment(i, index + 1, [I16, I16])]
+    is_widened = widened_products.applies(form, version)
+    write_fragment(i, (widened_products if is_widened else matrix).product(i.b, form, *operands))
 
 
-def _multiply_in_quads(i: Operands, form: QuadProduct) -> None:
-    factor = Product(16, 8, Format.F16, Format.F16, F16).a_registers
-    groups = factor, factor, form.c_registers
-    operands = [x for index, types in enumerate(groups, 1) for x in read_fragment(i, index, types)]
-    product = i.b.emit(ops.QUAD_MMA, VOID, *operands, attr=form)
-    write_fragment(i, i.b.outputs(product, form.d_registers))
+def _read_fragments(i: Operands, *groups: Sequence[Type]) -> list[Value]:
+    return [x for index, types in enumerate(groups, 1) for x in read_fragment(i, index, types)]
+
+
+def _scaling(i: Operands, form: Product) -> ops.Scaling:
+    counts = i.choice(_SCALED_KINDS)
+    spellings = {f"scale_vec::{count}X": count for count in counts}
+    scale, count = i.choice(_SCALES), i.choice(spellings, None if counts[1:] else counts[0])
+    formats = ops.MINIFLOATS if count == 1 else (Format.E2M1,)
+    fits = form.a in formats and form.b in formats and (scale is Format.UE8M0 or count == 4)
+    if not fits or form.sums is not F32:
+        raise Refusal("its types do not fit a product with scales")
+    return ops.Scaling(scale, count)
 
 
 def _tiles(i: Operands, shapes: Sequence[str]) -> Tiles:

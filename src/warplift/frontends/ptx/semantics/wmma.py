@@ -12,10 +12,11 @@ from warplift.frontends.ptx.semantics import matrix
 from warplift.frontends.ptx.semantics.matrix import ORDERS, SUMS, read_fragment, write_fragment
 from warplift.frontends.ptx.semantics.registry import semantics
 from warplift.ir import ops
-from warplift.ir.builder import index_type
+from warplift.ir.builder import Builder, index_type
 from warplift.ir.core import Value, const
+from warplift.ir.matrix import product, split_operands
 from warplift.ir.ops import Format, Product, Special
-from warplift.ir.types import F16, F32, I32, INTEGERS, VOID, Type
+from warplift.ir.types import F16, F32, I32, INTEGERS, Type
 
 _OF_DEPTH_16 = ("f16", "bf16", "s8", "u8")
 _FACTORS = {
@@ -130,6 +131,16 @@ def _as_sums(i: Operands, registers: list[Value], type: Type) -> list[Value]:
     return numbers if type is F32 else [b.vector(pair) for pair in zip(numbers[::2], numbers[1::2])]
 
 
+def _product(b: Builder, form: Product, *operands: Value) -> list[Value]:
+    """ptxas takes tf32 in two steps, which shows where one would be a single block."""
+    if form.a is not Format.TF32 or form.cores is ops.Cores.AMPERE:
+        return product(b, form, *operands)
+    rows, columns, sums, *_ = split_operands(form, operands)
+    for step in range(2):
+        sums = product(b, form._replace(k=4), *rows[2 * step : 2 * step + 2], columns[step], *sums)
+    return sums
+
+
 @semantics("wmma.mma", needs_branch=True)
 def multiply(i: Operands) -> None:
     i.require("sync")
@@ -154,5 +165,5 @@ def multiply(i: Operands) -> None:
     for rows in lefts:
         for columns in rights:
             operands = *rows, *columns, *addends[len(sums) : len(sums) + size]
-            sums += b.outputs(b.emit(ops.MMA, VOID, *operands, attr=form), form.d_registers)
+            sums += _product(b, form, *operands)
     write_fragment(i, _as_sums(i, sums, d))

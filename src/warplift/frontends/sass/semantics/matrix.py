@@ -20,6 +20,7 @@ _SHAPES = {
 _SUMS = {"F16": F16, "F32": F32}
 _INTEGERS = Format.spelled(S8="s8", U8="u8", S4="s4", U4="u4")
 _NARROW_FLOATS = {name.upper(): name for name in ops.MINIFLOATS}
+_SCALES = Format.spelled(E8="ue8m0", UE4M3="ue4m3")
 _ORDERS = ops.Major.spelled(ROW="row", COL="col")
 _COMBINATIONS = ops.Combine.spelled(AND="and", XOR="xor")
 _PACKED_BITS = {"8": 8, "U6x16P32TO8": 6, "U4x16P64TO8": 4}
@@ -61,17 +62,28 @@ def _matrices(i: Operands, form: Product) -> list[Value]:
 
 
 def _multiply(i: Operands, form: Product) -> None:
-    form = form._replace(sparse=i.has("SP"))
-    bits = form.a.padded_bits
-    depth = form.k * bits // max(bits, 32) >> form.sparse  # the registers in a row of A
-    if depth not in (4, 8, 16) or bits != form.b.padded_bits:
+    form = form._replace(sparse=i.has("SP")).built_for(i.thread.kernel.cubin.version)
+    depth = form.k * form.bits // max(form.bits, 32) >> form.sparse  # the registers in a row of A
+    if depth not in (4, 8, 16) or form.a.padded_bits != form.b.padded_bits:
         raise Refusal("its shape does not fit its types")
     operands = _matrices(i, form)
-    if form.sparse:
+    if form.scaling:
+        operands += _layout_and_scales(i, form.sparse)
+    elif form.sparse:
         operands += i.words(4, 1)
-        form = form._replace(selector=i.immediate(5))
-    product = i.b.emit(ops.MMA, VOID, *operands, attr=form)
-    _write_fragment(i, i.b.outputs(product, form.d_registers))
+    if form.sparse:
+        form = form._replace(selector=i.immediate(7 if form.scaling else 5))
+    _write_fragment(i, matrix.product(i.b, form, *operands))
+
+
+def _layout_and_scales(i: Operands, sparse: bool) -> list[Value]:
+    """A sparse A's layout precedes its scales. One uniform register has all four selectors."""
+    b, choices = i.b, i.integer(6)
+    byte_a, lanes_a, byte_b, lanes_b = (
+        b.resize(b.and_(b.lshr(choices, start), mask), I16)
+        for start, mask in ((0, 3), (2, 1), (3, 3), (5, 3))
+    )
+    return [*i.words(4, 1 + sparse), byte_a, lanes_a, *i.words(5, 1), byte_b, lanes_b]
 
 
 @semantics("HMMA", needs_branch=True)
@@ -105,35 +117,12 @@ def multiply_narrow_floats(i: Operands) -> None:
     a, b = i.choice(_NARROW_FLOATS), i.choice(_NARROW_FLOATS)
     form = Product(*i.choice(_SHAPES), a, b, i.choice(_SUMS))
     if i.opcode == "OMMA" or "SF" in i.modifiers:
-        _multiply_with_scales(i, form)
-    else:
-        _multiply(i, form)
-
-
-def _multiply_with_scales(i: Operands, form: Product) -> None:
-    i.require("SF")
-    b, packed, sparse = i.b, i.opcode == "OMMA", i.has("SP")
-    count = i.choice({"4X": 4}, 2) if packed else 1
-    kind = {1: "mxf8f6f4", 2: "mxf4", 4: "mxf4nvf4"}[count]
-    scale = i.choice({"E8": "ue8m0", "UE4M3": "ue4m3"})
-    held = form._replace(k=form.k >> packed, sparse=sparse)  # two nibbles take the room of a byte
-    operands = _matrices(i, held) + i.words(4, 1 + sparse)  # a sparse A's layout precedes its scale
-    choices = i.integer(6)
-    byte_a, lanes_a, byte_b, lanes_b = (
-        b.resize(b.and_(b.lshr(choices, start), mask), I16)
-        for start, mask in ((0, 3), (2, 1), (3, 3), (5, 3))
-    )
-    operands += [byte_a, lanes_a, *i.words(5, 1), byte_b, lanes_b]
-    sizes = map(len, (held.d_registers, held.a_registers, held.b_registers, held.d_registers))
-    layout = [*map(matrix.ptx_vector, sizes), *(["$", str(i.immediate(7))] if sparse else [])]
-    name = (
-        f"mma{'.sp::ordered_metadata' * sparse}.sync.aligned.m{form.m}n8k{form.k}.row.col"
-        f".kind::{kind}.block_scale.scale_vec::{count}X"
-        f".{form.sums}.{form.a}.{form.b}.{form.sums}.{scale}"
-    )
-    text = matrix.ptx_instruction(name, *layout, "$", "{$, $}", "$", "{$, $}")
-    instruction = ops.Assembly(text, "block-scaled products", "sm_120a", held.d_registers)
-    _write_fragment(i, b.assembly(instruction, *operands))
+        i.require("SF")
+        count = i.choice({"4X": 4}, 2) if i.opcode == "OMMA" else 1
+        form = form._replace(scaling=ops.Scaling(i.choice(_SCALES), count))
+        if form.sums is not F32 or (form.packed and (a, b) != (Format.E2M1, Format.E2M1)):
+            raise Refusal("its types do not fit a product with scales")
+    _multiply(i, form)
 
 
 def _multiply_in_quads(i: Operands) -> None:

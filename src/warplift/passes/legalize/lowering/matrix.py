@@ -1,9 +1,7 @@
 """Expansions of the tensor cores' products: each lane gathers its rows and columns by shuffles.
 
-Integer sums are exact. A float sum starts from C and takes one fma for each k in turn, in f64 or
-else in f32; a sum in f16 is rounded to that once, at the end. For f64 that is what a GPU does. For
-the rest PTX leaves order and rounding open, and GPUs differ from this, and among themselves, in the
-last bits.
+Integer sums are exact. An f64 sum starts from C and takes one fma for each k in turn. Other floats
+are summed as the product's generation of tensor cores does.
 
 Registers are unpacked before they are shuffled, and products in one block that have a factor in
 common share both steps.
@@ -12,11 +10,13 @@ common share both steps.
 from collections.abc import Iterable, Sequence
 
 from warplift.ir import matrix, ops
-from warplift.ir.builder import Builder, Rules
+from warplift.ir.builder import Builder, Rules, float_const
 from warplift.ir.core import ZERO, Value, const
 from warplift.ir.op import OPS
-from warplift.ir.ops import MINIFLOATS, FloatMode, Format, Major, Product, QuadProduct
-from warplift.ir.types import F16, F32, I32, I64, VOID, Type
+from warplift.ir.ops import MINIFLOATS, Cores, FloatMode, Format, Major, Product, QuadProduct
+from warplift.ir.types import F16, F32, F64, I32, I64, VOID, Type
+from warplift.numerics.tensor_cores import sparse_unit, summation
+from warplift.passes.legalize.lowering import float_sums
 from warplift.passes.legalize.lowering.narrow import NARROW, TF32_MASK, decode
 from warplift.passes.legalize.lowering.tiles import TILES
 from warplift.passes.legalize.lowering.warp import Warp
@@ -36,13 +36,13 @@ def _results(b: Builder, sums: list[Value], type: Type) -> Value:
     return b.emit(ops.OUTPUTS, VOID, *sums)
 
 
-def _unpack(b: Builder, register: Value, element: Format) -> list[Value]:
+def _unpack(b: Builder, form: Product, register: Value, element: Format) -> list[Value]:
     """A register's elements, as f32, f64 or i32. Single bits stay 32 to a word."""
-    bits = element.padded_bits
+    bits = form.bits
     if element is Format.TF32:
         return [b.cast(b.and_(b.bits(register), TF32_MASK), F32)]
     if element in MINIFLOATS:
-        padding = 2 if element is Format.E2M1 else 0  # it lies in the middle of its byte
+        padding = 2 if element is Format.E2M1 and bits == 8 else 0  # in the middle of its byte
         return [decode(b, b.lshr(register, n), element) for n in range(padding, 32, bits)]
     if bits in (4, 8):
         extend = b.ashr if element in (Format.S8, Format.S4) else b.lshr
@@ -50,13 +50,34 @@ def _unpack(b: Builder, register: Value, element: Format) -> list[Value]:
     return _widened(b, [register])
 
 
-def _line(warp: Warp, registers: Sequence[Value], element: Format, group: Value) -> list[Value]:
+def _line(
+    warp: Warp, form: Product, registers: Sequence[Value], element: Format, group: Value
+) -> list[Value]:
     """The whole row of A, or column of B, that a group of four lanes holds."""
-    sources, line = [warp.lane_at(group, place) for place in range(4)], []
+    b, sources, line = warp.b, [warp.lane_at(group, place) for place in range(4)], []
     for register in registers:
-        elements = _unpack(warp.b, register, element)
+        elements = _unpack(b, form, register, element)
+        if form.sums in (F16, F32):
+            own = None if form.packed else element
+            elements = [float_sums.as_word(b, x, own) for x in elements]
         line += [warp.read(x, source) for source in sources for x in elements]
     return line
+
+
+def _factors(
+    warp: Warp, form: Product, words: list[Value], scales: list[Value], group: Value, half: int = -1
+) -> list[float_sums.Factor]:
+    """A line's floats, with their scales. It is a column of B, or in this `half` of A's rows."""
+    b = warp.b
+    factors = [float_sums.from_word(b, word) for word in words]
+    if form.scaling is None:
+        return factors
+    (format, count), (byte, lanes) = form.scaling, (b.resize(x, I32) for x in scales[1:])
+    place = b.and_(lanes if half < 0 else b.add(b.shl(lanes, 1), half), 3)
+    held = warp.read(scales[0], warp.lane_at(group, place))
+    held, share = b.lshr(held, b.shl(b.and_(byte, 4 - count), 3)), len(factors) // count
+    codes = [b.and_(b.lshr(held, 8 * n), 255) for n in range(count)]
+    return [float_sums.scaled(b, x, codes[n // share], format) for n, x in enumerate(factors)]
 
 
 def _partners(
@@ -66,8 +87,7 @@ def _partners(
 
     Of every four units in the row two are kept, and two bits of `layout` place each of them.
     """
-    b, bits = warp.b, form.a.padded_bits
-    unit = 16 if bits >= 16 else 8
+    b, bits, unit = warp.b, form.bits, sparse_unit(form.bits)
     lanes = form.k * bits // unit // 16  # how many of each four hold the layout
     found = []
     for start in range(0, form.k // 2 * bits, bits):
@@ -76,14 +96,14 @@ def _partners(
             place, shift = slot // 8, 16 * half + 2 * (slot % 8)
         else:
             place, shift = 2 * (slot // 16) + half, 2 * (slot % 16)
-        word = warp.read(layout, warp.lane_at(warp.group, form.selector * lanes + place))
+        word = warp.read(layout, warp.lane_at(warp.group, (form.selector * lanes + place) % 4))
         options = [column[((slot // 2 * 4 + n) * unit + within) // bits] for n in range(4)]
         found.append(warp.choose(options, b.lshr(word, shift)))
     return found
 
 
 def _dot(b: Builder, form: Product, pairs: Iterable[tuple[Value, Value]], start: Value) -> Value:
-    if form.sums is not I32:
+    if form.sums is F64:
         for x, y in pairs:
             start = b.fma(x, y, start, FloatMode(form.rounding))
         return start
@@ -100,15 +120,22 @@ def _dot(b: Builder, form: Product, pairs: Iterable[tuple[Value, Value]], start:
 @MATRIX.on(ops.MMA)
 def _multiply(b: Builder, value: Value) -> Value:
     warp, form = Warp(b), value.attr_as(Product)
-    left, right, addends, layout = matrix.split_operands(value)
+    left, right, addends, layout, scales_a, scales_b = matrix.split_operands(form, value.args)
     halves, starts, sums = form.m // 8, iter(_widened(b, addends)), []
-    columns = [_line(warp, right, form.b, b.add(b.shl(warp.place, 1), n)) for n in range(2)]
+    groups = [b.add(b.shl(warp.place, 1), n) for n in range(2)]
+    columns = [_line(warp, form, right, form.b, group) for group in groups]
     for half in range(halves):
-        row = _line(warp, left[half::halves], form.a, warp.group)
-        for column in columns:
+        row = _line(warp, form, left[half::halves], form.a, warp.group)
+        for group, column in zip(groups, columns):
             if layout:
                 column = _partners(warp, form, layout[0], half, column)
-            sums.append(_dot(b, form, zip(row, column), next(starts)))
+            if form.sums not in (F16, F32):
+                sums.append(_dot(b, form, zip(row, column), next(starts)))
+                continue
+            xs = _factors(warp, form, row, scales_a, warp.group, half)
+            pairs = list(zip(xs, _factors(warp, form, column, scales_b, group)))
+            rule = summation(form.cores or Cores.AMPERE, form.a, form.sums, form.packed)
+            sums.append(float_sums.dot(b, rule, pairs, next(starts), form.sums, form.sums))
     return _results(b, sums, form.sums)
 
 
@@ -121,10 +148,30 @@ def _quad_line(warp: Warp, elements: list[Value], index: Value, whole: bool) -> 
     return [warp.choose([warp.read(x, b.or_(quad, k)) for x in elements], index) for k in range(4)]
 
 
+def _dot_in_quads(
+    b: Builder, form: QuadProduct, pairs: list[tuple[Value, Value]], c: Value
+) -> Value:
+    if not form.emulated:
+        factors = [(float_sums.from_word(b, x), float_sums.from_word(b, y)) for x, y in pairs]
+        return float_sums.dot(
+            b, summation(Cores.VOLTA, Format.F16, form.d), factors, c, form.c, form.d
+        )
+    if form.d is F16:  # ptxas adds two products to each other, and then to the sum
+        for first, second in zip(pairs[::2], pairs[1::2]):
+            c = b.fadd(c, b.fma(*second, b.fmul(*first)))
+        return c
+    total = float_const(F32, 0)
+    for x, y in pairs:
+        total = b.fma(x, y, total)
+    return b.fadd(c, total)
+
+
 @MATRIX.on(ops.QUAD_MMA)
 def _multiply_in_quads(b: Builder, value: Value) -> Value:
     warp, form, sums = Warp(b), value.attr_as(QuadProduct), []
-    left, right, addends, _ = (_widened(b, part) for part in matrix.split_operands(value))
+    left, right, addends, *_ = (_widened(b, x) for x in matrix.split_operands(form, value.args))
+    if not form.emulated:
+        left, right = ([float_sums.as_word(b, x, Format.F16) for x in xs] for xs in (left, right))
     lane, upper = warp.lane, b.lshr(b.and_(warp.lane, 16), 2)
     for n in range(8):
         # In f16 a lane holds a row. In f32, lanes 2 apart each hold half of both their rows.
@@ -135,7 +182,6 @@ def _multiply_in_quads(b: Builder, value: Value) -> Value:
             options = [warp.read(addends[n & 5 | other], holder) for other in (0, 2)]
             total = warp.choose(options, b.lshr(lane, 1))
         row = _quad_line(warp, left, b.or_(b.and_(holder, 3), upper), form.a is Major.ROW)
-        for x, y in zip(row, _quad_line(warp, right, column, form.b is Major.COLUMN)):
-            total = b.fma(x, y, total)
-        sums.append(total)
+        pairs = zip(row, _quad_line(warp, right, column, form.b is Major.COLUMN))
+        sums.append(_dot_in_quads(b, form, list(pairs), total))
     return _results(b, sums, form.d)

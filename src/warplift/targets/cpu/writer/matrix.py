@@ -1,6 +1,7 @@
 """Writes the tensor-core ops as calls. Each form's routine is made from its usual lowering.
 
-Expanded in place, the hundreds of products in a GEMM would take LLVM minutes to compile.
+Expanded in place, the hundreds of products in a GEMM would take LLVM minutes to compile. Most
+products of floats do not come here, as `native/mma.py` has a faster way.
 """
 
 from __future__ import annotations
