@@ -58,6 +58,10 @@ class Level(NamedTuple):
     row_pitch: int = 0
     slice_pitch: int = 0
 
+    def end(self, format: Format) -> int:
+        last_row = (self.slices - 1) * self.slice_pitch + (self.height - 1) * self.row_pitch
+        return self.address + last_row + self.width * format.size
+
 
 class Sampler(NamedTuple):
     address_modes: Sequence[AddressMode] = (AddressMode.CLAMP,) * 3
@@ -101,14 +105,23 @@ LEVEL = np.dtype([
 RECORD = np.dtype([
     ("texture", "u4"), ("surface", "u4"),  # one is its handle, and both are 0 if it is unused
     ("kind", "u4"), ("bits", "u4"), ("channels", "u4"), ("reading", "u4"),
+    ("size_shift", "u4"),  # the logarithm of a texel's bytes
     ("layers", "u4"), ("cube", "u4"), ("mipmapped", "u4"), ("level_count", "u4"),
     ("normalized", "u4"), ("address_modes", "u4", 3), ("linear", "u4"), ("linear_levels", "u4"),
     ("level_bias", "i4"), ("least_level", "i4"), ("greatest_level", "i4"), ("anisotropy", "u4"),
-    ("border", "u4", 4),  # as the bits of a texel's channels
+    ("border", "u4", 4), ("zeros", "u4", 4),  # texels that stand in for those outside
     ("levels", LEVEL, MOST_LEVELS),
 ], align=True)  # fmt: skip
 # What a launch points to. The records move as they grow.
-TABLE = np.dtype([("count", "u8"), ("records", "u8")], align=True)
+TABLE = np.dtype([("count", "u8"), ("records", "u8"), ("srgb", "f4", 256)], align=True)
+
+
+def srgb_values() -> NDArray[np.float64]:
+    """The standard's curve, to the precision of the hardware's table: 8 bits, in 65536ths."""
+    encoded = np.arange(256) / 255
+    linear = np.where(encoded <= 0.04045, encoded / 12.92, ((encoded + 0.055) / 1.055) ** 2.4)
+    unit = 2.0 ** np.maximum(np.frexp(linear)[1] - 8, -16)
+    return np.rint(linear / unit) * unit
 
 
 def pack(descriptor: Descriptor, handle: int) -> NDArray[np.void]:
@@ -116,6 +129,7 @@ def pack(descriptor: Descriptor, handle: int) -> NDArray[np.void]:
     record = np.zeros((), RECORD)
     record["texture" if sampler else "surface"] = handle
     record["kind"], record["bits"], record["channels"] = format
+    record["size_shift"] = format.size.bit_length() - 1
     record["layers"] = descriptor.layered * levels[0].slices // (FACES if descriptor.cube else 1)
     record["cube"], record["mipmapped"] = descriptor.cube, descriptor.mipmapped
     record["level_count"] = len(levels)
@@ -140,8 +154,9 @@ def _pack_sampler(record: NDArray[np.void], descriptor: Descriptor, sampler: Sam
     record["least_level"] = _steps(sampler.least_level, 0, last)
     record["greatest_level"] = _steps(sampler.greatest_level, 0, last)
     record["anisotropy"] = sampler.anisotropy
+    border = record["border"].view(f"u{format.bits // 8}")
     for n in range(format.channels):
-        record["border"][n] = _border(sampler.border[n], format, reading, n) % (1 << format.bits)
+        border[n] = _border(sampler.border[n], format, reading, n) % (1 << format.bits)
 
 
 def _reading(format: Format, sampler: Sampler) -> Reading:

@@ -8,7 +8,14 @@ from numpy.typing import NDArray
 
 from warplift import forks
 from warplift.errors import InputError
-from warplift.numerics.texture_descriptor import INDEX_BITS, RECORD, TABLE, Descriptor, pack
+from warplift.numerics.texture_descriptor import (
+    INDEX_BITS,
+    RECORD,
+    TABLE,
+    Descriptor,
+    pack,
+    srgb_values,
+)
 from warplift.runtime.arguments import address_of
 
 _FEWEST_RECORDS = 16
@@ -48,7 +55,8 @@ class TextureTable:
     def revoke(self, address: int, size: int) -> None:
         """For memory that is being freed. Objects over it fault from now on, until removed."""
         for handle, descriptor in list(self._live.items()):
-            if any(address <= level.address < address + size for level in descriptor.levels):
+            spans = ((level.address, level.end(descriptor.format)) for level in descriptor.levels)
+            if any(start < address + size and address < end for start, end in spans):
                 self._disable(handle)
 
     def find(self, handle: int) -> Descriptor | None:
@@ -68,6 +76,7 @@ class TextureTable:
             records, head = memory.view(RECORD), self._head.view(TABLE)
             self._copies.append(records)
             records[:index] = old
+            head["srgb"] = srgb_values()
             head["records"] = address_of(memory)
             head["count"] = len(records)  # last, as a kernel reads it first
         self._handles.append(0)

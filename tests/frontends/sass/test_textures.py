@@ -1,6 +1,6 @@
 """Texture and surface instructions must come back the same from lifting and recompiling.
 
-No CPU runs them, so ptxas is the judge. Each operand is loaded from a place of its own and each
+ptxas is the judge. Each operand is loaded from a place of its own and each
 result stored to one; following those places through both listings shows that none was swapped.
 """
 
@@ -145,13 +145,6 @@ def test_each_instruction_comes_back(arch, handle):
     assert len(before) == len(SAMPLES)
     for sample in SAMPLES:
         assert summary(after[sample]) == summary(before[sample]), sample
-
-
-@pytest.mark.parametrize(("number", "feature"), [(0, "textures"), (len(SAMPLES) - 1, "surfaces")])
-def test_the_cpu_refuses_them_by_name(number, feature):
-    module = warplift.load(original(75, "parameter"))
-    with pytest.raises(warplift.UnsupportedError, match=feature):
-        module[f"k{number}"].launch(1, 1, np.zeros(256, np.uint8), np.uint64(1))
 
 
 def test_a_texture_reference_is_refused():
