@@ -45,7 +45,7 @@ class InPlace(NamedTuple):
 
 PUT = Op("cpu.put", "T -> void", "Into a slot.", "writes", attr=Slots)
 GET = Op("cpu.get", "-> T", "From a slot.", "reads", attr=Slots)
-SLOTS = Op("cpu.slots", "-> i64", "Their address: a word for each lane of each.", attr=Slots)
+SLOTS = Op("cpu.slots", "-> i64", "The address of their words, lane by lane.", "reads", attr=Slots)
 MULTIPLY = Op("cpu.group_mma", "* -> void", "A warp's rows of a product.", "writes", attr=InPlace)
 
 _Contents = dict[int, Value]  # by slot

@@ -20,7 +20,7 @@ class SlotWriter(OpWriter):
 
     @emits(SLOTS)
     def address(self, value: Value) -> str:
-        return f"ptrtoint ptr {self._pointer(value)} to i64"
+        return self.code.splat(value.type, self.let(f"ptrtoint ptr {self._pointer(value)} to i64"))
 
     @emits(GET)
     def get(self, value: Value) -> str:
