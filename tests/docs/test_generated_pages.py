@@ -67,9 +67,8 @@ def instructions():
 
     sass = ((name, file_of(meaning)) for name, (meaning, _) in SEMANTICS.items())
     ptx = ((name, file_of(each.build)) for name, meanings in MEANINGS.items() for each in meanings)
-    return (
-        grouped("Machine code", "In `sass/semantics/`", sass)
-        + grouped("PTX", "In `ptx/semantics/`", ptx)
+    return grouped("Machine code", "In `sass/semantics/`", sass) + grouped(
+        "PTX", "In `ptx/semantics/`", ptx
     )
 
 

@@ -84,15 +84,19 @@ class Kernel:
         checked: bool = True,
         reachable: Iterable[object] = (),
         timeout: float | None = None,
+        cluster: int | Sequence[int] | None = None,
     ) -> None:
         """Run the kernel to its end. Arrays go as pointers, and the results land in them.
 
         `reachable` lists the arrays that it reaches through pointers inside structs or arrays.
         With `checked=False` an access out of bounds can crash the process.
+        `cluster` is the shape of the thread-block clusters, if the kernel does not carry it.
         """
         bind = self._bind
         try:
-            launch = bind(grid, block, args, shared_bytes, checked, reachable, timeout)
+            launch = bind(
+                grid, block, args, shared_bytes, checked, reachable, timeout, cluster=cluster
+            )
             if self._synchronises_grid and device == "cpu":
                 self._check_residency(launch)
             (self._runners.get(device) or self._runner(device)).run(launch)

@@ -180,6 +180,7 @@ class LuaKernel(Kernel):
         checked: bool = True,
         reachable: Iterable[object] = (),
         timeout: float | None = None,
+        cluster: int | Sequence[int] | None = None,
     ) -> None:
         """Run the kernel to its end, compiling it first if these types are new to it."""
         found = [classify(arg, f"{self.name}: argument {n}") for n, arg in enumerate(args, 1)]
@@ -202,6 +203,7 @@ class LuaKernel(Kernel):
             checked=checked,
             reachable=reachable,
             timeout=timeout,
+            cluster=cluster,
         )
 
     def _admitted(self, types: Types) -> Types:

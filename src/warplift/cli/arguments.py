@@ -21,6 +21,7 @@ def add_launch_options(parser: argparse.ArgumentParser, required: bool) -> None:
     add = parser.add_argument
     add("--grid", required=required, type=_sizes, metavar="N[,N,N]", help="blocks in the grid")
     add("--block", required=required, type=_sizes, metavar="N[,N,N]", help="threads in a block")
+    add("--cluster", type=_sizes, metavar="N[,N,N]", help="blocks in a cluster")
     add("--shared-bytes", type=int, default=0, metavar="N", help="dynamic shared memory")
     add("--timeout", type=float, metavar="SECONDS", help="stop the kernel after this long")
     add("args", nargs="*", metavar="ARG", help="a number, as 7, 2.5 or 2.5:f32, or a .npy file")

@@ -95,10 +95,11 @@ def _call(options: argparse.Namespace, words: list[str]) -> Call | None:
     from warplift.compare.harness import Call
 
     if options.grid is None or options.block is None:
-        if options.grid or options.block or options.shared_bytes or words:
+        if options.grid or options.block or options.cluster or options.shared_bytes or words:
             extra = f", or {words[0].strip()} is one file too many" if words else ""
             raise InputError(f"a launch needs both --grid and --block{extra}")
         return None
     args, arrays = read_arguments(words)
     names = {id(array): str(path) for path, array in arrays.items()}
-    return Call(options.grid, options.block, args, options.shared_bytes, options.timeout, names)
+    given = options.grid, options.block, args, options.shared_bytes, options.timeout
+    return Call(*given, names, options.cluster)

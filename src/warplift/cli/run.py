@@ -50,6 +50,7 @@ def _launch(options: argparse.Namespace) -> None:
         device=options.device,
         checked=not options.unchecked,
         timeout=options.timeout,
+        cluster=options.cluster,
     )
     changed = [path for path, array in arrays.items() if array.tobytes("A") != before[path]]
     for path in changed:

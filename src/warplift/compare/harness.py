@@ -32,6 +32,7 @@ class Call:
     shared_bytes: int = 0
     timeout: float | None = None  # for each run
     names: Mapping[int, str] = field(default_factory=dict)  # of arrays, by their `id`
+    cluster: int | Sequence[int] | None = None
 
 
 @dataclass
@@ -57,6 +58,7 @@ class Harness:
             self.launch = Launch.of(
                 _signature(builds), call.grid, call.block, args, call.shared_bytes,
                 checked=True, reachable=(), timeout=call.timeout, parameters=_parameters(builds),
+                cluster=call.cluster,
             )  # fmt: skip
         except InputError as error:
             raise InputError(f"{builds[0].kernel.demangled}: {error}") from None

@@ -4,7 +4,7 @@ import math
 import operator
 from typing import Any
 
-from warplift.errors import InputError, UnsupportedError
+from warplift.errors import InputError
 from warplift.ir.core import Module
 from warplift.runtime.gpus import Gpu
 
@@ -13,6 +13,7 @@ Extent = tuple[int, int, int]
 # CUDA's limits. Kernels are compiled on the promise that they hold.
 MAX_GRID: Extent = (2**31 - 1, 65535, 65535)
 MAX_BLOCK: Extent = (1024, 1024, 64)
+MAX_CLUSTER_BLOCKS = 16  # more than 8 is not portable
 _MAX_THREADS = 1024
 _MAX_SHARED_BYTES = 227 * 1024
 
@@ -26,8 +27,6 @@ def check_geometry(
         raise InputError(
             f"the kernel requires a block of {_shown(module.block)} threads, not {_shown(block)}"
         )
-    if module.cluster != (1, 1, 1):
-        _check_clusters(module.cluster, grid)
     if math.prod(block) > (most := module.max_threads or _MAX_THREADS):
         raise InputError(f"a block may have at most {most} threads, not {math.prod(block)}")
     if not _is_within(shared_bytes, 0, _MAX_SHARED_BYTES):
@@ -45,17 +44,30 @@ def check_residency(gpu: Gpu, grid: Extent, block: Extent, registers: int, share
         )
 
 
-def _check_clusters(cluster: Extent, grid: Extent) -> None:
+def check_cluster(module: Module, grid: Extent, given: Any) -> Extent | None:
+    """Gives the shape of the launch's clusters, or None if it has none."""
+    own = module.cluster if module.explicit_cluster or module.cluster != (1, 1, 1) else None
+    cluster = own if given is None else _extent("cluster", given, (MAX_CLUSTER_BLOCKS,) * 3)
+    if cluster is None:
+        return None
     if not all(cluster):
-        raise UnsupportedError(
+        raise InputError(
             "the kernel needs thread-block clusters whose shape its launch gives"
-            " (.explicitcluster), and warplift's launches give none"
+            " (.explicitcluster): pass cluster, or --cluster on the command line"
         )
+    if own and all(own) and cluster != own:
+        raise InputError(
+            f"the kernel requires clusters of {_shown(own)} blocks, not {_shown(cluster)}"
+        )
+    most = min(module.max_cluster_blocks or MAX_CLUSTER_BLOCKS, MAX_CLUSTER_BLOCKS)
+    if math.prod(cluster) > most:
+        raise InputError(f"a cluster may have at most {most} blocks, not {math.prod(cluster)}")
     if any(blocks % size for blocks, size in zip(grid, cluster)):
         raise InputError(
             f"the grid counts blocks, and {_shown(grid)} of them do not make whole"
             f" thread-block clusters of {_shown(cluster)}"
         )
+    return cluster
 
 
 def _shown(extent: Extent) -> str:

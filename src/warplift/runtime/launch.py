@@ -10,7 +10,7 @@ from typing import Any
 from warplift.errors import InputError
 from warplift.ir.core import Module
 from warplift.runtime.arguments import Array, Bound, bind
-from warplift.runtime.geometry import Extent, check_geometry
+from warplift.runtime.geometry import Extent, check_cluster, check_geometry
 from warplift.runtime.parameters import Parameter
 from warplift.runtime.reachable import Reachable
 
@@ -24,6 +24,7 @@ class Launch:
     checked: bool
     reachable: Reachable | None
     timeout: float | None
+    cluster: Extent | None = None
 
     @property
     def arrays(self) -> list[Array]:
@@ -41,11 +42,13 @@ class Launch:
         reachable: Iterable[object],
         timeout: float | None,
         parameters: Sequence[Parameter],
+        cluster: Any = None,
     ) -> Launch:
         grid, block = check_geometry(module, grid, block, shared_bytes)
+        cluster = check_cluster(module, grid, cluster)
         if timeout is not None and not (isinstance(timeout, Real) and float(timeout) > 0):
             raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}")
         timeout = timeout and float(timeout)
         arrays = None if type(reachable) is tuple and not reachable else Reachable(reachable)
         bound = bind(parameters, args)
-        return cls(grid, block, bound, int(shared_bytes), bool(checked), arrays, timeout)
+        return cls(grid, block, bound, int(shared_bytes), bool(checked), arrays, timeout, cluster)

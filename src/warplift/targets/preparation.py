@@ -22,8 +22,6 @@ _HARDWARE = Rules()
 
 def make_one_function(module: Module, device: str) -> None:
     """Removes every call. What only NVIDIA's GPUs have is then refused, or modelled in IR."""
-    if module.cluster != (1, 1, 1):
-        raise UnsupportedError(f"{device} cannot run thread-block clusters")
     inline_calls(module, lambda _: True)
     for function in module.functions:
         split_live_vectors(function)
@@ -68,7 +66,7 @@ def _flush_by_space(b: Builder, value: Value) -> Value | None:
     exact = atomic._replace(ftz=False)
     if address.type is SHARED:
         return b.emit(ops.ATOMIC, value.type, *value.args, attr=exact)
-    in_shared = b.emit(ops.IN_SPACE, I1, address, attr=SHARED)
+    in_shared = b.emit(ops.IN_CLUSTER, I1, address)
     kept = b.emit(ops.ATOMIC, value.type, address, operand, b.and_(guard, in_shared), attr=exact)
     elsewhere = b.and_(guard, b.not_(in_shared))
     in_global = b.cast(address, GLOBAL)

@@ -1,4 +1,7 @@
-"""Addresses. A register holds a global or generic address in full, and any other as an offset."""
+"""Addresses. A register holds a global or generic address in full, and any other as an offset.
+
+In code that knows of clusters, a shared address has its block's rank in the top byte, as on a GPU.
+"""
 
 from warplift.frontends.ptx.body import Operand
 from warplift.frontends.ptx.data import code_address
@@ -6,16 +9,28 @@ from warplift.frontends.ptx.declarations import Variable
 from warplift.frontends.ptx.errors import Malformed, Refusal
 from warplift.frontends.ptx.source import Routine
 from warplift.frontends.ptx.thread import Thread
-from warplift.ir.core import Value, const
-from warplift.ir.ops import SERVICES
+from warplift.ir.core import ZERO, Value, const
+from warplift.ir.ops import CLUSTER, RANK_SHIFT, SERVICES, Cluster
 from warplift.ir.types import GENERIC, I32, I64, INTEGERS, PARAM, Type, pointer
 
-# Without a cluster, whatever a block can name in the cluster's shared memory is its own.
 SPACES = {
     "global": "global", "local": "local", "const": "const",
     "shared": "shared", "shared::cta": "shared", "shared::cluster": "shared",
     "param": "param", "param::entry": "param", "param::func": "param",
 }  # fmt: skip
+
+
+def _own_block(thread: Thread) -> Value:
+    """The shared address at which the thread's own block starts."""
+    if not thread.kernel.knows_clusters:
+        return ZERO
+    return thread.b.shl(thread.b.emit(CLUSTER, I32, attr=Cluster.CTARANK), RANK_SHIFT)
+
+
+def shared_pointer(thread: Thread, word: Value) -> Value:
+    """The pointer for a shared address in a register."""
+    b, own = thread.b, _own_block(thread)
+    return b.offset(thread.kernel.shared.address, word if own is ZERO else b.sub(word, own))
 
 
 def address_of(thread: Thread, symbol: Operand, type: Type) -> Value:
@@ -31,7 +46,7 @@ def address_of(thread: Thread, symbol: Operand, type: Type) -> Value:
     elif target in thread.arguments:
         address = const(I32, kernel.offsets[target])
     elif target.space == "shared":
-        address = kernel.shared.offset_of(target)
+        address = b.add(kernel.shared.offset_of(target), _own_block(thread))
     elif target.space == "const" and kernel.source.passes_constants:
         bank, offset = kernel.data.place(target)
         address = b.add(b.cast(b.cast(bank.address, GENERIC), I64), offset)
@@ -72,7 +87,7 @@ def space_of(thread: Thread, operand: Operand, named: str) -> str:
         on_stack = named == "param" and thread.origins.get(target) in thread.locals
         return "local" if on_stack else named
     own = "local" if target in thread.locals else target.space
-    if named not in ("generic", own, target.space):
+    if named not in ("generic", own, target.space) and (named, own) != ("cluster", "shared"):
         raise Refusal(f"{target.name} is not in .{named}")
     return own
 
@@ -104,7 +119,11 @@ def window(thread: Thread, space: str, operand: Operand) -> Value:
     if is_generic(thread, space):
         return const(I64, 0)
     start, offset = origin(thread, space, operand)
-    return b.add(b.cast(b.cast(start, GENERIC), I64), -offset)
+    address = b.add(b.cast(b.cast(start, GENERIC), I64), -offset)
+    if space == "shared" and thread.kernel.knows_clusters:
+        # In halves, so that no compiler takes what is made of it for the block's own memory.
+        return b.pack(b.sub(b.low(address), _own_block(thread)), b.high(address))
+    return address
 
 
 def pointer_to(thread: Thread, operand: Operand, space: str, base: Value | None) -> Value:
@@ -122,5 +141,11 @@ def pointer_to(thread: Thread, operand: Operand, space: str, base: Value | None)
             raise Refusal("with no .address_size 64 its address has 32 bits, which reach no array")
         type = pointer("global") if space == "global" else GENERIC
         return b.cast(b.add(b.resize(base, I64), number), type)
+    if space in ("shared", "cluster"):
+        word = b.add(b.resize(base, I32), number)
+        if space == "shared":
+            return shared_pointer(thread, word)
+        # An ordinary access reaches another block by a generic address.
+        return b.cast(b.add(window(thread, "shared", operand), b.resize(word, I64)), GENERIC)
     start, offset = origin(thread, space, operand)
     return b.offset(start, b.add(b.resize(base, I32), number - offset))

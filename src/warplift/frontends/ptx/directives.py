@@ -16,7 +16,7 @@ OF_FUNCTIONS = by_name({
     "maxntid reqntid": kept("In recompiled code, and a launch must obey it"),
     "maxnreg minnctapersm maxclusterrank": kept("In recompiled code"),
     "reqnctapercluster": kept("In recompiled code, and the grid must be whole clusters"),
-    "explicitcluster": kept("In recompiled code. With no `.reqnctapercluster`, no launch starts"),
+    "explicitcluster": kept("In recompiled code. A launch must have clusters"),
     "blocksareclusters": kept("In recompiled code. warplift's `grid` still counts blocks"),
     "maxnctapersm pragma": harmless("Advice to ptxas, which changes no result"),
     "noreturn abi_preserve abi_preserve_control local_maxnreg": harmless(

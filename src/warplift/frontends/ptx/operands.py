@@ -6,7 +6,14 @@ A modifier or operand that the function does not consume refuses the instruction
 from collections.abc import Collection, Mapping, Sequence
 from typing import TypeVar
 
-from warplift.frontends.ptx.addresses import SPACES, address_of, pointer_to, space_of, window
+from warplift.frontends.ptx.addresses import (
+    SPACES,
+    address_of,
+    pointer_to,
+    shared_pointer,
+    space_of,
+    window,
+)
 from warplift.frontends.ptx.body import Instruction, Kind, Labelled, Operand
 from warplift.frontends.ptx.declarations import Variable
 from warplift.frontends.ptx.errors import Malformed, Refusal
@@ -162,7 +169,10 @@ class Operands:
 
     def space(self, index: int, *allowed: str) -> str:
         """The state space of the address in an operand: generic, if the instruction names none."""
-        named = self.choice({k: v for k, v in SPACES.items() if v in allowed}, "generic")
+        spaces = {word: space for word, space in SPACES.items() if space in allowed}
+        named = self.choice(
+            spaces | {"shared::cluster": "cluster"} if "shared" in spaces else spaces, "generic"
+        )
         return space_of(self.thread, self.operand(index, "address", "symbol"), named)
 
     def address(self, index: int, space: str) -> Value:
@@ -175,12 +185,18 @@ class Operands:
 
     def shared_address(self, index: int) -> Value:
         """A shared pointer, from an operand that may hold a shared or a generic address."""
-        space = self.space(index, "shared")
+        return self.shared_addresses(index)[0]
+
+    def shared_addresses(self, *indices: int) -> list[Value]:
+        """The same, for several operands that one modifier is about."""
+        space = "shared" if self.has("shared", "shared::cta", "shared::cluster") else "generic"
+        return [self._in_shared_memory(index, space) for index in indices]
+
+    def _in_shared_memory(self, index: int, space: str) -> Value:
         address = self.address(index, space)
         if address.type is GENERIC:
             b, start = self.b, window(self.thread, "shared", self.operand(index))
-            offset = b.low(b.sub(b.bits(address), start))
-            address = b.offset(self.thread.kernel.shared.address, offset)
+            address = shared_pointer(self.thread, b.low(b.sub(b.bits(address), start)))
         if address.type is not SHARED:
             raise Refusal("its address is not in shared memory")
         return address

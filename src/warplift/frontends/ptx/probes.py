@@ -30,11 +30,11 @@ _SPACES: dict[str, Category] = {
 _OPCODES: dict[Category, str] = {
     "conversion": "cvt cvta",
     "tensor": "mma wmma wgmma",
-    "move": "mov selp slct",
+    "move": "mov selp slct mapa getctarank",
     "global": "cp tex tld4 suld sust sured",
     "shared": "ldmatrix stmatrix",
     "warp": "shfl vote match redux activemask elect movmatrix",
-    "synchronization": "bar barrier membar fence mbarrier griddepcontrol",
+    "synchronization": "bar barrier membar fence mbarrier griddepcontrol clusterlaunchcontrol",
     "control": "bra brx call ret exit trap brkpt",
     "other": "nanosleep pmevent prefetch prefetchu discard applypriority createpolicy setmaxnreg",
 }

@@ -31,6 +31,7 @@ _STATEMENT = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _TO_NEXT_BRACE = re.compile(rf'(?:[^{{}}"]++|\{{[^{{}}"]*+\}}|{STRING})*+([{{}}]?)')
+_CLUSTER_WORDS = ("::cluster", "mapa", "getctarank", "cta_group::2", ".async.mbarrier::")
 _CONSTANT_POINTER = re.compile(r"\.ptr\s*+\.const\b")
 _IN_BODY = "reg|param|local|shared|const|global|pragma|callprototype|calltargets|branchtargets"
 _DIRECTIVE = re.compile(rf"\.(?<![\w.]\.)(?:{_IN_BODY})\b[^;]*+")
@@ -66,6 +67,11 @@ class Routine:
             return Signature(*(parse_parameters(group, self.line) for group in groups))
         except Malformed as problem:
             raise problem.at(self.file, self.line) from None
+
+    @property
+    def knows_clusters(self) -> bool:
+        """Whether an address in it may lead to another block's shared memory."""
+        return any(word in self.text for word in _CLUSTER_WORDS)
 
     def directives(self) -> dict[str, list[str]]:
         """The directives before its body, as {"maxntid": ["128", "1", "1"]}."""
@@ -114,6 +120,10 @@ class Source:
         """Whether a kernel takes a .ptr.const. Then any constant's address is a generic one."""
         headings = (each.heading["parameters"] or "" for each in self.routines() if each.is_kernel)
         return any(map(_CONSTANT_POINTER.search, headings))
+
+    @cached_property
+    def functions_know_clusters(self) -> bool:
+        return any(each.knows_clusters for each in self.routines() if not each.is_kernel)
 
     def routines(self) -> list[Routine]:
         found = (symbol for symbol in self.symbols.values() if isinstance(symbol, Routine))

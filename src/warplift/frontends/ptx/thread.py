@@ -30,6 +30,7 @@ class KernelContext:
         self.offsets = dict(zip(routine.signature.parameters, routine.parameter_offsets()))
         self.structs: list[Variable] = []  # the parameters that are in memory
         self.shared = SharedMemory(routine.name)
+        self.knows_clusters = routine.knows_clusters or self.source.functions_know_clusters
         self.stack_limit = placeholder()
         self.has_alloca = False
         self.functions = {routine: self.module.kernel}

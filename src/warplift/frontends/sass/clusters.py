@@ -13,12 +13,19 @@ from warplift.frontends.sass.thread import Thread
 from warplift.ir import ops
 from warplift.ir.builder import Builder
 from warplift.ir.core import ZERO, Function, Module, Value
-from warplift.ir.ops import CLUSTER, Assembly, Cluster
+from warplift.ir.identities import is_const
+from warplift.ir.op import Op
+from warplift.ir.ops import CLUSTER, RANK_SHIFT, Cluster, bulk, clusters, tensor_memory
 from warplift.ir.types import I32, SHARED
 
 Key = TypeVar("Key")
 CLUSTERS = "thread-block clusters"  # the feature of the instructions that reach other blocks
-_RANK_SHIFT = 24
+_REACHING_OUT = frozenset(
+    op
+    for family in (bulk, clusters, tensor_memory)
+    for op in vars(family).values()
+    if type(op) is Op
+)
 _VARIABLE_OFFSETS = range(0x400, 1 << 18)
 _KEEPING_ADDRESSES = frozenset({ops.ADD, ops.SUB, ops.AND, ops.OR, ops.XOR})
 _TAKING_BYTES = frozenset({ops.FSHL, ops.FSHR, ops.PERMUTE})
@@ -34,15 +41,14 @@ def shared_address(thread: Thread, word: Value) -> Value:
     return b.offset(kernel.shared.address, b.add(word, -kernel.cubin.reserved_shared))
 
 
-def resolve_cluster_rank(module: Module) -> None:
+def resolve_cluster_rank(module: Module, reserved: int) -> None:
     """Folds the block's rank to zero if it only forms addresses of its own shared memory."""
     values = [value for function in module.functions for value in function.values()]
     ranks = [value for value in values if value.op is CLUSTER and value.attr is Cluster.CTARANK]
-    inline_ptx = (value.attr_as(Assembly) for value in values if value.op is ops.ASSEMBLY)
-    reaches_out = any(each.feature == CLUSTERS for each in inline_ptx)
+    reaches_out = any(map(_may_reach_out, values))
     if reaches_out or (ranks and (module.shared_origin is not None or _is_data(module, ranks))):
         for function in module.functions:
-            _rebase_shared_memory(function)
+            _rebase_shared_memory(function, reserved)
     elif ranks:
         for rank in ranks:
             assert rank.block is not None
@@ -52,16 +58,24 @@ def resolve_cluster_rank(module: Module) -> None:
             function.resolve_operands()
 
 
-def _rebase_shared_memory(function: Function) -> None:
-    """Takes the rank out of the shared symbol's address, since the code's offsets hold it."""
+def _may_reach_out(value: Value) -> bool:
+    return value.op in _REACHING_OUT or (isinstance(value.attr, ops.Arrival) and value.attr.remote)
+
+
+def _rebase_shared_memory(function: Function, reserved: int) -> None:
+    """Takes the rank out of the shared symbol's address, since the code's offsets hold it.
+
+    The address 0 is left alone: matrix descriptors count from there, and have no rank.
+    """
     args = (arg for value in function.values() for arg in value.args)
     symbol = next((arg for arg in args if arg.op is ops.SYMBOL and arg.type is SHARED), None)
     if symbol is None:
         return
     users = [v for v in function.values() if symbol in v.args and v.op is not ops.SPACECAST]
+    users = [user for user in users if not is_const(user.args[-1], -reserved)]
     b = Builder(function.blocks[0])
     body, b.block.body = b.block.body, []
-    own = b.shl(b.emit(CLUSTER, I32, attr=Cluster.CTARANK), _RANK_SHIFT)
+    own = b.shl(b.emit(CLUSTER, I32, attr=Cluster.CTARANK), RANK_SHIFT)
     first = b.offset(symbol, b.neg(own))
     b.block.body += body
     for user in users:
@@ -104,7 +118,7 @@ def _role(value: Value, operands: list[_Role]) -> _Role:
         return roles
     result, amount = roles & _DATA, _constant(value.args[-1])
     if roles & _RANK:
-        shifts = (op, amount) in ((ops.SHL, _RANK_SHIFT), (ops.MUL, 1 << _RANK_SHIFT))
+        shifts = (op, amount) in ((ops.SHL, RANK_SHIFT), (ops.MUL, 1 << RANK_SHIFT))
         result |= _WINDOW if shifts else _DATA
     if roles & _WINDOW:  # ptxas makes an address by adding a variable's offset to it
         offsets = [_constant(arg) for arg, role in zip(value.args, operands) if not role]
@@ -113,7 +127,7 @@ def _role(value: Value, operands: list[_Role]) -> _Role:
         elif value.type is not SHARED:
             result |= _WINDOW if op is ops.ADD else _DATA
     if roles & _ADDRESS:  # its value is the compiler's choice, all but the top byte
-        if op in _TAKING_BYTES or (op is ops.LSHR and amount >= _RANK_SHIFT):
+        if op in _TAKING_BYTES or (op is ops.LSHR and amount >= RANK_SHIFT):
             result |= _DATA
         elif op in _KEEPING_ADDRESSES:
             result |= _ADDRESS

@@ -49,7 +49,7 @@ class KernelLifter:
                 scalar_sizes = ()
                 continue
             if not lifter.stale:
-                resolve_cluster_rank(lifter.kernel.module)
+                resolve_cluster_rank(lifter.kernel.module, data.cubin.reserved_shared)
                 return lifter
             assumed = lifter.callees
 

@@ -6,7 +6,7 @@ every real address, so an access can tell the three spaces apart.
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from warplift.ir import ops
 from warplift.ir.builder import IDENTITIES, Builder, Rules
@@ -26,6 +26,8 @@ class PointerLowering:
         self.windows = {"shared": SHARED_WINDOW + shared_origin, "local": LOCAL_WINDOW}
         self.space_of: dict[Value, str] = {}  # where each value's first operand pointed
         self._cast_to: dict[Value, str] = {}
+        # In a cluster, the shared window has all the blocks, and offsets count from the own one.
+        self.rank: Callable[[Builder], Value] | None = None
 
     def plain(self, type: Type) -> Type:
         if type.element.kind != "pointer" or type.element.space not in self.spaces:
@@ -58,6 +60,7 @@ class PointerLowering:
         rules.on(ops.PTRTOINT, ops.INTTOPTR)(_same_number)
         rules.on(ops.FRAME)(lambda b, value: ZERO)
         rules.on(ops.IN_SPACE)(lambda b, x: self.in_space(b, x.args[0], x.attr_as(Type).space))
+        rules.on(ops.IN_CLUSTER)(lambda b, x: self._in_window(b, x.args[0], "shared"))
         rewrite(function, rules.then(accesses).then(HALVES).then(IDENTITIES))
 
     def _change_space(self, b: Builder, value: Value) -> Value:
@@ -66,12 +69,25 @@ class PointerLowering:
             return address
         if self._cast_to[value] in self.windows:
             return self.within(b, address, self._cast_to[value])
-        return b.add(b.resize(address, I64), self.windows.get(self.space_of[value], 0))
+        space = self.space_of[value]
+        address = b.add(address, self._own_start(b, space))
+        return b.add(b.resize(address, I64), self.windows.get(space, 0))
+
+    def _own_start(self, b: Builder, space: str) -> Value | int:
+        return b.shl(self.rank(b), ops.RANK_SHIFT) if self.rank and space == "shared" else 0
 
     def within(self, b: Builder, address: Value, space: str) -> Value:
-        return b.low(b.sub(address, self.windows[space]))
+        offset = b.low(b.sub(address, self.windows[space]))
+        return b.sub(offset, self._own_start(b, space)) if self.rank else offset
 
     def in_space(self, b: Builder, address: Value, space: str) -> Value:
+        inside = self._in_window(b, address, space)
+        if not self.rank or space != "shared":
+            return inside
+        rank = b.lshr(b.low(b.cast(address, I64)), ops.RANK_SHIFT)
+        return b.and_(inside, b.icmp(IntCC.EQ, rank, self.rank(b)))
+
+    def _in_window(self, b: Builder, address: Value, space: str) -> Value:
         window = b.high(b.cast(address, I64))
         if space == "global":
             return b.icmp(IntCC.ULT, window, SHARED_WINDOW >> 32)

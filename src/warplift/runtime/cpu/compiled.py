@@ -12,6 +12,7 @@ from warplift import cache
 from warplift.ir.core import Global, Module, collector_paused
 from warplift.passes.steps import report_time
 from warplift.runtime.arguments import address_of
+from warplift.runtime.geometry import Extent
 from warplift.runtime.gpus import GPUS
 from warplift.runtime.storage import Storage
 from warplift.targets import isolation
@@ -55,7 +56,9 @@ class Compiled:
         self.addresses = list(map(address_of, self.variables))
         self.synchronises_grid = synchronises_grid(module)
         # So many are sure to be done sooner than other threads could start on them.
-        self.few_blocks = _BRIEF_OPS // built.most_ops // self.layout.warps if built.most_ops else 0
+        self._cluster_size = self.layout.cluster_size
+        warps = self.layout.warps * self._cluster_size
+        self.few_blocks = _BRIEF_OPS // built.most_ops // warps if built.most_ops else 0
         threads = 32 * self.layout.warps
         fitting = max(g.multiprocessors * g.resident_blocks(threads, 0, 0) for g in GPUS.values())
         self._most_resident = min(fitting, _MOST_RESIDENT_BYTES // self.layout.worker_bytes or 1)
@@ -84,6 +87,10 @@ class Compiled:
     @cached_property
     def layout_with_sites(self) -> Layout:
         return self._translate().layout
+
+    def clusters_in(self, grid: Extent) -> int:
+        """Workers take whole clusters, so the launcher counts those as its blocks."""
+        return grid[0] * grid[1] * grid[2] // self._cluster_size
 
     def slots(self, blocks: int, cores: int, cooperative: bool) -> int:
         """How many blocks each core must be able to hold at once."""

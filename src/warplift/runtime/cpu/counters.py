@@ -45,9 +45,9 @@ def count(probed: ProbedModule, storage: Storage, launch: Launch) -> Counts:
 
 
 def _order_of_blocks_matters(module: Module) -> bool:
-    """It decides float sums, the retries of atomics, and the addresses that malloc gives."""
+    """It decides float sums, atomics' retries, malloc's addresses, and which blocks start."""
     return any(
-        value.op is ops.ALLOCATE
+        value.op in (ops.ALLOCATE, ops.CANCEL_CLUSTER)
         or (value.op in (ops.ATOMIC, ops.CMPXCHG) and value.args[0].type is not SHARED)
         for function in module.functions
         for value in function.values()
@@ -79,9 +79,10 @@ class _Counting:
 
     def attach(self, memory: LaunchMemory) -> None:
         self._make_maps(memory)
-        for address in memory.workers:
+        layout, workers = memory.compiled.layout, memory.workers
+        for address in range(workers.start, workers.stop, layout.block_bytes):
             worker = np.frombuffer(memory.bytes, abi.WORKER, 1, address - memory.address)
-            worker["counters"] = self._add_worker(memory.compiled.layout.warps)
+            worker["counters"] = self._add_worker(layout.warps)
 
     def _make_maps(self, memory: LaunchMemory) -> None:
         layout = memory.compiled.layout

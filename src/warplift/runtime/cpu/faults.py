@@ -10,6 +10,7 @@ import numpy as np
 
 from warplift.errors import KernelFault
 from warplift.ir.core import Value, signed
+from warplift.ir.ops import RANK_SHIFT
 from warplift.passes.legalize.pointers import LOCAL_WINDOW, SHARED_WINDOW
 from warplift.runtime.arguments import Array
 from warplift.runtime.memory import Allocation
@@ -108,7 +109,12 @@ def _place(kind: Fault, site: Value, address: int, layout: Layout, around: Surro
     if _is_on_stack(site, address):
         return f"on the thread's stack of {layout.stack_bytes} bytes"
     if address >> 32 == SHARED_WINDOW >> 32:
-        return f"in the {layout.shared_bytes} bytes of shared memory"
+        rank, offset = divmod(address - SHARED_WINDOW, 1 << RANK_SHIFT)
+        where = f" in block {rank} of a cluster of {layout.cluster_size}" * bool(
+            rank or layout.clustered
+        )
+        offset -= layout.shared_origin
+        return f"at byte {offset} of the {layout.shared_bytes} bytes of shared memory{where}"
     if address < _NEAR:
         return f"through a null pointer (address {address:#x})"
 

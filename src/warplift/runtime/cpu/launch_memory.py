@@ -31,7 +31,7 @@ _GIVE_WAY = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value or
 class LaunchMemory:
     """In one allocation: the launch's fields, its inputs, its regions, and then the workers.
 
-    Each core has a worker for each block that it may hold at once.
+    Each core has a worker for each block, or cluster, that it may hold at once.
     """
 
     def __init__(self, compiled: Compiled, workers: int, lender: Launch | None = None) -> None:
@@ -70,7 +70,7 @@ class LaunchMemory:
             services, give_way, table = process.services, process.give_way, memory.foreign_table
         else:
             services, give_way = self.services.address if self.services else 0, _GIVE_WAY
-        blocks = grid[0] * grid[1] * grid[2]
+        blocks = self.compiled.clusters_in(grid)
         turn = blocks // (self.cores * _TURNS_PER_CORE) or 1
         workspace = regions - _WORKSPACE_BYTES if cooperative else 0
         _LAUNCH.pack_into(

@@ -34,7 +34,7 @@ def usable_cores() -> int:
 
 
 class CpuKernel:
-    """Compiles once for each block shape, and for each size of dynamic shared memory."""
+    """Compiles once for each shape of block and cluster, and each size of dynamic shared memory."""
 
     def __init__(self, module: Module, storage: Storage, identity: cache.Key | None = None) -> None:
         self.module, self.storage, self._identity = module, storage, identity
@@ -61,9 +61,9 @@ class CpuKernel:
 
         `serial` keeps it to one core. `prepare` may add to the memory before the code starts.
         """
-        key = launch.block, launch.shared_bytes, launch.checked
+        key = launch.block, launch.shared_bytes, launch.checked, launch.cluster
         compiled = self._variants.get(key) or self.compiled(Variant(*key))
-        blocks, together = math.prod(launch.grid), compiled.synchronises_grid
+        blocks, together = compiled.clusters_in(launch.grid), compiled.synchronises_grid
         listed, table = _lend(launch, compiled.context.memory)
         if blocks <= compiled.few_blocks and not prepare:
             memory = _take(compiled, 1, 1)
@@ -154,8 +154,8 @@ class StreamLauncher:
 
     def run(self, grid: Extent, parameters: bytes, cooperative: bool = False) -> float:
         """Gives the seconds that it took."""
-        compiled, blocks, start = self.compiled, grid[0] * grid[1] * grid[2], time.perf_counter()
-        context = compiled.context
+        compiled, start = self.compiled, time.perf_counter()
+        context, blocks = compiled.context, compiled.clusters_in(grid)
         if blocks <= compiled.few_blocks and not context.memory.process:
             memory = _take(compiled, 1, 1)
             memory.fill(grid, parameters, cooperative)

@@ -131,15 +131,46 @@ class Gpu:
         self._check(status, UnsupportedError, f"this GPU cannot give it {size} more shared bytes")
 
     def start(
-        self, function: Any, shape: tuple[int, ...], shared: int, parameters: int, together: bool
+        self,
+        function: Any,
+        shape: tuple[int, ...],
+        shared: int,
+        parameters: int,
+        together: bool,
+        cluster: tuple[int, int, int] | None,
     ) -> None:
         """Launches on the default stream, which keeps the kernel in order with the copies."""
-        if together:
+        if cluster and cluster != (1, 1, 1):
+            config = self._in_clusters(function, shape, shared, together, cluster)
+            (status,) = self.api.cuLaunchKernelEx(config, function, parameters, 0)
+        elif together:
             (status,) = self.api.cuLaunchCooperativeKernel(function, *shape, shared, 0, parameters)
         else:
             (status,) = self.api.cuLaunchKernel(function, *shape, shared, 0, parameters, 0)
         self._check(status, UnsupportedError, "this GPU cannot launch it")
         self._running = True
+
+    def _in_clusters(
+        self,
+        function: Any,
+        shape: tuple[int, ...],
+        shared: int,
+        together: bool,
+        cluster: tuple[int, int, int],
+    ) -> Any:
+        api, names = self.api, self.api.CUlaunchAttributeID
+        large = api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
+        self.call("cuFuncSetAttribute", function, large, 1)
+        sizes, cooperation = api.CUlaunchAttribute(), api.CUlaunchAttribute()
+        sizes.id, given = names.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, sizes.value.clusterDim
+        given.x, given.y, given.z = cluster
+        cooperation.id = names.CU_LAUNCH_ATTRIBUTE_COOPERATIVE
+        cooperation.value.cooperative = int(together)
+        config = api.CUlaunchConfig()
+        config.gridDimX, config.gridDimY, config.gridDimZ = shape[:3]
+        config.blockDimX, config.blockDimY, config.blockDimZ = shape[3:]
+        config.sharedMemBytes, config.attrs, config.numAttrs = shared, [sizes, cooperation], 2
+        return config
 
     def wait(self, timeout: float | None) -> None:
         """Polls until the kernel ends, so that Ctrl-C is answered."""

@@ -99,7 +99,7 @@ class CudaKernel:
             self._gpu.allow_shared(self._function, launch.shared_bytes)
         shape = (*launch.grid, *launch.block)
         given = launch.shared_bytes, parameters.ctypes.data
-        self._gpu.start(self._function, shape, *given, self._together)
+        self._gpu.start(self._function, shape, *given, self._together, launch.cluster)
 
 
 def _with_addresses(module: Module, places: dict[Global, Value]) -> Module:

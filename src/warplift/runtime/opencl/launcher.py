@@ -41,6 +41,8 @@ class OpenclKernel:
         self._lock = forks.RenewedLock()  # an OpenCL kernel object holds its arguments
 
     def run(self, launch: Launch) -> None:
+        if launch.cluster not in (None, (1, 1, 1)):
+            raise UnsupportedError("OpenCL cannot run thread-block clusters")
         cl, device = pyopencl(), self.device
         variant = Variant(
             launch.block,

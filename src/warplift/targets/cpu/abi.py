@@ -36,7 +36,8 @@ INDEX = _struct(("table", "u8"), ("following", "u8"))
 # with its accesses, and the number of places in it at which its vector moves fit.
 LAST = _struct(("start", "u8"), ("size", "u8"), ("places", "u8"))
 
-# One per launch. `next_block` has a cache line to itself, as every worker writes it.
+# One per launch. Where there are clusters, it counts those as its blocks.
+# `next_block` has a cache line to itself, as every worker writes it.
 LAUNCH = _struct(
     ("next_block", "u8"), ("padding", "V120"),
     ("stop", "u4"), ("grid", "u4", 3), ("blocks", "u8"), ("blocks_per_turn", "u8"),
@@ -51,7 +52,8 @@ LAUNCH = _struct(
 WORKER = _struct(
     # What the routines that go lane by lane work on.
     ("indices", "u8", LANES), ("data", "u8", 4 * LANES),
-    ("block", "u4", 3), ("warp", "u4"), ("busy", "u4"), ("rank", "u4"),
+    ("block", "u4", 3), ("warp", "u4"), ("busy", "u4"),
+    ("rank", "u4"), ("outcome", "u4"),  # in its cluster, and of its last turn there
     ("fault", "u4"), ("fault_site", "u4"), ("fault_lane", "u4"), ("fault_address", "u8"),
     ("barriers_in_use", "u4"), ("expected", "u4", BARRIERS), ("arrived", "u4", BARRIERS),
     ("tally", "u4", BARRIERS), ("tallied", "u4", BARRIERS),
@@ -65,6 +67,7 @@ WARP = _struct(
     ("offered", "u8", LANES), ("exchanged", "u8", LANES),
     # Sets of lanes. A warp in lockstep uses only `at_barrier` and the first position.
     ("alive", "u4"), ("ready", "u4"), ("at_barrier", "u4"), ("at_meeting", "u4"), ("met", "u4"),
+    ("at_cluster", "u4"), ("cluster_arrived", "u4"), ("cluster_admitted", "u4"),
     ("site", "u4"),
 )  # fmt: skip
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from warplift.analysis.loops import Loop
 from warplift.analysis.polling import polling_loops, watches_other_blocks
+from warplift.ir import ops
 from warplift.ir.copy import copy_module
 from warplift.ir.core import Module
 from warplift.passes.legalize.lowering import lower
@@ -15,6 +16,7 @@ from warplift.passes.steps import Pipeline
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.abi import LANES
 from warplift.targets.cpu.addresses import rejoin_addresses, split_addresses
+from warplift.targets.cpu.clusters import specialise_cluster
 from warplift.targets.cpu.divergence import close_loops, predicate_traps, sync_matrix_ops
 from warplift.targets.cpu.layout import Layout, Variant
 from warplift.targets.cpu.lower_memory import lower_memory
@@ -53,7 +55,7 @@ def translate(original: Module, variant: Variant) -> Compilation:
 
 
 def _lower(c: Compilation) -> None:
-    out_of_line = cpu.OUT_OF_LINE.union(ROUTINES)
+    out_of_line = cpu.OUT_OF_LINE.union(ROUTINES, [ops.IN_CLUSTER])
     lower(c.kernel, lambda value: value.op in out_of_line or is_plain_float(value))
     clean_up(c.module)
 
@@ -65,7 +67,7 @@ def _normalise_loops(c: Compilation) -> None:
 
 
 def _lower_memory(c: Compilation) -> None:
-    c.layout = Layout.of(c.module, c.variant.block, c.variant.dynamic_shared)
+    c.layout = Layout.of(c.module, c.variant)
     c.layout.may_wait = watches_other_blocks(c.kernel, c.loops)
     lower_memory(c.kernel, c.layout, c.variant.checked)
 
@@ -111,6 +113,7 @@ CPU = Pipeline[Compilation](
     {
         "inline": lambda c: make_one_function(c.module, "the CPU"),
         "specialise": lambda c: specialise(c.kernel, c.variant.block, c.variant.dynamic_shared),
+        "cluster": lambda c: specialise_cluster(c.kernel, c.variant.cluster),
         "sync_matrix": lambda c: sync_matrix_ops(c.kernel),
         "nans": lambda c: correct_nans(c.kernel),
         "lower": _lower,

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from warplift.ir.core import Global, Module, Value
+from warplift.ir.ops import CLUSTER_WAIT
 from warplift.targets.cpu.abi import LANES, LAST, TENSOR_BYTES, TENSOR_HEADER, WARP, WORKER, aligned
 from warplift.targets.cpu.ops import Memory, Place
 from warplift.targets.preparation import frame_bytes, static_shared_bytes
@@ -21,6 +22,7 @@ class Variant(NamedTuple):
     block: tuple[int, int, int]
     dynamic_shared: int
     checked: bool
+    cluster: tuple[int, int, int] | None = None  # if the launch is in clusters
 
 
 @dataclass
@@ -48,11 +50,15 @@ class Layout:
     saves_end: int = aligned(WARP.itemsize)
 
     @classmethod
-    def of(cls, module: Module, block: tuple[int, int, int], dynamic_shared: int) -> Layout:
+    def of(cls, module: Module, variant: Variant) -> Layout:
+        block, dynamic_shared, _, cluster = variant
         end = max((a.slot.offset + a.slot.size for a in module.kernel.arguments), default=0)
         variables = [variable for variable in module.globals() if variable.space != "shared"]
         shared, origin = static_shared_bytes(module) + dynamic_shared, module.shared_origin or 0
-        return cls(block, aligned(end, 16), variables, shared, origin, frame_bytes(module.kernel))
+        layout = cls(block, aligned(end, 16), variables, shared, origin, frame_bytes(module.kernel))
+        layout.cluster = cluster or (1, 1, 1)
+        layout.clustered = layout.cluster_size > 1 or module.kernel.has(CLUSTER_WAIT)
+        return layout
 
     def add_site(self, value: Value) -> int:
         self.sites.append(value)

@@ -51,6 +51,8 @@ class _Lowering:
     def __init__(self, layout: Layout, checked: bool) -> None:
         self.layout, self.checked = layout, checked
         self.pointers = PointerLowering(SPACES, layout.shared_origin)
+        if layout.cluster_size > 1:
+            self.pointers.rank = lambda b: b.emit(cpu.RANK, I32)
         self.extents: dict[Value, tuple[Value, int]] = {}  # of what a read may touch
 
     def make_inputs(self, function: Function) -> dict[Value, Value]:
@@ -115,7 +117,9 @@ class _Lowering:
     def locate(self, b: Builder, access: Value) -> tuple[Value, Place]:
         address, memory = access.args[0], _MEMORIES[self.pointers.space_of[access]]
         array = array_of(access) if self.checked and memory in _MAY_BE_SHARED else None
-        if array and memory is Memory.GENERIC:
+        if array and memory is Memory.GENERIC and self.pointers.rank:
+            address, memory = self.pointers.within(b, address, "shared"), Memory.SHARED
+        elif array and memory is Memory.GENERIC:
             address, memory = b.sub(address, self.pointers.windows["shared"]), Memory.SHARED
         return address, Place(memory, not ops.is_plain(access), array=array)
 

@@ -44,7 +44,7 @@ class Native(NamedTuple):
 
 
 class Reason(Option):
-    BARRIER, MEETING, YIELD = "barrier", "meeting", "yield"
+    BARRIER, MEETING, CLUSTER, YIELD = "barrier", "meeting", "cluster", "yield"
 
 
 class Suspension(NamedTuple):
@@ -53,6 +53,7 @@ class Suspension(NamedTuple):
 
 
 INPUT = Op("cpu.input", "-> T", "From the launch's bytes, at this offset.", attr=int)
+RANK = Op("cpu.rank", "-> i32", "Of the block, in its cluster.")
 OPERAND = Op("cpu.operand", "-> T", "This operand of an out-of-line routine.", "reads", attr=int)
 OPAQUE = Op("cpu.opaque", "F -> F", "Its operand, which LLVM may not look into.")
 LOAD = Op("cpu.load", "i64 I i1 -> T", "From an address, under a guard.", "reads", attr=Place)

@@ -67,7 +67,7 @@ _CONSTANTS = [Shape(ZEROS, 0, zero_bits, None, True, zero_bits) for zero_bits in
 UNIFORM = _CONSTANTS[0]
 _ALWAYS_UNIFORM = frozenset({
     ops.ACTIVE_MASK, ops.CLOCK, cpu.INPUT, cpu.LANE_BITS, ops.LIVING, cpu.MET, cpu.POSITION,
-    cpu.SHOULD_YIELD,
+    cpu.SHOULD_YIELD, cpu.RANK,
 })  # fmt: skip
 
 

@@ -22,7 +22,7 @@ from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.ops import Reason, Suspension
 from warplift.targets.cpu.schedule import Schedule
 
-_WAITING = frozenset({*ops.BARRIERS, *ops.COLLECTIVES})
+_WAITING = frozenset({*ops.BARRIERS, *ops.COLLECTIVES, ops.CLUSTER_WAIT})
 
 
 def _meets(value: Value) -> bool:
@@ -36,6 +36,8 @@ def is_lockstep(function: Function, schedule: Schedule) -> bool:
         found = [block for block in function.blocks if any(map(matches, block.body))]
         return schedule.set_of(cfg.reachable(found, lambda block: block.preds))
 
+    if function.has(ops.CLUSTER_WAIT):
+        return False
     to_meeting = reaching(_meets)
     to_any = reaching(lambda value: value.op in _WAITING)
     for block in schedule.order:
@@ -91,6 +93,8 @@ class _Splitter:
                 value.forward = self.collective(value)
             elif value.op is ops.BARRIER or value.op is ops.BARRIER_COUNT:
                 value.forward = self.barrier(value)
+            elif value.op is ops.CLUSTER_WAIT:
+                self.suspend(Reason.CLUSTER, ZERO)
             else:
                 value.block = b.block
                 b.block.body.append(value)

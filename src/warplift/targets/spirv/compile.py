@@ -99,6 +99,8 @@ def translate(module: Module, variant: Variant) -> Program:
 
 
 def _specialise(p: Program) -> None:
+    if p.module.cluster != (1, 1, 1):
+        raise UnsupportedError("OpenCL cannot run thread-block clusters")
     specialise(p.kernel, p.variant.block, p.variant.dynamic_shared)
     for value in p.kernel.values():
         lacking = _LACKING.get(value.op)

@@ -88,8 +88,11 @@ def invalidate(i: Operands) -> None:
 def arrive(i: Operands) -> None:
     if _orders_cluster(i):
         i.b.fence(Scope.DEVICE, Ordering.RELEASE)
+    remote = "shared::cluster" in i.modifiers
     b, barrier, operand = i.b, i.shared_address(1), i.word_at(2) if i.kind(2) else ONE
-    arrival = Arrival(drops=i.name.endswith("drop"), completes=not i.has("noComplete"))
+    arrival = Arrival(
+        drops=i.name.endswith("drop"), completes=not i.has("noComplete"), remote=remote
+    )
     if _uses_counter(i):
         token = _arrive_at_counter(i, barrier, operand, arrival)
     else:
@@ -117,7 +120,8 @@ def count_bytes(i: Operands) -> None:
         raise Refusal("before sm_90, an mbarrier does not count bytes")
     i.has("relaxed")
     i.has("cta", "cluster")
-    arrival = Arrival(Bytes.EXPECTED if "expect" in i.name else Bytes.COMPLETED)
+    counted = Bytes.EXPECTED if "expect" in i.name else Bytes.COMPLETED
+    arrival = Arrival(counted, remote="shared::cluster" in i.modifiers)
     operands = i.shared_address(0), ZERO, i.word_at(1)
     i.b.emit(ops.MBARRIER_ARRIVE, I32, *operands, attr=arrival)
 

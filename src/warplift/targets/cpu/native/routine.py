@@ -20,7 +20,6 @@ from warplift.ir.op import Op
 from warplift.ir.ops import RANK_SHIFT
 from warplift.ir.types import Type
 from warplift.passes.legalize.lowering import asynchronous as mbarrier
-from warplift.passes.legalize.pointers import SHARED_WINDOW
 from warplift.targets.cpu.abi import LANES, STRUCTS, Fault, offset_of
 from warplift.targets.cpu.native.builder import Expr, FunctionBuilder, Operand, vector_of
 from warplift.targets.cpu.ops import Native
@@ -87,7 +86,7 @@ class Routine(FunctionBuilder):
     def shared(self, offset: Expr, size: Operand, align: int = 1) -> Expr:
         """A checked pointer to shared memory, of this block or another in its cluster."""
         pointer = self.call("find_shared", "ptr", *self._context[1:3], offset, self._size(size))
-        reported = offset.to("i64") | SHARED_WINDOW
+        reported = self.call("generic_address", "i64", self.worker, offset)
         self._fault_unless(pointer.ne(0), Fault.OUT_OF_BOUNDS, reported)
         self._fault_unless((offset & align - 1).eq(0), Fault.MISALIGNED, reported)
         return pointer

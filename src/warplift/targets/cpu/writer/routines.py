@@ -17,7 +17,7 @@ from warplift.ir.builder import Builder
 from warplift.ir.core import Function
 from warplift.ir.op import Op
 from warplift.ir.ops import Atomic, FloatMode, Operation
-from warplift.ir.types import INTEGERS, Type
+from warplift.ir.types import I32, INTEGERS, Type
 from warplift.passes.legalize.lowering import lower
 from warplift.passes.legalize.pointers import LOCAL_WINDOW, SHARED_WINDOW
 from warplift.targets.cpu import abi
@@ -27,6 +27,7 @@ from warplift.targets.cpu.layout import REGION_CACHE, Layout
 from warplift.targets.cpu.lower_memory import lower_memory
 from warplift.targets.cpu.nans import correct_nans
 from warplift.targets.cpu.shapes import Shapes
+from warplift.targets.cpu.writer.code import listed
 from warplift.targets.cpu.writer.values import LaneValues
 from warplift.targets.llvm import ATOMIC_NAMES
 from warplift.targets.preparation import is_plain_float
@@ -46,7 +47,7 @@ _CONSTANTS = {
     "RANK_SHIFT": ops.RANK_SHIFT,
     "OFFSET_MASK": (1 << ops.RANK_SHIFT) - 1,
     "GROUP": _GROUP,
-    **{name: number for number, name in enumerate(["STOPPED", "FINISHED", "PAUSED"])},
+    **{name: number for number, name in enumerate(["STOPPED", "FINISHED", "PAUSED", "STUCK"])},
     "PATIENCE": 1024,  # the rounds that a block may run before it pauses
     "POLLING_COST": 512,  # what a round counts as, if lanes polled in it
     "MOST_STALLS": 32,
@@ -92,12 +93,18 @@ def support_routines(
     constants["last_lanes"] = (1 << (math.prod(layout.block) - 1) % abi.LANES + 1) - 1
     constants["shared_window"] = SHARED_WINDOW + layout.shared_origin
     flags = {"may_wait": layout.may_wait, "clustered": layout.clustered, "checks": checked}
+    flags["pauses"] = layout.may_wait or layout.clustered
+    x, y, _ = layout.cluster
+    constants |= {
+        "cluster": listed(I32, *layout.cluster),
+        "cluster_steps": listed(I32, 1, x, x * y),
+    }
     constants |= {name: int(flag) for name, flag in flags.items()}
     constants["cleared_bytes"] = abi.TENSOR_HEADER * layout.has_tensor_memory
     constants["region_cache_bytes"] = layout.regions_end - REGION_CACHE
     parts = ["grid", "resident" if layout.may_wait else "in_turn"]
     parts += ["lockstep" if lockstep else "independent", "regions", "spaces", "permute"]
-    parts.append(host().family)
+    parts += ["cluster" if layout.clustered else "single", host().family]
     routines = [fill(name, **constants) for name in parts]
     for access, name in accesses.items():
         bounds = layout.bounds(access.place)

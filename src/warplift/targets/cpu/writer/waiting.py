@@ -84,6 +84,16 @@ class WaitWriter(OpWriter):
     def exchanged(self, value: Value) -> str:
         return self.values.from_words(self.code.field("warp", "exchanged"), value.type)
 
+    # Clusters
+
+    @emits(cpu.RANK)
+    def rank(self, _: Value) -> str:
+        return f"load i32, ptr {self.code.field('worker', 'rank')}"
+
+    @emits(ops.CLUSTER_ARRIVE)
+    def arrive_in_cluster(self, _: Value) -> None:
+        self.code.update("or", self.code.field("warp", "cluster_arrived"), self.values.mask)
+
     # Barriers
 
     def _for_barrier(self, name: str, number: Value) -> str:

@@ -17,26 +17,29 @@ define internal i1 @is_going(ptr %launch) alwaysinline #0 {
   ret i1 %going
 }
 
-; Gives a worker the indices of the block with this number.
-define internal void @place_block(ptr %launch, ptr %worker, i64 %number) alwaysinline #0 {
+; The indices of the first block in the cluster with this number.
+define internal <3 x i32> @first_block(ptr %launch, i64 %number) alwaysinline #0 {
   %grid_at = field(launch.grid)
-  %grid = load <2 x i32>, ptr %grid_at, align 4
-  %extents = zext <2 x i32> %grid to <2 x i64>
-  %width = extractelement <2 x i64> %extents, i32 0
-  %height = extractelement <2 x i64> %extents, i32 1
+  %grid = load <3 x i32>, ptr %grid_at, align 4
+  %clusters = udiv <3 x i32> %grid, ${cluster}
+  %extents = zext <3 x i32> %clusters to <3 x i64>
+  %width = extractelement <3 x i64> %extents, i32 0
+  %height = extractelement <3 x i64> %extents, i32 1
   %x = urem i64 %number, %width
   %row = udiv i64 %number, %width
   %y = urem i64 %row, %height
   %z = udiv i64 %row, %height
-  %x32 = trunc i64 %x to i32
-  %y32 = trunc i64 %y to i32
-  %z32 = trunc i64 %z to i32
-  %x_at = field(worker.block)
-  %y_at = getelementptr i32, ptr %x_at, i32 1
-  %z_at = getelementptr i32, ptr %x_at, i32 2
-  store i32 %x32, ptr %x_at
-  store i32 %y32, ptr %y_at
-  store i32 %z32, ptr %z_at
+  %with_x = insertelement <3 x i64> poison, i64 %x, i32 0
+  %with_y = insertelement <3 x i64> %with_x, i64 %y, i32 1
+  %with_z = insertelement <3 x i64> %with_y, i64 %z, i32 2
+  %narrow = trunc <3 x i64> %with_z to <3 x i32>
+  %indices = mul <3 x i32> %narrow, ${cluster}
+  ret <3 x i32> %indices
+}
+
+define internal void @place_block(ptr %worker, <3 x i32> %indices) alwaysinline #0 {
+  %indices_at = field(worker.block)
+  store <3 x i32> %indices, ptr %indices_at, align 4
   ; No tensor memory is allocated yet, as its header and ptxas's reserved shared memory say.
   %shared = getelementptr i8, ptr %worker, i64 ${shared_at}
   %reserved = getelementptr i8, ptr %shared, i64 -${reserved_bytes}
@@ -118,6 +121,28 @@ compare:
   br i1 %more, label %compare, label %done
 done:
   ret <32 x i32> %found
+}
+
+; Lays the fault to the last warp that is alive.
+define internal void @report_deadlock(ptr %launch, ptr %worker) cold #0 {
+entry:
+  br label %look
+look:
+  %after = phi i32 [ ${warps}, %entry ], [ %index, %look ]
+  %index = sub i32 %after, 1
+  %warp = call ptr @warp_at(ptr %worker, i32 %index)
+  %alive_at = field(warp.alive)
+  %alive = load i32, ptr %alive_at
+  %living = icmp ne i32 %alive, 0
+  br i1 %living, label %report, label %look
+report:
+  %current = field(worker.warp)
+  %site_at = field(warp.site)
+  store i32 %index, ptr %current
+  %site = load i32, ptr %site_at
+  %lane = call i32 @llvm.cttz.i32(i32 %alive, i1 true)
+  call preserve_mostcc void @fault(ptr %launch, ptr %worker, i32 ${DEADLOCK}, i32 %site, i32 %lane, i64 0)
+  ret void
 }
 
 attributes #0 = { nounwind "no-builtins" "prefer-vector-width"="512" "min-legal-vector-width"="512" }

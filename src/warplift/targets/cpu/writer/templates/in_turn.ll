@@ -19,8 +19,8 @@ block:
   %going = call i1 @is_going(ptr %launch)
   br i1 %going, label %run, label %done
 run:
-  call void @place_block(ptr %launch, ptr %worker, i64 %number)
-  %outcome = call i32 @run_block(ptr %launch, ptr %worker, i1 false)
+  call void @place_cluster(ptr %launch, ptr %worker, i64 %number)
+  %outcome = call i32 @run_cluster(ptr %launch, ptr %worker, i1 false)
   %finished = icmp eq i32 %outcome, ${FINISHED}
   br i1 %finished, label %next, label %done
 next:

@@ -59,19 +59,23 @@ barrier:
   br label %barriers
 decide:
   %stuck = icmp eq i32 %can_run, 0
-  br i1 %stuck, label %deadlock, label %go_on
+  br i1 %stuck, label %blocked, label %go_on
 go_on:
   ; Lanes that poll are likely to be waiting. Those at barriers are likely to be at work.
   %polls = icmp ne i32 %now_yielded, 0
   %cost = select i1 %polls, i32 ${POLLING_COST}, i32 1
-  %spent = mul i32 %cost, ${may_wait}
+  %spent = mul i32 %cost, ${pauses}
   %patience_left = sub i32 %patience, %spent
   %has_had_its_turn = icmp sle i32 %patience_left, 0
   br i1 %has_had_its_turn, label %paused, label %round
 paused:
   ret i32 ${PAUSED}
+blocked:
+  br i1 ${clustered}, label %awaits_cluster, label %deadlock
+awaits_cluster:
+  ret i32 ${STUCK}
 deadlock:
-  call void @report_deadlock(ptr %launch, ptr %worker, i32 %now_last)
+  call void @report_deadlock(ptr %launch, ptr %worker)
   br label %stopped
 finished:
   ret i32 ${FINISHED}
@@ -88,6 +92,10 @@ define internal void @start_warp(ptr %worker, i32 %index) #0 {
   store i32 %lanes, ptr %alive
   store i32 %lanes, ptr %ready
   store <32 x i32> zeroinitializer, ptr %positions, align 64
+  %arrived = field(warp.cluster_arrived)
+  %admitted = field(warp.cluster_admitted)
+  store i32 0, ptr %arrived
+  store i32 0, ptr %admitted
   ret void
 }
 
@@ -243,18 +251,5 @@ define internal void @release_warp(ptr %worker, i32 %index, i32 %barrier) always
   %lanes = call i32 @whole_warp_at(ptr %warp, i32 %barrier)
   %waiting_at = field(warp.at_barrier)
   call i32 @make_ready(ptr %warp, ptr %waiting_at, i32 %lanes)
-  ret void
-}
-
-define internal void @report_deadlock(ptr %launch, ptr %worker, i32 %index) cold #0 {
-  %warp = call ptr @warp_at(ptr %worker, i32 %index)
-  %current = field(worker.warp)
-  %alive_at = field(warp.alive)
-  %site_at = field(warp.site)
-  store i32 %index, ptr %current
-  %alive = load i32, ptr %alive_at
-  %site = load i32, ptr %site_at
-  %lane = call i32 @llvm.cttz.i32(i32 %alive, i1 true)
-  call preserve_mostcc void @fault(ptr %launch, ptr %worker, i32 ${DEADLOCK}, i32 %site, i32 %lane, i64 0)
   ret void
 }

@@ -40,7 +40,7 @@ barrier:
   %still_going = call i1 @is_going(ptr %launch)
   br i1 %still_going, label %go_on, label %stopped
 go_on:
-  %patience_left = sub i32 %patience, ${may_wait}
+  %patience_left = sub i32 %patience, ${pauses}
   %has_had_its_turn = icmp sle i32 %patience_left, 0
   br i1 %has_had_its_turn, label %paused, label %round
 paused:

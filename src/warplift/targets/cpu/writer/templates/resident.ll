@@ -58,13 +58,13 @@ exhausted:
   store i64 0, ptr %wanted
   br label %next
 admit:
-  call void @place_block(ptr %launch, ptr %worker, i64 %number)
+  call void @place_cluster(ptr %launch, ptr %worker, i64 %number)
   %one_more_held = add i64 %now_held, 1
   store i64 %one_more_held, ptr %held
   store i32 1, ptr %busy_at
   br label %run
 run:
-  %outcome = call i32 @run_block(ptr %launch, ptr %worker, i1 %resuming)
+  %outcome = call i32 @run_cluster(ptr %launch, ptr %worker, i1 %resuming)
   switch i32 %outcome, label %done [ i32 ${PAUSED}, label %next i32 ${FINISHED}, label %retire ]
 retire:
   %with_this = load i64, ptr %held

@@ -30,7 +30,16 @@ define internal ptr @find_shared(ptr %worker, ptr %shared, i32 %offset, i64 %siz
   ret ptr %found
 }
 
-; The same for a generic address, whose top byte in the window is the rank itself.
+define internal i64 @generic_address(ptr %worker, i32 %offset) alwaysinline #0 {
+  %own = call i32 @own_rank(ptr %worker)
+  %own_start = shl i32 %own, ${RANK_SHIFT}
+  %word = add i32 %offset, %own_start
+  %wide = zext i32 %word to i64
+  %address = add i64 %wide, ${shared_window}
+  ret i64 %address
+}
+
+; Finds shared memory by a generic address, whose top byte in the window is the rank itself.
 define internal ptr @find_in_window(ptr %worker, ptr %shared, i64 %address, i64 %size) alwaysinline #0 {
   %window = lshr i64 %address, 32
   %is_shared = icmp eq i64 %window, ${SHARED_WORD}
