@@ -10,7 +10,7 @@ An op's attribute is an `Option`, a frozen record, a number, a type, or somethin
 from __future__ import annotations
 
 from enum import StrEnum
-from types import NoneType
+from types import ModuleType, NoneType
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, overload
 
 if TYPE_CHECKING:  # so that a plain `Op` is any op
@@ -66,6 +66,11 @@ class Op(Generic[A]):
 def commutative(op: Op[A]) -> Op[A]:
     op.commutative = True
     return op
+
+
+def ops_of(family: ModuleType) -> list[Op]:
+    """Those that a file of `ops/` declares."""
+    return [op for op in vars(family).values() if isinstance(op, Op)]
 
 
 OPS: dict[str, Op] = {}

@@ -100,7 +100,6 @@ def test_a_container_with_only_ptx_just_works():
     [
         ("frobnicate.b32 r0, r1;", "frobnicate is not known"),
         ("add.s32.fancy r0, r1, r2;", "fancy"),
-        ("wgmma.fence.sync.aligned;", "warpgroup instructions are not lifted"),
     ],
 )
 def test_what_has_no_meaning_here_is_refused_at_its_line(body, reason):

@@ -170,9 +170,8 @@ class Operands:
     def space(self, index: int, *allowed: str) -> str:
         """The state space of the address in an operand: generic, if the instruction names none."""
         spaces = {word: space for word, space in SPACES.items() if space in allowed}
-        named = self.choice(
-            spaces | {"shared::cluster": "cluster"} if "shared" in spaces else spaces, "generic"
-        )
+        spaces |= {"shared::cluster": "cluster"} if "shared" in spaces else {}
+        named = self.choice(spaces, "generic")
         return space_of(self.thread, self.operand(index, "address", "symbol"), named)
 
     def address(self, index: int, space: str) -> Value:

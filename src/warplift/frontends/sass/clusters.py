@@ -14,18 +14,13 @@ from warplift.ir import ops
 from warplift.ir.builder import Builder
 from warplift.ir.core import ZERO, Function, Module, Value
 from warplift.ir.identities import is_const
-from warplift.ir.op import Op
+from warplift.ir.op import ops_of
 from warplift.ir.ops import CLUSTER, RANK_SHIFT, Cluster, bulk, clusters, tensor_memory
 from warplift.ir.types import I32, SHARED
 
 Key = TypeVar("Key")
 CLUSTERS = "thread-block clusters"  # the feature of the instructions that reach other blocks
-_REACHING_OUT = frozenset(
-    op
-    for family in (bulk, clusters, tensor_memory)
-    for op in vars(family).values()
-    if type(op) is Op
-)
+_REACHING_OUT = frozenset(ops_of(bulk) + ops_of(clusters) + ops_of(tensor_memory))
 _VARIABLE_OFFSETS = range(0x400, 1 << 18)
 _KEEPING_ADDRESSES = frozenset({ops.ADD, ops.SUB, ops.AND, ops.OR, ops.XOR})
 _TAKING_BYTES = frozenset({ops.FSHL, ops.FSHR, ops.PERMUTE})

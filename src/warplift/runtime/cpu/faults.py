@@ -110,11 +110,9 @@ def _place(kind: Fault, site: Value, address: int, layout: Layout, around: Surro
         return f"on the thread's stack of {layout.stack_bytes} bytes"
     if address >> 32 == SHARED_WINDOW >> 32:
         rank, offset = divmod(address - SHARED_WINDOW, 1 << RANK_SHIFT)
-        where = f" in block {rank} of a cluster of {layout.cluster_size}" * bool(
-            rank or layout.clustered
-        )
-        offset -= layout.shared_origin
-        return f"at byte {offset} of the {layout.shared_bytes} bytes of shared memory{where}"
+        place = f"at byte {offset - layout.shared_origin} of the {layout.shared_bytes}"
+        whose = f" in block {rank} of a cluster of {layout.cluster_size}"
+        return f"{place} bytes of shared memory" + whose * bool(rank or layout.clustered)
     if address < _NEAR:
         return f"through a null pointer (address {address:#x})"
 

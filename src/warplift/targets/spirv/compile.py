@@ -13,7 +13,7 @@ from warplift.ir import cfg, ops
 from warplift.ir.builder import IDENTITIES, Builder, Rules
 from warplift.ir.copy import copy_module
 from warplift.ir.core import ZERO, Global, Module, Value, const
-from warplift.ir.op import Op
+from warplift.ir.op import Op, ops_of
 from warplift.ir.ops import Special, bulk, clusters, system, tensor_memory, textures, warpgroup
 from warplift.ir.types import I32
 from warplift.passes.legalize.guards import expand_guards
@@ -51,9 +51,7 @@ _FAMILIES = {
     warpgroup: "warpgroup MMA",
 }
 # Refused unless they are lowered.
-_UNITS = {
-    op: name for family, name in _FAMILIES.items() for op in vars(family).values() if type(op) is Op
-}
+_UNITS = {op: name for family, name in _FAMILIES.items() for op in ops_of(family)}
 
 
 class Variant(NamedTuple):
