@@ -64,21 +64,48 @@ def words(codes, bits):
     return np.ascontiguousarray(np.packbits(flat, axis=1, bitorder="little")).view("u4")
 
 
-def factor_fragment(matrix, kind):
+def factor_words(codes, bits):
     """Each lane's words of A, or of B transposed."""
-    bits = bits_of(kind)
     run = max(32 // bits, 1)
     pieces = [
-        matrix[(GROUP + top)[:, None], left + run * PLACE[:, None] + np.arange(run)]
-        for left in range(0, matrix.shape[1], 4 * run)
-        for top in range(0, matrix.shape[0], 8)
+        codes[(GROUP + top)[:, None], left + run * PLACE[:, None] + np.arange(run)]
+        for left in range(0, codes.shape[1], 4 * run)
+        for top in range(0, codes.shape[0], 8)
     ]
-    return words(encode(np.hstack(pieces), kind), bits)
+    return words(np.hstack(pieces), bits)
+
+
+def sum_words(codes, bits):
+    """Each lane's words of C or D."""
+    return words(np.hstack(codes.reshape(-1, 32, 2)), bits)
+
+
+def factor_fragment(matrix, kind):
+    return factor_words(encode(matrix, kind), bits_of(kind))
 
 
 def sum_fragment(matrix, kind):
-    """Each lane's words of C or D."""
-    return words(encode(np.hstack(matrix.reshape(-1, 32, 2)), kind), bits_of(kind))
+    return sum_words(encode(matrix, kind), bits_of(kind))
+
+
+def sparse_rows(rng, rows, k, bits):
+    """The k of each element that a row keeps, and the two-bit numbers that say so."""
+    chunks = k * bits // (64 if bits >= 16 else 32)
+    choices = [(0, 1), (2, 3)] if bits == 32 else [(x, y) for y in range(4) for x in range(y)]
+    indices = rng.choice(choices, (rows, chunks))
+    present = (indices[..., None] == np.arange(4)).any(2).reshape(rows, -1)
+    present = present[:, ::2] if bits == 32 else present.repeat(k // chunks // 4, 1)
+    return present.nonzero()[1].reshape(rows, -1), indices.reshape(rows, -1)
+
+
+def sparse_layout(rng, k, bits, selector):
+    """The same for 16 rows, with the numbers in each lane's word."""
+    places, indices = sparse_rows(rng, 16, k, bits)
+    by_row = indices.reshape(2, 8, -1, 8 if bits >= 16 else 16)  # half, group, lane, index
+    held = by_row.transpose(1, 2, 0, 3).reshape(8, -1, 16)
+    layout = rng.integers(0, 4, (8, 4, 16))
+    layout[:, selector * held.shape[1] : (selector + 1) * held.shape[1]] = held
+    return places, words(layout.reshape(32, 16), 2)
 
 
 @dataclass
@@ -116,6 +143,24 @@ def registers(side, counts, doubles=False):
     ]
 
 
+def quad_case(a_order, b_order, d_kind, c_kind, a, b, c, d):
+    """m8n8k4 on halves, from the bits of four each of A, B, C and D."""
+    lane, four, eight = LANES[:, None], np.arange(4), np.arange(8)
+    pair, low, upper = lane // 4 % 4, lane % 4, lane // 16 * 4
+    left = a[pair, low + upper, four] if a_order == "row" else a[pair, four + upper, low]
+    right = b[pair, low, four + upper] if b_order == "row" else b[pair, four, low + upper]
+
+    def held(matrix, kind):
+        row, column = (lane & 1) + (eight & 2) + upper, (eight & 5) + (lane & 2)
+        part = matrix[pair, row, column] if kind == "f32" else matrix[pair, low + upper, eight]
+        return words(part, bits_of(kind))
+
+    given, expected = [words(left, 16), words(right, 16), held(c, c_kind)], held(d, d_kind)
+    operands = registers("o", [expected.shape[1]]) + registers("i", [x.shape[1] for x in given])
+    name = f"mma.sync.aligned.m8n8k4.{a_order}.{b_order}.{d_kind}.f16.f16.{c_kind}"
+    return Case(f"{name} {', '.join(operands)}", np.hstack(given), expected)
+
+
 def kernel_text(cases, arch):
     body = ";\n  ".join(line for n, case in enumerate(cases) for line in case.statements(n))
     return f"""
@@ -145,13 +190,13 @@ def assembled(text, arch, level="sass"):
     return kernel
 
 
-def mistakes(kernel, cases):
+def mistakes(kernel, cases, device="cpu"):
     """The PTX of each case that gives a wrong word."""
     given = np.zeros((len(cases), 32, MOST_WORDS), "u4")
     results = np.zeros_like(given)
     for rows, case in zip(given, cases):
         rows[:, : case.given.shape[1]] = case.given
-    kernel.launch(1, 32, given, results, timeout=60)
+    kernel.launch(1, 32, given, results, timeout=60, device=device)
     return [
         case.ptx
         for rows, case in zip(results, cases)

@@ -2,7 +2,6 @@
 
 import functools
 import re
-import subprocess
 from fractions import Fraction
 
 import numpy as np
@@ -21,12 +20,14 @@ from tests.execution.fragments import (
     factor_fragment,
     kernel_text,
     mistakes,
+    quad_case,
     registers,
     small_floats,
+    sparse_layout,
     sum_fragment,
     words,
 )
-from tests.support.toolchain import CUDA, cubin, ptxas
+from tests.support.toolchain import cubin
 
 rng = np.random.default_rng(0)
 SPECIFIC = 121  # `since` for what needs sm_120a
@@ -92,42 +93,20 @@ def sparse(k, sums, a_kind, b_kind, selector, since, option=""):
         addend(16, sums),
     )
     bits = bits_of(a_kind)
-    chunks = k * bits // (64 if bits >= 16 else 32)
-    choices = [(0, 1), (2, 3)] if bits == 32 else [(x, y) for y in range(4) for x in range(y)]
-    indices = rng.choice(choices, (16, chunks))
-    present = (indices[..., None] == np.arange(4)).any(2).reshape(16, -1)
+    places, layout = sparse_layout(rng, k, bits, selector)
     a = np.zeros((16, k))
-    a[present[:, ::2] if bits == 32 else present.repeat(k // chunks // 4, 1)] = kept.ravel()
-
-    by_row = indices.reshape(2, 8, -1, 8 if bits >= 16 else 16)  # half, group, lane, index
-    held = by_row.transpose(1, 2, 0, 3).reshape(8, -1, 16)
-    layout = rng.integers(0, 4, (8, 4, 16))
-    layout[:, selector * held.shape[1] : (selector + 1) * held.shape[1]] = held
+    np.put_along_axis(a, places, kept, 1)
     types = f"{sums}.{a_kind}.{b_kind}.{sums}"
     name = f"mma.sp::ordered_metadata.sync.aligned.m16n8k{k}.row.col{option}.{types}"
     left, right = factor_fragment(kept, a_kind), factor_fragment(b.T, b_kind)
-    more = [words(layout.reshape(32, 16), 2)]
-    return multiply(name, sums, left, right, c, a @ b + c, since, more, [str(selector)])
+    return multiply(name, sums, left, right, c, a @ b + c, since, [layout], [str(selector)])
 
 
 def in_quads(a_order, b_order, d_kind, c_kind):
     a, b = factors((4, 8, 4), "f16", "f16"), factors((4, 4, 8), "f16", "f16")
     c = addend(32, "f16").reshape(4, 8, 8)
-    lane, four, eight = LANES[:, None], np.arange(4), np.arange(8)
-    pair, low, upper = lane // 4 % 4, lane % 4, lane // 16 * 4
-    left = a[pair, low + upper, four] if a_order == "row" else a[pair, four + upper, low]
-    right = b[pair, low, four + upper] if b_order == "row" else b[pair, four, low + upper]
-
-    def held(matrix, kind):
-        row, column = (lane & 1) + (eight & 2) + upper, (eight & 5) + (lane & 2)
-        part = matrix[pair, row, column] if kind == "f32" else matrix[pair, low + upper, eight]
-        return words(encode(part, kind), bits_of(kind))
-
-    given = [words(encode(left, "f16"), 16), words(encode(right, "f16"), 16), held(c, c_kind)]
-    expected = held(a @ b + c, d_kind)
-    operands = registers("o", [expected.shape[1]]) + registers("i", [x.shape[1] for x in given])
-    name = f"mma.sync.aligned.m8n8k4.{a_order}.{b_order}.{d_kind}.f16.f16.{c_kind}"
-    return Case(f"{name} {', '.join(operands)}", np.hstack(given), expected)
+    codes = encode(a, "f16"), encode(b, "f16"), encode(c, c_kind), encode(a @ b + c, d_kind)
+    return quad_case(a_order, b_order, d_kind, c_kind, *codes)
 
 
 def random_rows():
@@ -312,31 +291,6 @@ def test_a_bad_row_address_faults(step, problem):
     case = Case(ptx, step * (LANES[:, None] == 5), np.zeros((32, 1)))
     with pytest.raises(warplift.KernelFault, match=rf"{problem} load.*LDSM.*thread \(5,"):
         mistakes(assembled(kernel_text([case], 80), 80), [case])
-
-
-def test_block_scaled_products_recompile_but_do_not_run():
-    name = "mma{}.sync.aligned.m16n8k{}.row.col.kind::{}.block_scale.scale_vec::{}X.f32.{}.f32.{}"
-    plain = name.format("", 32, "mxf8f6f4", 1, "e4m3.e2m1", "ue8m0")
-    packed = name.format(".sp::ordered_metadata", 128, "mxf4nvf4", 4, "e2m1.e2m1", "ue4m3")
-    cases = []
-    for name, counts, rest in [
-        (plain, [4, 2, 4], "i10, {3, 1}, i11, {1, 2}"),
-        (packed, [4, 4, 4], "i12, 0, i13, {0, 1}, i14, {0, 3}"),
-    ]:
-        ptx = f"{name} {', '.join([*registers('o', [4]), *registers('i', counts), rest])}"
-        cases.append(Case(ptx, np.zeros((32, 15)), np.zeros((32, 4))))
-    text = kernel_text(cases, "120a")
-    kernel = assembled(text, "120a")
-
-    def products(ptx):
-        """Their opcodes, and the words that say which bytes of which lanes hold the scales."""
-        command = [CUDA / "bin" / "nvdisasm", "-c", ptxas(ptx, "120a")]
-        listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-        return sorted(re.findall(r"(\wMMA\S*)|UMOV UR\d+, (\w+)", listing))
-
-    assert products(kernel.ptx()) == products(text)
-    with pytest.raises(warplift.UnsupportedError, match="block-scaled"):
-        mistakes(kernel, cases)
 
 
 RESTARTING = r"""

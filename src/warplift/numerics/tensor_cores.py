@@ -8,8 +8,8 @@
 
 A product cannot overflow by itself, and a zero sum is +0. Infinities and NaNs are as in IEEE 754.
 
-The sources are Khattak and Mikaitis, "Accurate Models of NVIDIA Tensor Cores", and Xie et al.,
-"MMA-Sim". Neither covers a sparse product, whose blocks are taken here to be of the kept products.
+The sources are Khattak and Mikaitis's "Accurate Models of NVIDIA Tensor Cores", and Microsoft's
+MMA-Sim. Neither covers a sparse product, whose blocks are taken here to be of the kept products.
 """
 
 from typing import NamedTuple

@@ -56,6 +56,21 @@ class Conversion(NamedTuple):
     relu: bool = False  # what is negative becomes +0
 
 
+class Stochastic(NamedTuple):
+    """For each pair of floats in turn, a word gives the random bits, and is then shifted left to
+    take in the two results, the first above the second."""
+
+    format: Format
+    saturate: bool = False
+    relu: bool = False
+
+    @property
+    def bits(self) -> int:
+        """That each result takes up."""
+        return self.format.stride if self.format in MINIFLOATS else 16
+
+
+STOCHASTIC = Op("stochastic", "i32 f32 ... -> i32", "Rounds with random bits.", attr=Stochastic)
 TO_TF32 = Op("to_tf32", "f32 -> f32", "Rounds to 10 bits of fraction.", attr=Conversion)
 NARROW = Op("narrow", "F ... -> i16", "Two floats, or one pair, packed.", attr=Conversion)
 WIDEN = Op("widen", "i16 -> F", "A packed pair as a pair of 16-bit floats.", attr=Conversion)

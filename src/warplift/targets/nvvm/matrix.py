@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from warplift.architectures import arch_version
 from warplift.ir import matrix, ops
 from warplift.ir.builder import Builder, Rules
 from warplift.ir.core import Value
@@ -12,6 +13,7 @@ from warplift.ir.matrix import ptx_instruction, ptx_vector
 from warplift.ir.op import Op
 from warplift.ir.ops import Assembly, Conversion, Product, Rounding
 from warplift.ir.types import F16, F32, I32, VOID, Type
+from warplift.targets.nvvm import stochastic
 from warplift.targets.nvvm.types import ROUNDINGS
 
 _FP8 = ("e4m3", "e5m2")
@@ -22,20 +24,26 @@ class _Instruction(NamedTuple):
     text: str
     outputs: tuple[Type, ...]
     since: int = 75
-    specific: bool = False  # only for a target like sm_120a or sm_120f
+    suffixes: str = ""  # if any, the target must end in one of them, as sm_120a and sm_120f do
     reversed: bool = False  # PTX has the operands in the other order
 
 
 def matrix_rules(version: int, specific: bool = False) -> Rules:
+    return rules(f"sm_{version}{'a' * specific}")
+
+
+def rules(arch: str) -> Rules:
+    version = arch_version(arch)
+
     def select(b: Builder, value: Value) -> Value | None:
         found = _INSTRUCTIONS[value.op](value)
-        if version < found.since or (found.specific and not specific):
+        if not found or version < found.since or arch[-1] not in (found.suffixes or arch):
             return None
         assembly = Assembly(found.text, "tensor cores", f"sm_{found.since}", found.outputs)
         results = b.assembly(assembly, *(value.args[::-1] if found.reversed else value.args))
         return b.emit(ops.OUTPUTS, VOID, *results) if value.type is VOID else results[0]
 
-    return Rules(dict.fromkeys(_INSTRUCTIONS, (select,)))
+    return Rules(dict.fromkeys(_INSTRUCTIONS, (select,))).then(stochastic.rules(arch))
 
 
 def _first_arch(form: Product) -> int:
@@ -56,8 +64,10 @@ def _matrices(value: Value) -> list[str]:
     return [ptx_vector(len(group)) for group in groups]
 
 
-def _product(value: Value) -> _Instruction:
+def _product(value: Value) -> _Instruction | None:
     form, since = value.attr_as(Product), _first_arch(value.attr_as(Product))
+    if form.scaling == (ops.Format.UE8M0, 4):  # it needs PTX 9.1, and LLVM writes 9.0
+        return None
     sums = "s32" if form.sums is I32 else form.sums.name
     # Plain mma.sp takes its layout in any order, but the 6- and 4-bit floats do not have it.
     words = ["mma", "sp::ordered_metadata" if since == 120 else "sp"][: 1 + form.sparse]
@@ -74,7 +84,8 @@ def _product(value: Value) -> _Instruction:
     words += [form.combine, "popc"] * (form.a.padded_bits == 1)
     words += [ROUNDINGS[form.rounding]] * (form.rounding != Rounding.NEAREST)
     text = ptx_instruction(".".join(words), *operands)
-    return _Instruction(text, form.d_registers, since, specific=since == 120)
+    suffixes = "a" if form.packed and form.sparse else "af" * (since == 120)
+    return _Instruction(text, form.d_registers, since, suffixes)
 
 
 def _quad_product(value: Value) -> _Instruction:
@@ -98,7 +109,8 @@ def _move_tiles(value: Value) -> _Instruction:
     else:
         text = ptx_instruction("st" + name, "[$]", ptx_vector(registers))
     outputs = (I32,) * registers if loads else ()
-    return _Instruction(text, outputs, 100 if bits < 16 else 75 if loads else 90, bits < 16)
+    since = 100 if bits < 16 else 75 if loads else 90
+    return _Instruction(text, outputs, since, "af" * (bits < 16))
 
 
 def _transpose(value: Value) -> _Instruction:
@@ -126,11 +138,11 @@ def _convert_pair(value: Value) -> _Instruction:
         sources = "$1, $2" if len(value.args) == 2 else "$1"
         text = f"{cvt}.{format}x2.{value.args[0].type} {'pair' if nibbles else '$0'}, {sources};"
         text = f"{{ .reg .b8 pair; {text} cvt.u16.u8 $0, pair; }}" if nibbles else text
-    common = format in _FP8
-    return _Instruction(text, (value.type,), 89 if common else 100, not common, reversed=True)
+    since, suffixes = (89, "") if format in _FP8 else (100, "af")
+    return _Instruction(text, (value.type,), since, suffixes, reversed=True)
 
 
-_INSTRUCTIONS: dict[Op, Callable[[Value], _Instruction]] = {
+_INSTRUCTIONS: dict[Op, Callable[[Value], _Instruction | None]] = {
     ops.MMA: _product,
     ops.QUAD_MMA: _quad_product,
     ops.LOAD_MATRIX: _move_tiles,

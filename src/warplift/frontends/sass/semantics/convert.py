@@ -6,6 +6,7 @@ from warplift.frontends.sass.operands import Operands
 from warplift.frontends.sass.semantics.floating import flush_if
 from warplift.frontends.sass.semantics.packed import clamp, pack_pair
 from warplift.frontends.sass.semantics.registry import semantics
+from warplift.frontends.sass.semantics.stochastic import round_stochastically
 from warplift.frontends.sass.syntax import Refusal
 from warplift.ir import ops
 from warplift.ir.builder import Builder
@@ -79,6 +80,9 @@ def float_to_float(i: Operands) -> None:
 
 @semantics("F2FP", "UF2FP")
 def convert_and_pack(i: Operands) -> None:
+    if i.has("RS"):
+        round_stochastically(i)
+        return
     target, source = i.choice(_PACKED_FORMATS, "f16"), i.choice(_PACKED_FORMATS, "f32")
     if target == "f32":
         raise Refusal(f"a conversion from {source} to f32 is not known")

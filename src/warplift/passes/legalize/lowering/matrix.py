@@ -18,10 +18,11 @@ from warplift.ir.types import F16, F32, F64, I32, I64, VOID, Type
 from warplift.numerics.tensor_cores import sparse_unit, summation
 from warplift.passes.legalize.lowering import float_sums
 from warplift.passes.legalize.lowering.narrow import NARROW, TF32_MASK, decode
+from warplift.passes.legalize.lowering.stochastic import STOCHASTIC
 from warplift.passes.legalize.lowering.tiles import TILES
 from warplift.passes.legalize.lowering.warp import Warp
 
-MATRIX: Rules = TILES.then(NARROW)
+MATRIX: Rules = TILES.then(NARROW).then(STOCHASTIC)
 
 
 def _widened(b: Builder, registers: Iterable[Value]) -> list[Value]:
