@@ -55,11 +55,11 @@ def test_what_is_missing_is_named_once_and_reported(conduct, tmp_path):
     done = run("--report", tmp_path / "report.json", conduct, "unsupported")
     assert done.returncode == 0, done.stdout
     function, kernel = done.stderr.splitlines()
-    assert function == "warplift: cudaMallocArray is not supported"
-    assert kernel.startswith("warplift: cannot run look_up(") and "texture" in kernel
+    assert function == "warplift: cudaDestroyExternalMemory is not supported"
+    assert kernel.startswith("warplift: cannot run call_out(") and "CALL" in kernel
     report = json.loads((tmp_path / "report.json").read_text())
     refused, ran = report["kernels"]
-    assert report["unsupported"] == ["cudaMallocArray"] and report["faults"] == 0
+    assert report["unsupported"] == ["cudaDestroyExternalMemory"] and report["faults"] == 0
     assert (refused["launches"], len(refused["refusals"])) == (0, 1)
     assert (ran["demangled"], ran["launches"], ran["faults"]) == ("store(int*, int)", 3, [])
     assert ran["seconds"] > 0

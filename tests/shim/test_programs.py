@@ -51,6 +51,14 @@ def test_the_driver(tmp_path):
     assert_all_pass("driver", run("--arch", "sm_80", *words, cwd=tmp_path))
 
 
+@pytest.mark.parametrize("release", sweep([13], [12]))
+def test_arrays_and_textures(release):
+    flags = "-arch=sm_90", "-Xlinker=--export-dynamic"  # so that the driver's names stay open
+    done = run(program("textures", *flags, release=release), *case_names("textures"))
+    assert_all_pass("textures", done)
+    assert done.returncode == 1  # for the faults of the last cases
+
+
 @pytest.mark.parametrize("arch", sweep([], [75, 90]))
 def test_thrust_and_cub(arch):
     done = run(program("algorithms", f"-arch=sm_{arch}"), *case_names("algorithms"))

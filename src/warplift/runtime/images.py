@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from warplift.numerics.texture_descriptor import FACES, Format, Level
 
+TEXTURE_ALIGNMENT, PITCH_ALIGNMENT = 512, 32  # of linear memory under a texture
 # Those of every GPU: by the fields of cudaDeviceProp, and within each by the device's attributes.
 LIMITS = {
     "maxTexture1D": {"TEXTURE1D_WIDTH": 131072},

@@ -72,6 +72,8 @@ class Allocator:
         with self._counting:
             self.memory.remove(block)
             keeps_address = block.of_graph
+        if not keeps_address:  # a graph's memory comes back with its next launch
+            self.memory.textures.revoke(block.address, block.size)
         self._count(block, -1)
         if block.context:
             block.context.blocks.discard(block)

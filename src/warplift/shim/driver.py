@@ -170,6 +170,8 @@ class Driver:
             elif isinstance(held, CudaStream):
                 held.queue.close()
             self.handles.drop(held)
+        while context.images:
+            self.memory.textures.remove(context.images.popitem()[0])
         for storage in context.storages.values():
             storage.unload()
         for table in (context.owned, context.storages, context.kernels, context.launchers):

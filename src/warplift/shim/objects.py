@@ -66,7 +66,8 @@ class CudaContext:
     id: int = field(default_factory=new_id)
     settings: dict[str, int] = field(default_factory=dict)  # limits, and preferences for caches
     blocks: set[Block] = field(default_factory=set)
-    owned: set[CudaStream | Event | Library] = field(default_factory=set)
+    owned: set[HasHandle] = field(default_factory=set)
+    images: dict[int, Any] = field(default_factory=dict)  # texture and surface objects
     storages: dict[Library, Storage] = field(default_factory=dict)
     kernels: dict[Function, CpuKernel] = field(default_factory=dict)
     launchers: dict[tuple[Function, tuple[int, ...], int], StreamLauncher] = field(

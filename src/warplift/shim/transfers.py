@@ -33,12 +33,23 @@ class Size(NamedTuple):
         return self.width * self.height * self.depth
 
 
+class Corner(NamedTuple):
+    """Where in an array a copy starts."""
+
+    array: int  # its handle
+    x: int  # in bytes
+    y: int
+    z: int
+    texel_bytes: int
+
+
 class Box(NamedTuple):
     """Where the rows of a copy lie."""
 
     address: int
     pitch: int = 0
     layer_pitch: int = 0
+    corner: Corner | None = None
 
     @classmethod
     def dense(cls, address: int, size: Size) -> Box:

@@ -11,7 +11,7 @@ __global__ void store(int *x, int index) {
 __global__ void insist(int value) { assert(value > 0); }
 __global__ void say(int number) { printf("kernel %d\n", number); }
 __global__ void forever(volatile int *flag) { while (!*flag) {} }
-__global__ void look_up(cudaTextureObject_t texture, float *out) { *out = tex1Dfetch<float>(texture, 0); }
+__global__ void call_out(void (*elsewhere)()) { elsewhere(); }  // no function here has an address
 __global__ void rotate(int *x) {
   int mine = x[blockIdx.x];
   cooperative_groups::this_grid().sync();
@@ -59,7 +59,7 @@ CASE(graph_after_free) {
   OK(cudaGraphInstantiate(&executable, graph) || cudaFree(x) || cudaGraphLaunch(executable, 0));
   EQUAL(cudaDeviceSynchronize(), cudaErrorIllegalAddress);
 }
-CASE(unnoticed_refusal) { look_up<<<1, 1>>>(0, nullptr); }
+CASE(unnoticed_refusal) { call_out<<<1, 1>>>(nullptr); }
 CASE(host_pointer) {
   int own[32];
   store<<<1, 32>>>(own, 0);
@@ -89,11 +89,9 @@ CASE(wild_store) {
 CASE(host_reads_device_memory) { printf("%d\n", *(volatile int *)words(1)); }
 
 CASE(unsupported) {
-  cudaArray_t array;
-  cudaChannelFormatDesc format = cudaCreateChannelDesc<float>();
   for (int n = 0; n < 2; n++) {
-    EQUAL(cudaMallocArray(&array, &format, 4), cudaErrorNotSupported);
-    look_up<<<1, 1>>>(0, nullptr);
+    EQUAL(cudaDestroyExternalMemory(nullptr), cudaErrorNotSupported);
+    call_out<<<1, 1>>>(nullptr);
     EQUAL(cudaGetLastError(), cudaErrorNotSupported);
   }
   for (int n = 0; n < 3; n++) store<<<1, 32>>>(words(32), 0);

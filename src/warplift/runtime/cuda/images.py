@@ -5,9 +5,8 @@ from typing import Any
 
 from warplift.numerics.texture_descriptor import Kind, Level, Sampler
 from warplift.runtime.cuda.driver import Gpu
+from warplift.runtime.images import TEXTURE_ALIGNMENT
 from warplift.runtime.textures import Image
-
-_PITCH_GRAIN = 512  # a multiple of every GPU's
 
 
 class ImageCopy:
@@ -37,7 +36,7 @@ class ImageCopy:
 
     def _upload_linear(self) -> str:
         (level,), gpu, is_flat = self._descriptor.levels, self._gpu, self._image.shape.rank == 1
-        pitch = level.row_pitch + -level.row_pitch % _PITCH_GRAIN
+        pitch = level.row_pitch + -level.row_pitch % TEXTURE_ALIGNMENT
         address = gpu.allocate(pitch * level.height)
         self._cleanup.callback(gpu.free, address)
         for row in range(level.height):

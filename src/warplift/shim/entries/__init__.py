@@ -2,6 +2,8 @@
 
 from warplift.shim.entries import (  # noqa: F401
     allocation,
+    array_copies,
+    arrays,
     capture,
     contexts,
     copies,
@@ -21,5 +23,6 @@ from warplift.shim.entries import (  # noqa: F401
     process,
     sharing,
     streams,
+    textures,
     virtual,
 )

@@ -13,16 +13,22 @@ from warplift.shim.transfers import Free
 _DEVICE_MAP, _READ_ONLY = 2, 8  # among the flags of pinned and of registered memory
 
 
-def _allocate(c: Caller, size: int, kind: Kind, flags: int = 0) -> int:
+def new_block(c: Caller, size: int, kind: Kind, flags: int = 0) -> Block:
     context = c.context
     c.forbid_unsafe_call()
-    if not size:
-        require(c.is_runtime or kind is Kind.PINNED)
-        return 0
     block = c.allocator.reserve(c.declared.name.removesuffix("_v2"), size, kind)
     block.context, block.flags = context, flags
     c.allocator.make_live(block)
-    return block.address
+    return block
+
+
+def _allocate(c: Caller, size: int, kind: Kind, flags: int = 0) -> int:
+    if size:
+        return new_block(c, size, kind, flags).address
+    c.check_context()
+    c.forbid_unsafe_call()
+    require(c.is_runtime or kind is Kind.PINNED)
+    return 0
 
 
 @entry("cuMemAlloc_v2 cudaMalloc")
@@ -60,7 +66,7 @@ def allocate_managed(c: Caller, result: Pointer, size: int, flags: int) -> None:
     result.set(_allocate(c, size, Kind.MANAGED, flags))
 
 
-def _release(c: Caller, block: Block) -> None:
+def release(c: Caller, block: Block) -> None:
     """As in CUDA, it first waits for all that may be using the memory."""
     c.forbid_unsafe_call()
     block.is_freed = True
@@ -82,7 +88,7 @@ def freeable(c: Caller, address: int, *kinds: Kind) -> Block:
 def free(c: Caller, address: int) -> None:
     context = c.context
     if address:
-        _release(c, freeable(c, address, Kind.DEVICE, Kind.MANAGED, Kind.IMPORTED))
+        release(c, freeable(c, address, Kind.DEVICE, Kind.MANAGED, Kind.IMPORTED))
         c.usable(context)
 
 
@@ -90,7 +96,7 @@ def free(c: Caller, address: int) -> None:
 def free_pinned(c: Caller, address: int) -> None:
     context = c.context
     if address:
-        _release(c, freeable(c, address, Kind.PINNED))
+        release(c, freeable(c, address, Kind.PINNED))
         c.usable(context)
 
 
@@ -119,7 +125,7 @@ def register(c: Caller, address: int, size: int, flags: int) -> None:
 def unregister(c: Caller, address: int) -> None:
     c.check_context()
     require(address)
-    _release(c, c.allocator.block_at(address, Kind.REGISTERED, error="HOST_MEMORY_NOT_REGISTERED"))
+    release(c, c.allocator.block_at(address, Kind.REGISTERED, error="HOST_MEMORY_NOT_REGISTERED"))
 
 
 def _host_block(c: Caller, address: int) -> Block:

@@ -3,10 +3,11 @@
 from typing import Any
 
 from warplift.runtime.streams import Stream
+from warplift.shim.arrays import CudaArray
 from warplift.shim.caller import Caller
 from warplift.shim.entries.devices import check_device
 from warplift.shim.link import Pointer
-from warplift.shim.status import NotSupported, require
+from warplift.shim.status import require
 from warplift.shim.table import entry
 from warplift.shim.transfers import Box, Copy, Fill, Place, Size, place_of
 
@@ -44,7 +45,7 @@ def _is_staged(copy: Copy, stream: Stream) -> bool:
     return may_run_ahead and not stream.frontier().reached
 
 
-def _perform(c: Caller, copy: Copy, handle: int | None) -> None:
+def perform(c: Caller, copy: Copy, handle: int | None) -> None:
     """With no stream it is synchronous. In any case it is done with ordinary host memory."""
     stream, places = c.stream(handle or 0), {copy.target_place, copy.source_place}
     capture = c.capture_of(stream)
@@ -69,7 +70,7 @@ def copy(
     c: Caller, target: int, source: int, size: int, direction: int, handle: int | None = None
 ) -> None:
     c.check_context()
-    _perform(c, make_copy(c, Box(target), Box(source), Size(size), direction), handle)
+    perform(c, make_copy(c, Box(target), Box(source), Size(size), direction), handle)
 
 
 @entry("cuMemcpy cuMemcpyAsync cuMemcpyHtoD_v2 cuMemcpyHtoDAsync_v2")
@@ -140,7 +141,7 @@ def copy_symbol(
     direction: int,
     handle: int | None = None,
 ) -> None:
-    _perform(c, symbol_copy(c, target, source, size, offset, direction), handle)
+    perform(c, symbol_copy(c, target, source, size, offset, direction), handle)
 
 
 @entry("cudaMemcpy2D cudaMemcpy2DAsync")
@@ -157,38 +158,57 @@ def copy_rows(
 ) -> None:
     c.check_context()
     boxes = Box(target, target_pitch), Box(source, source_pitch)
-    _perform(c, make_copy(c, *boxes, Size(width, height), direction), handle)
+    perform(c, make_copy(c, *boxes, Size(width, height), direction), handle)
 
 
 def _box(address: int, pitch: int, rows: int, x: int, y: int, z: int) -> Box:
     return Box(address + x + pitch * (y + rows * z), pitch, pitch * rows)
 
 
+def texel_bytes(c: Caller, *arrays: int) -> int:
+    """What a copy's width counts: the texels of its arrays, which must be alike, or else bytes."""
+    sizes = {c.get(handle, CudaArray).texel.format.size for handle in arrays}
+    require(len(sizes) <= 1)
+    return max(sizes, default=1)
+
+
 def described_copy(c: Caller, given: Any) -> Copy:
     """From any of the records that describe a copy."""
+    return (_runtime_copy if c.is_runtime else _driver_copy)(c, given)
 
-    def field(side: str, name: str) -> Any:
-        return getattr(given, side + name, 0)
 
-    boxes, on_device = [], []
-    for side in ("dst", "src"):
-        type = field(side, "MemoryType")
-        if type == ARRAY or (c.is_runtime and field(side, "Array")):
-            raise NotSupported("a copy to or from an array")
-        if c.is_runtime:
-            rows, at = field(side, "Ptr"), field(side, "Pos")
+def _runtime_copy(c: Caller, given: Any) -> Copy:
+    """An array is on the device, whatever the direction says."""
+    texel = texel_bytes(c, *filter(None, (given.dstArray, given.srcArray)))
+    size = Size(given.extent.width * texel, given.extent.height, given.extent.depth)
+    boxes, direction = [], getattr(given, "kind", WITHIN_DEVICE)
+    for side, on_device in (("dst", TO_DEVICE), ("src", TO_HOST)):
+        array, rows, at = (getattr(given, side + name) for name in ("Array", "Ptr", "Pos"))
+        if not array:
             boxes.append(_box(rows.ptr, rows.pitch, rows.ysize, at.x, at.y, at.z))
             continue
-        require(type in (HOST, DEVICE, UNIFIED))
-        address = field(side, "Host" if type == HOST else "Device")
-        shape = [field(side, name) for name in ("Pitch", "Height", "XInBytes", "Y", "Z")]
-        boxes.append(_box(address, *shape))
-        on_device.append(type == DEVICE)
-    if c.is_runtime:
-        size = Size(given.extent.width, given.extent.height, given.extent.depth)
-        return make_copy(c, boxes[0], boxes[1], size, getattr(given, "kind", WITHIN_DEVICE))
+        require(not rows.ptr)
+        boxes.append(c.get(array, CudaArray).box(at.x * texel, at.y, at.z, size))
+        direction |= on_device * (direction != INFERRED)
+    return make_copy(c, boxes[0], boxes[1], size, direction)
+
+
+def _driver_copy(c: Caller, given: Any) -> Copy:
     size = Size(given.WidthInBytes, given.Height, getattr(given, "Depth", 1))
-    return make_copy(c, boxes[0], boxes[1], size, on_device[0] * TO_DEVICE + on_device[1] * TO_HOST)
+    boxes, direction = [], 0
+    for side, on_device in (("dst", TO_DEVICE), ("src", TO_HOST)):
+        names = "MemoryType", "Pitch", "Height", "LOD", "XInBytes", "Y", "Z"
+        type, pitch, rows, level, x, y, z = (getattr(given, side + name, 0) for name in names)
+        require(type in (HOST, DEVICE, ARRAY, UNIFIED))
+        if type == ARRAY:
+            require(not level)
+            boxes.append(c.get(getattr(given, side + "Array"), CudaArray).box(x, y, z, size))
+        else:
+            address = getattr(given, side + ("Host" if type == HOST else "Device"))
+            pitch, rows = pitch or x + size.width, rows or y + size.height
+            boxes.append(_box(address, pitch, rows, x, y, z))
+        direction |= on_device * (type in (DEVICE, ARRAY))
+    return make_copy(c, boxes[0], boxes[1], size, direction)
 
 
 @entry("cuMemcpy2D_v2 cuMemcpy2DUnaligned_v2 cuMemcpy2DAsync_v2")
@@ -196,7 +216,7 @@ def described_copy(c: Caller, given: Any) -> Copy:
 @entry("cudaMemcpy3D cudaMemcpy3DAsync cudaMemcpy3DPeer cudaMemcpy3DPeerAsync")
 def copy_described(c: Caller, description: Pointer, handle: int | None = None) -> None:
     c.check_context()
-    _perform(c, described_copy(c, description.get()), handle)
+    perform(c, described_copy(c, description.get()), handle)
 
 
 # Fills

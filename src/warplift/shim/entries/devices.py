@@ -7,7 +7,7 @@ from typing import Any
 
 from warplift.runtime.geometry import MAX_BLOCK, MAX_GRID
 from warplift.runtime.gpus import PLAIN_SHARED_BYTES, REGISTERS, WARP, Gpu
-from warplift.runtime.images import LIMITS
+from warplift.runtime.images import LIMITS, PITCH_ALIGNMENT, TEXTURE_ALIGNMENT
 from warplift.shim.caller import Caller
 from warplift.shim.headers import names
 from warplift.shim.link import Pointer
@@ -71,9 +71,9 @@ def attributes(gpu: Gpu) -> dict[str, int]:
         "RESERVED_SHARED_MEMORY_PER_BLOCK": gpu.reserved_shared_bytes,
         "TOTAL_CONSTANT_MEMORY": 65536,
         "MAX_PITCH": 2**31 - 1,
-        "TEXTURE_ALIGNMENT": 512,
-        "SURFACE_ALIGNMENT": 512,
-        "TEXTURE_PITCH_ALIGNMENT": 32,
+        "TEXTURE_ALIGNMENT": TEXTURE_ALIGNMENT,
+        "SURFACE_ALIGNMENT": TEXTURE_ALIGNMENT,
+        "TEXTURE_PITCH_ALIGNMENT": PITCH_ALIGNMENT,
         "CLOCK_RATE": 1000 * gpu.clock_mhz,
         "MEMORY_CLOCK_RATE": 1000 * gpu.memory_mhz,
         "GLOBAL_MEMORY_BUS_WIDTH": gpu.bus_bits,

@@ -21,7 +21,7 @@ from warplift.shim.objects import Kind
 from warplift.shim.signals import HostCall, RecordEvent, WaitEvent
 from warplift.shim.status import NotSupported, require
 from warplift.shim.table import entry
-from warplift.shim.transfers import Allocate, Copy, Fill, Free, Place
+from warplift.shim.transfers import Allocate, Copy, Corner, Fill, Free, Place
 
 
 def _show_kernel(c: Caller, launch: KernelLaunch, record: Any) -> None:
@@ -40,10 +40,23 @@ def _show_kernel(c: Caller, launch: KernelLaunch, record: Any) -> None:
     record.kern = record.func
 
 
+def _show_corner(c: Caller, corner: Corner, record: Any, side: str) -> None:
+    array, x, y, z, texel_bytes = corner
+    if c.is_runtime:
+        fields = {"Array": array, "Pos": (x // texel_bytes, y, z)}
+    else:
+        fields = {"Array": array, "MemoryType": copies.ARRAY, "XInBytes": x, "Y": y, "Z": z}
+    for field, value in fields.items():
+        setattr(record, side + field, value)
+
+
 def _show_copy(c: Caller, copy: Copy, record: Any) -> None:
     record, size = getattr(record, "copyParams", record), copy.size
     sides = {"dst": (copy.target, copy.target_place), "src": (copy.source, copy.source_place)}
     for side, (box, place) in sides.items():
+        if box.corner:
+            _show_corner(c, box.corner, record, side)
+            continue
         rows = box.layer_pitch // box.pitch if box.pitch else 0
         if c.is_runtime:
             setattr(record, f"{side}Ptr", (box.address, box.pitch, size.width, rows))
@@ -58,7 +71,8 @@ def _show_copy(c: Caller, copy: Copy, record: Any) -> None:
             setattr(record, side + field, value)
     if c.is_runtime:
         to_device, to_host = (place is Place.DEVICE for _, place in sides.values())
-        record.extent = tuple(size)
+        texel = max(box.corner.texel_bytes if box.corner else 1 for box, _ in sides.values())
+        record.extent = size.width // texel, size.height, size.depth
         record.kind = to_device * copies.TO_DEVICE + to_host * copies.TO_HOST
     else:
         record.WidthInBytes, record.Height, record.Depth = size

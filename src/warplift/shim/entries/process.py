@@ -98,12 +98,6 @@ def runtime_error_text(c: Caller, code: int) -> int:
     return c.text(text or "unrecognized error code")
 
 
-@entry("cudaCreateChannelDesc", early=True)
-def channel_description(c: Caller, result: Pointer, x: int, y: int, z: int, w: int, f: int) -> int:
-    result.fill(x=x, y=y, z=z, w=w, f=f)
-    return result.address
-
-
 @cache
 def _stub_offsets() -> dict[str, int]:
     return {symbol: STUB_BYTES * number for number, symbol in enumerate(api("driver").symbols)}

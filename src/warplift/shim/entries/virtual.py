@@ -112,6 +112,8 @@ def _set_access(c: Caller, mapping: Mapping, access: int) -> None:
         for context in list(c.driver.contexts):
             c.wait_for_context(context)
         c.driver.memory.remove(mapping.block, freed=not access)
+        if not access:
+            c.driver.memory.textures.revoke(mapping.block.address, mapping.block.size)
     mapping.access, mapping.block = access, replace(mapping.block, writable=access == READ_WRITE)
     if access:
         c.driver.memory.add(mapping.block)
