@@ -13,11 +13,11 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from warplift.ir import cfg, matrix, ops
+from warplift.ir import cfg, ops
 from warplift.ir.attributes import checker
 from warplift.ir.core import Block, Function, Module, Value
 from warplift.ir.op import Op
-from warplift.ir.types import F16, I1, I32, SHARED, VOID, Type, vector
+from warplift.ir.types import I1, I32, SHARED, VOID, Type
 
 _SUCCESSORS: dict[Op, int] = {ops.JUMP: 1, ops.BRANCH: 2, ops.RETURN: 0, ops.EXIT: 0, ops.TRAP: 0}
 _KINDS = {"I": "int", "J": "int", "F": "float", "G": "float", "P": "pointer", "Q": "pointer"}
@@ -102,8 +102,6 @@ def _outputs(value: Value) -> list[Type]:
             return results
         case ops.Assembly(outputs=outputs):
             return list(outputs)
-        case ops.Product() | ops.QuadProduct():
-            return list(matrix.d_registers(value))
         case ops.Tiles(registers=count):
             return [I32] * (4 if value.op.name == "to_rows" else count)
     return [I32, I1] if value.op is ops.ELECT else [arg.type for arg in value.args]
@@ -113,11 +111,6 @@ def _mixed_operands_fit(value: Value, types: list[Type]) -> bool:
     if hasattr(value.attr, "operand_types"):
         return types == list(value.attr.operand_types)
     match form := value.attr:
-        case ops.Product():
-            registers = [*form.a_registers, *form.b_registers, *form.d_registers]
-            return types == registers + [I32] * form.sparse
-        case ops.QuadProduct():
-            return types == [vector(F16, 2)] * 4 + list(form.c_registers)
         case ops.Tiles():
             return types[:1] == [SHARED] and [t.bits for t in types[1:]] == [32] * form.registers
         case ops.Assembly():

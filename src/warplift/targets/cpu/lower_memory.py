@@ -13,7 +13,7 @@ from warplift.passes.legalize.pointers import PointerLowering, fixed_offset, roo
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.abi import LANES, aligned
 from warplift.targets.cpu.layout import Layout
-from warplift.targets.cpu.native.routine import ROUTINES
+from warplift.targets.cpu.native.routine import ROUTINES, has_routine
 from warplift.targets.cpu.ops import Memory, Place
 
 _MEMORIES = {
@@ -107,7 +107,9 @@ class _Lowering:
         address = b.add(start.resolved(), b.resize(offset, I64))
         return b.emit(cpu.LOAD, type, ZERO64, address, inside, attr=Place(Memory.TRUSTED))
 
-    def call_routine(self, b: Builder, value: Value) -> Value:
+    def call_routine(self, b: Builder, value: Value) -> Value | None:
+        if not has_routine(value.op, value.attr):
+            return None
         several = value.type is VOID
         types = getattr(value.attr, "result_types", ()) if several else [value.type]
         form = cpu.Native(value.op, value.attr, tuple(map(self.pointers.plain, types)))

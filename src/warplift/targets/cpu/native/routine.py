@@ -249,17 +249,26 @@ def row_offsets(types: Sequence[Type]) -> list[int]:
 WarpBuild = Callable[[Routine, Any, list[Row], list[Row]], None]
 ROUTINES: dict[Op, WarpBuild] = {}
 WHOLE_WARP: set[Op] = set()  # the lanes meet before these
+_ONLY: dict[Op, Callable[[Any], bool]] = {}
 
 
-def per_warp(*matched: Op, whole: bool = True) -> Callable[[_Build], _Build]:
+def has_routine(op: Op, attr: object) -> bool:
+    return op in ROUTINES and (op not in _ONLY or _ONLY[op](attr))
+
+
+def per_warp(
+    *matched: Op, whole: bool = True, only: Callable[[Any], bool] | None = None
+) -> Callable[[_Build], _Build]:
     """Registers `build(r, attribute, operands, results)`, which has a `Row` for each of those.
 
-    If it is not for the `whole` warp, only the lanes in `r.lanes` have operands.
+    If it is not for the `whole` warp, only the lanes in `r.lanes` have operands. `only`
+    picks the attributes that it is for.
     """
 
     def register(build: _Build) -> _Build:
         ROUTINES.update(dict.fromkeys(matched, cast(WarpBuild, build)))
         WHOLE_WARP.update(matched if whole else ())
+        _ONLY.update(dict.fromkeys(matched, only) if only else {})
         return build
 
     return register
