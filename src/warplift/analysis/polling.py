@@ -9,6 +9,8 @@ from warplift.ir import cfg, ops
 from warplift.ir.core import Block, Function, Value
 from warplift.ir.types import SHARED
 
+_READING_ANEW = frozenset({ops.ATOMIC, ops.CMPXCHG, ops.SWAP_WIDE, ops.LOAD_COMBINED})
+
 
 def polling_loops(loops: list[Loop]) -> list[Loop]:
     """The loops with a branch that depends on an atomic or a volatile load inside them."""
@@ -35,9 +37,7 @@ def _seeing_others(values: Iterable[Value], loop: Collection[Block]) -> list[Val
     def sees(load: Value) -> bool:
         return not ops.is_plain(load) or (is_fenced and load.args[0].type.space != "local")
 
-    return [
-        v for v in values if v.op in (ops.ATOMIC, ops.CMPXCHG) or (v.op is ops.LOAD and sees(v))
-    ]
+    return [v for v in values if v.op in _READING_ANEW or (v.op is ops.LOAD and sees(v))]
 
 
 def barrier_free_loops(loops: list[Loop]) -> list[tuple[Loop, set[Block]]]:

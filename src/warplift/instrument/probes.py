@@ -75,6 +75,10 @@ class ProbingBuilder(Builder):
         op, args = value.op, value.args
         if op is ops.LOAD or op is ops.ATOMIC or op is ops.CMPXCHG:
             self.touched(args[0], value.type.size, args[-1])
+        elif op is ops.SWAP_WIDE:
+            self.touched(args[0], 16, args[-1])
+        elif op is ops.LOAD_COMBINED:
+            self.touched(args[0], 4 * value.attr_as(ops.Multimem).words, TRUE)
         elif op is ops.STORE:
             self.touched(args[0], args[1].type.size, args[-1])
         elif op is ops.COPY_ASYNC:

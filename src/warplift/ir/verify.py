@@ -21,7 +21,7 @@ from warplift.ir.types import I1, I32, SHARED, VOID, Type
 
 _SUCCESSORS: dict[Op, int] = {ops.JUMP: 1, ops.BRANCH: 2, ops.RETURN: 0, ops.EXIT: 0, ops.TRAP: 0}
 _KINDS = {"I": "int", "J": "int", "F": "float", "G": "float", "P": "pointer", "Q": "pointer"}
-_ONLY_ATOMIC = (ops.Operation.INC, ops.Operation.DEC, ops.Operation.XCHG, ops.Operation.FADD)
+_ONLY_ATOMIC = tuple(map(ops.Operation, ("inc", "dec", "xchg", "fadd", "fmin", "fmax")))
 
 
 class InvalidIR(Exception):

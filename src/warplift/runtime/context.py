@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Callable
 from typing import Protocol
@@ -42,6 +43,7 @@ class Context:
         self.streams = Streams(self.fail)
         self.failure: Exception | None = None  # of work in a stream; nothing runs after it
         self.running: set[Stoppable] = set()
+        self.launch_numbers = itertools.count(1)
         self.heap_bytes = HEAP_BYTES
         self.heap_memory: Bytes | None = None
         self._heap: Heap | None = None

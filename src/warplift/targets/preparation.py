@@ -8,7 +8,7 @@ from warplift.errors import UnsupportedError
 from warplift.ir import ops
 from warplift.ir.builder import IDENTITIES, Builder, Rules
 from warplift.ir.core import ONE, Function, Module, Value, const
-from warplift.ir.ops import Assembly, Atomic, Rounding, Special
+from warplift.ir.ops import Assembly, Atomic, Operation, Rounding, Special
 from warplift.ir.types import BF16, F32, F64, GENERIC, GLOBAL, I1, I32, I64, INTEGERS, SHARED, Type
 from warplift.passes.legalize.recursion import remove_calls
 from warplift.passes.legalize.wide_vectors import split_live_vectors
@@ -16,6 +16,7 @@ from warplift.passes.rewrite import rewrite
 from warplift.passes.simplify.algebra import SIMPLIFICATIONS
 from warplift.passes.simplify.inline import inline_calls
 
+FLOAT_UPDATES = (Operation.FADD, Operation.FMIN, Operation.FMAX)
 _MOST_WARPS = 32  # in a block
 _HARDWARE = Rules()
 
@@ -94,6 +95,14 @@ def synchronises_grid(module: Module) -> bool:
         for function in module.functions
         for value in function.values()
     )
+
+
+def updated_float(b: Builder, atomic: Atomic, old: Value, operand: Value) -> Value:
+    """What an atomic whose operation is among `FLOAT_UPDATES` stores."""
+    if atomic.operation is Operation.FADD:
+        return b.fadd(old, operand, ops.FloatMode(ftz=atomic.ftz))
+    op = ops.FMIN if atomic.operation is Operation.FMIN else ops.FMAX
+    return b.vector([b.binary(op, *pair) for pair in zip(b.elements(old), b.elements(operand))])
 
 
 def frame_bytes(kernel: Function) -> int:

@@ -22,11 +22,12 @@ class Ordering(Option):
 
 
 class Operation(Option):
-    """How an atomic or a reduction combines two values. Reductions lack inc, dec, xchg and fadd."""
+    """How an atomic or a reduction combines two values. Reductions have the first eight."""
 
     ADD, AND, OR, XOR = "add", "and", "or", "xor"
     SMIN, SMAX, UMIN, UMAX = "smin", "smax", "umin", "umax"
     INC, DEC, XCHG, FADD = "inc", "dec", "xchg", "fadd"
+    FMIN, FMAX = "fmin", "fmax"  # only of pairs of 16-bit floats
 
     @staticmethod
     def of(name: str, signed: bool) -> "Operation":

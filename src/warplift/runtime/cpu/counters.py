@@ -25,6 +25,7 @@ from warplift.targets.cpu import abi
 from warplift.targets.cpu.writer import counters
 
 Space = Literal["global", "shared", "local", "constant"]
+_ATOMICS = (ops.ATOMIC, ops.CMPXCHG, ops.SWAP_WIDE)
 
 
 @dataclass
@@ -48,7 +49,7 @@ def _order_of_blocks_matters(module: Module) -> bool:
     """It decides float sums, atomics' retries, malloc's addresses, and which blocks start."""
     return any(
         value.op in (ops.ALLOCATE, ops.CANCEL_CLUSTER)
-        or (value.op in (ops.ATOMIC, ops.CMPXCHG) and value.args[0].type is not SHARED)
+        or (value.op in _ATOMICS and value.args[0].type is not SHARED)
         for function in module.functions
         for value in function.values()
     )

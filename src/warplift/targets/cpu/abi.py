@@ -7,7 +7,9 @@ from struct import Struct
 import numpy as np
 
 LANES = 32
-BARRIERS = 16
+GROUP_THREADS = 4 * LANES  # of a warpgroup
+GROUP_BARRIER = 16  # after a program's own barriers comes one for each warpgroup
+BARRIERS = GROUP_BARRIER + 8
 TENSOR_HEADER, TENSOR_BYTES = 128, 128 * 512 * 4
 HASH_FACTOR = 0x9E37_79B9_7F4A_7C15
 
@@ -46,6 +48,7 @@ LAUNCH = _struct(
     ("faulted", "u8"),  # the first worker that did
     ("regions", "u8"), ("region_count", "u8"), ("index", "u8"), ("inputs", "u8"),
     ("services", "u8"), ("give_way", "u8"), ("textures", "u8"),
+    ("number", "u8"),  # among its context's launches, from 1
 )  # fmt: skip
 
 # The state of a block that is running. A LAST for each site follows it.

@@ -24,6 +24,7 @@ from warplift.targets.cpu.nans import correct_nans
 from warplift.targets.cpu.native.routine import ROUTINES
 from warplift.targets.cpu.shapes import Shapes
 from warplift.targets.cpu.suspension import is_lockstep, split_at_waits, whole_at_barriers
+from warplift.targets.cpu.warpgroups import prepare_warpgroups
 from warplift.targets.cpu.widened_accesses import mark_widened
 from warplift.targets.cpu.writer.flow import write_kernel
 from warplift.targets.preparation import is_plain_float, make_one_function, specialise
@@ -112,6 +113,7 @@ CPU = Pipeline[Compilation](
     "cpu",
     {
         "inline": lambda c: make_one_function(c.module, "the CPU"),
+        "warpgroups": lambda c: prepare_warpgroups(c.kernel, c.variant.block),
         "specialise": lambda c: specialise(c.kernel, c.variant.block, c.variant.dynamic_shared),
         "cluster": lambda c: specialise_cluster(c.kernel, c.variant.cluster),
         "sync_matrix": lambda c: sync_matrix_ops(c.kernel),

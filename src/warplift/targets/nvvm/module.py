@@ -137,6 +137,7 @@ def _selection_rules(arch: str) -> Rules:
 
 def _select_instructions(function: Function, job: Job) -> None:
     """Ops for which the GPU has an instruction, and LLVM no operation, become inline PTX."""
+    warpgroup.select_fences(function)
     if function.has(*(rules := _selection_rules(job.arch))):
         rewrite(function, IDENTITIES.then(rules))
 

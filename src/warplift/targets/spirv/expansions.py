@@ -3,12 +3,12 @@
 from warplift.ir import cfg, floats, ops
 from warplift.ir.builder import IDENTITIES, Builder, Rules, float_const
 from warplift.ir.core import ZERO, Function, Value, const
-from warplift.ir.ops import Access, Atomic, FloatCC, FloatMode, IntCC, Operation
+from warplift.ir.ops import Access, Atomic, FloatCC, IntCC, Operation
 from warplift.ir.types import F32, F64, I32, I64, INTEGERS
 from warplift.passes.legalize.lowering import lower
 from warplift.passes.legalize.pointers import HALVES
 from warplift.passes.rewrite import rewrite
-from warplift.targets.preparation import is_plain_float
+from warplift.targets.preparation import FLOAT_UPDATES, is_plain_float, updated_float
 from warplift.targets.spirv.ops import TO_SIGNED, TO_UNSIGNED
 
 _RULES = Rules()
@@ -74,9 +74,9 @@ def _reverse_bits(b: Builder, value: Value) -> Value:
 
 
 def expand_atomics(kernel: Function) -> None:
-    """Float additions, `inc` and `dec` become compare-and-swap loops."""
+    """Updates of floats, `inc` and `dec` become compare-and-swap loops."""
     for value in reversed([v for v in kernel.values() if v.op is ops.ATOMIC]):  # splits cost less
-        if value.attr_as(Atomic).operation in (Operation.FADD, Operation.INC, Operation.DEC):
+        if value.attr_as(Atomic).operation in (*FLOAT_UPDATES, Operation.INC, Operation.DEC):
             _expand_to_cas_loop(kernel, value)
     kernel.resolve_operands()
 
@@ -91,8 +91,8 @@ def _expand_to_cas_loop(kernel: Function, atomic: Value) -> None:
     first = b.load(bits, address, guard, Access(attr.scope))
     b.jump(loop)
     b.block, old = loop, loop.add_phi(bits, [first])
-    if attr.operation == Operation.FADD:
-        new = b.bits(b.fadd(b.cast(old, atomic.type), operand, FloatMode(ftz=attr.ftz)))
+    if attr.operation in FLOAT_UPDATES:
+        new = b.bits(updated_float(b, attr, b.cast(old, atomic.type), operand))
     elif attr.operation == Operation.INC:
         new = b.select(b.icmp(IntCC.UGE, old, operand), ZERO, b.add(old, 1))
     else:

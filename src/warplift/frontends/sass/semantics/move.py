@@ -117,6 +117,8 @@ def read_special(i: Operands) -> None:
         i.write(0, b.resize(ZERO64, type))
     elif source.text in _CLOCKS:
         i.write(0, b.resize(b.emit(ops.CLOCK, I64, attr=_CLOCKS[source.text]), type))
+    elif source.text.startswith("SR_PM") and source.text in _SPECIAL and type is I64:
+        i.write(0, gpu_register(f"pm{source.text[-1]}_64")(i.thread))
     elif source.text in _INDICES and source.suffix in ("X", "Y", "Z") and type is I32:
         i.write(0, i.b.special(_INDICES[source.text]["XYZ".index(source.suffix)]))
     elif source.text in _SPECIAL and not source.suffix and type is I32:

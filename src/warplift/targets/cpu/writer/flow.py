@@ -23,6 +23,7 @@ from warplift.targets.cpu.writer.matrix import MatrixWriter
 from warplift.targets.cpu.writer.memory import MemoryWriter
 from warplift.targets.cpu.writer.native import NativeWriter, rows_bytes
 from warplift.targets.cpu.writer.routines import support_routines
+from warplift.targets.cpu.writer.slots import SlotWriter
 from warplift.targets.cpu.writer.values import LaneValues, OpWriter
 from warplift.targets.cpu.writer.waiting import WaitWriter
 from warplift.targets.llvm import emits
@@ -43,6 +44,7 @@ def write_kernel(
     CrossLaneWriter(values)
     MatrixWriter(values)
     NativeWriter(values, layout)
+    SlotWriter(values, layout, kernel)
     counters = CounterWriter(values) if kernel.has(ops.ISSUED) else None
     _FlowWriter(values, layout, counters, starts_whole).write(kernel)
     own = "\n".join([*values.code.lines, *values.code.definitions, *values.code.declarations, ""])

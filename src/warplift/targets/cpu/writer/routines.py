@@ -16,7 +16,7 @@ from warplift.ir import ops
 from warplift.ir.builder import Builder
 from warplift.ir.core import Function
 from warplift.ir.op import Op
-from warplift.ir.ops import Atomic, FloatMode, Operation
+from warplift.ir.ops import Atomic
 from warplift.ir.types import I32, INTEGERS, Type
 from warplift.passes.legalize.lowering import lower
 from warplift.passes.legalize.pointers import LOCAL_WINDOW, SHARED_WINDOW
@@ -30,7 +30,7 @@ from warplift.targets.cpu.shapes import Shapes
 from warplift.targets.cpu.writer.code import listed
 from warplift.targets.cpu.writer.values import LaneValues
 from warplift.targets.llvm import ATOMIC_NAMES
-from warplift.targets.preparation import is_plain_float
+from warplift.targets.preparation import FLOAT_UPDATES, is_plain_float, updated_float
 
 _GROUP = 8  # the lanes that a scattered access moves in one round
 _FEWEST_GATHERED = 8  # fewer lanes are quicker one by one
@@ -47,6 +47,7 @@ _CONSTANTS = {
     "RANK_SHIFT": ops.RANK_SHIFT,
     "OFFSET_MASK": (1 << ops.RANK_SHIFT) - 1,
     "GROUP": _GROUP,
+    "BARRIERS": abi.BARRIERS,
     **{name: number for number, name in enumerate(["STOPPED", "FINISHED", "PAUSED", "STUCK"])},
     "PATIENCE": 1024,  # the rounds that a block may run before it pauses
     "POLLING_COST": 512,  # what a round counts as, if lanes polled in it
@@ -244,8 +245,8 @@ def _update(atomic: Atomic, type: Type, operands: int) -> str:
     bits = INTEGERS[type.bits]
     if operands == 2:
         return fill("swap", type=bits)
-    if atomic.operation == Operation.FADD:
-        return fill("accumulate", type=bits, size=type.size, sum=_float_sum(type, atomic.ftz))
+    if atomic.operation in FLOAT_UPDATES:
+        return fill("accumulate", type=bits, size=type.size, sum=_float_update(type, atomic))
     return fill("atomic", type=bits, operation=ATOMIC_NAMES.get(atomic.operation, atomic.operation))
 
 
@@ -257,12 +258,12 @@ def reducing_routine(operation: str, neutral: int) -> str:
     return fill("combine", operation=operation, neutral=neutral, combined=combined)
 
 
-def _float_sum(type: Type, ftz: bool) -> str:
-    """Lines that give %new from %old and %operand, lowered as any other sum is."""
+def _float_update(type: Type, atomic: Atomic) -> str:
+    """Lines that give %new from %old and %operand, lowered as any other arithmetic is."""
     function, bits = Function("sum"), INTEGERS[type.bits]
     b = Builder(function.add_block())
     old, operand = b.emit(ops.CLOCK, bits), b.emit(ops.CLOCK, bits)  # opaque stand-ins
-    b.end(ops.RETURN, b.bits(b.fadd(b.cast(old, type), b.cast(operand, type), FloatMode(ftz=ftz))))
+    b.end(ops.RETURN, b.bits(updated_float(b, atomic, b.cast(old, type), b.cast(operand, type))))
     correct_nans(function)
     lower(function, is_plain_float)
     lower_memory(function, Layout())

@@ -8,7 +8,7 @@ entry:
 begin:
   %arrived = field(worker.arrived)
   store i32 0, ptr %in_use
-  store <16 x i32> zeroinitializer, ptr %arrived, align 4
+  store <${BARRIERS} x i32> zeroinitializer, ptr %arrived, align 4
   br label %prepare
 prepare:
   %fresh = phi i32 [ 0, %begin ], [ %after_fresh, %prepare ]
