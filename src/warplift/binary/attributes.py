@@ -11,8 +11,11 @@ from warplift.binary.linking import lay_out
 _UNKNOWN = 0xFFFFFFFF
 _MBARRIER_INIT = 0  # a kind of mbarrier instruction
 _SPILL = 1  # a kind of annotation
-_ACCELERATOR_TARGET = 0x09  # a record of .nv.compat, whose others only say which GPUs can load it
+# Records of .nv.compat, whose others only say which GPUs can load it.
+_ACCELERATOR_TARGET, _ISA_CLASS = 0x09, 0x02
+_FAMILY = 2  # a class
 _MULTIMEM = 0x4 | 0x8  # the flags of a grid that uses such addresses, and that writes to them
+_TENSOR_MEMORY_FRAGMENTS = range(4, 8)  # for one block and for a pair, in two versions
 _ANY_REGISTERS = 255
 _MOST_THREADS = 1024
 _DRIVER_SPACES = {1: "local", 2: "shared"}  # that a parameter may point into
@@ -31,7 +34,9 @@ def describe_kernels(cubin: Cubin) -> None:
     for name, section in cubin.sections.items():
         owner = name.removeprefix(".nv.info.")
         if name == ".nv.compat":
-            cubin.specific |= _records(section)[_ACCELERATOR_TARGET] == [(1,)]
+            needs = _records(section)
+            cubin.specific |= needs[_ACCELERATOR_TARGET] == [(1,)]
+            cubin.family = cubin.version >= 100 and needs[_ISA_CLASS] == [(_FAMILY,)]
         elif name == ".nv.info":
             _read_module(cubin, _records(section))
         elif owner != name and (code := cubin.sections.get(f".text.{owner}")):
@@ -65,6 +70,11 @@ def _records(section: Section) -> Records:
 def _refusals(records: Records) -> list[str]:
     reasons = [
         reason for number in records if records[number] and (reason := attribute_refusal(number))
+    ]
+    reasons += [
+        f"the driver starts it with code of kind {kind}, which is not documented"
+        for kind in sum(records[NUMBERS["AT_ENTRY_FRAGMENTS"]], ())
+        if kind not in _TENSOR_MEMORY_FRAGMENTS
     ]
     return reasons + [
         f"the flags {flags:#x} of EIATTR_GRID_ATTRIBUTES are not documented"

@@ -95,11 +95,12 @@ class Cubin:
     kernels: dict[str, KernelInfo] = field(default_factory=dict)
     separate_samplers: bool = False  # textures and samplers are independent, as in OpenCL
     ptx_version: int = 0  # the architecture that its source was compiled for, if it says
+    family: bool = False  # it uses what only a target like sm_100f has
     code_only: bool = False  # it comes from a listing that has no attributes and no data
 
     @property
     def arch(self) -> str:
-        return f"sm_{self.version}{'a' * self.specific}"
+        return f"sm_{self.version}{'a' if self.specific else 'f' * self.family}"
 
     @property
     def reserved_shared(self) -> int:

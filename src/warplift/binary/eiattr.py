@@ -35,7 +35,8 @@ _ROWS: list[tuple[Handling, dict[str, int]]] = [
         {"CTAIDZ_USED": 0x04, "EXTERNS": 0x0F, "CBANK_PARAM_SIZE": 0x19, "ISTYPEP_USED": 0x22,
          "SUQ_USED": 0x24, "WMMA_USED": 0x2B, "NUM_MBARRIERS": 0x38, "NUM_BARRIERS": 0x4C,
          "SPARSE_MMA_MASK": 0x50, "REG_RECONFIG": 0x54, "SYSCALLS_FALLBACK": 0x5D,
-         "CLUSTER_LAUNCH_CONTROL_USED": 0x62, "PREEXIT_USED": 0x6D},
+         "CLUSTER_LAUNCH_CONTROL_USED": 0x62, "PREEXIT_USED": 0x6D, "TCGEN05_1CTA_USED": 0x51,
+         "TCGEN05_2CTA_USED": 0x52},
     ),
     (
         harmless("Two of its flags say that the code uses `multimem`. Any other is refused"),
@@ -85,8 +86,8 @@ _ROWS: list[tuple[Handling, dict[str, int]]] = [
     ),
     (refused("dynamic parallelism"), {"NEED_CNP_WRAPPER": 0x1F, "NEED_CNP_PATCH": 0x20}),
     (
-        refused("tensor memory (tcgen05)"),
-        {"AT_ENTRY_FRAGMENTS": 0x4F, "TCGEN05_1CTA_USED": 0x51, "TCGEN05_2CTA_USED": 0x52},
+        harmless("The driver's code that sets up tensor memory. Any other is refused"),
+        {"AT_ENTRY_FRAGMENTS": 0x4F},
     ),
     (refused("bulk copies that ignore bounds"), {"IGNOREOOB_CP_ASYNC_BULK_INSTR_OFFSETS": 0x65}),
     (

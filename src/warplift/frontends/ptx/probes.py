@@ -29,7 +29,7 @@ _SPACES: dict[str, Category] = {
 # Whatever is not named here is arithmetic, and has the category of its type.
 _OPCODES: dict[Category, str] = {
     "conversion": "cvt cvta",
-    "tensor": "mma wmma wgmma",
+    "tensor": "mma wmma wgmma tcgen05",
     "move": "mov selp slct mapa getctarank",
     "global": "cp multimem tex tld4 suld sust sured",
     "shared": "ldmatrix stmatrix",

@@ -11,6 +11,7 @@ from typing import Self
 
 from warplift.binary.cubin import INSTRUCTION_BYTES, KernelInfo, Section, Symbol
 from warplift.errors import UnsupportedError
+from warplift.frontends.sass.allocator import find_allocations
 from warplift.frontends.sass.banks import NeedsParametersInMemory
 from warplift.frontends.sass.clusters import resolve_cluster_rank
 from warplift.frontends.sass.context import Callee, KernelContext
@@ -49,6 +50,7 @@ class KernelLifter:
                 scalar_sizes = ()
                 continue
             if not lifter.stale:
+                find_allocations(lifter.kernel)
                 resolve_cluster_rank(lifter.kernel.module, data.cubin.reserved_shared)
                 return lifter
             assumed = lifter.callees

@@ -27,7 +27,7 @@ _SPILL_BYTES = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "64": 8, "128": 16}
 _REUSED = re.compile(r"\bR(\d+)\|?\.reuse")
 _MENTIONED_LABEL = re.compile(r"\.L_\w+")
 
-# Any opcode that starts with U is uniform too.
+# Any other opcode that starts with U is uniform too.
 _OPCODES: dict[Category, str] = {
     "integer": "BMSK BREV CLMAD FLO IABS IADD IADD3 IADD32I IDP IMAD IMNMX IMUL ISETP LEA LOP3"
     " PLOP3 POPC PRMT QSPC SGXT SHF VABSDIFF VABSDIFF4 VIADD VIADDMNMX VIMNMX VIMNMX3",
@@ -36,7 +36,8 @@ _OPCODES: dict[Category, str] = {
     " FMUL32I FSET FSETP MUFU",
     "float64": "DADD DFMA DMUL DSETP",
     "conversion": "F2F F2FP F2I F2IP FRND I2F I2FP I2I I2IP",
-    "tensor": "BGMMA BMMA DMMA HGMMA HMMA IGMMA IMMA OMMA QGMMA QMMA WARPGROUP",
+    "tensor": "BGMMA BMMA DMMA HGMMA HMMA IGMMA IMMA LDTM STTM OMMA QGMMA QMMA WARPGROUP"
+    " UTCCP UTCHMMA UTCIMMA UTCOMMA UTCQMMA UTCSHIFT",
     "move": "CS2R FSEL MOV MOV32I P2R R2P RPCMOV S2R SEL",
     "constant": "LDC",
     "global": "ATOMG LDG LDGMC LDGSTS RED REDG STG SULD SURED SUST TEX TLD TLD4 TXD TXQ",
@@ -65,7 +66,7 @@ def lift_for_counting(data: Data, listing: Listing, info: KernelInfo) -> ProbedM
 
 
 def _category(form: Instruction) -> Category:
-    if form.opcode.startswith("U"):
+    if form.opcode.startswith("U") and form.opcode not in CATEGORY_OF:
         return "uniform"
     if _moves_by_multiplying(form):
         return "move"

@@ -18,7 +18,7 @@ _RETURN_ADDRESS = {"Rpc.LO": UR + 252, "Rpc.HI": UR + 253}  # numbers that no GP
 
 Kind = Literal[
     "register", "predicate", "barrier", "integer", "float", "constant", "memory", "label", "symbol",
-    "name", "descriptor",
+    "name", "descriptor", "tensor",
 ]  # fmt: skip
 
 
@@ -56,6 +56,7 @@ _INTEGER = re.compile(r"-?0x[0-9a-f]{1,16}")
 _FLOAT = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?(e[-+]?[0-9]+)?|INF|QNAN|SNAN)")
 _CONSTANT = re.compile(r"c\[(0x[0-9a-f]{1,8})\] ?\[(.*)\]")
 _MEMORY = re.compile(r"(?:desc\[UR\w+\])?\[([^\]]*)\]")
+_TENSOR = re.compile(r"(?:tmem|idesc)\[([^\]]*)\]")
 _DESCRIPTOR = re.compile(r"g?desc\[(UR\w+)\]((?:\.\w+)*)")
 _SYMBOL = re.compile(r"32@(lo|hi)\(\(?([^ ()]+)(?: \+ (\S+?))?\)?\)")
 
@@ -122,6 +123,8 @@ def _parse_core(text: str) -> Operand | None:
         return _parse_address("constant", constant[2], int(constant[1], 16))
     if memory := _MEMORY.fullmatch(text):
         return _parse_address("memory", memory[1])
+    if tensor := _TENSOR.fullmatch(text):
+        return _parse_address("tensor", tensor[1])
     return None
 
 

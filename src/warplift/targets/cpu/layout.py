@@ -90,17 +90,8 @@ class Layout:
         return math.prod(self.cluster)
 
     @property
-    def regions_end(self) -> int:
-        return aligned(REGION_CACHE + LAST.itemsize * self.site_count)
-
-    @property
-    def reserved_bytes(self) -> int:
-        """Below shared memory, where ptxas keeps its account of tensor memory."""
-        return self.shared_origin if self.has_tensor_memory else 0
-
-    @property
     def shared_at(self) -> int:
-        return aligned(self.regions_end + self.reserved_bytes)
+        return aligned(REGION_CACHE + LAST.itemsize * self.site_count)
 
     @property
     def warps_at(self) -> int:

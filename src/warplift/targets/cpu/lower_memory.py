@@ -13,7 +13,7 @@ from warplift.passes.legalize.pointers import PointerLowering, fixed_offset, roo
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.abi import LANES, aligned
 from warplift.targets.cpu.layout import Layout
-from warplift.targets.cpu.native.routine import ROUTINES, has_routine
+from warplift.targets.cpu.native.routine import ROUTINES, SPECIALISERS, has_routine
 from warplift.targets.cpu.ops import Memory, Place
 
 _MEMORIES = {
@@ -112,7 +112,8 @@ class _Lowering:
             return None
         several = value.type is VOID
         types = getattr(value.attr, "result_types", ()) if several else [value.type]
-        form = cpu.Native(value.op, value.attr, tuple(map(self.pointers.plain, types)))
+        attr = SPECIALISERS[value.op](value) if value.op in SPECIALISERS else value.attr
+        form = cpu.Native(value.op, attr, tuple(map(self.pointers.plain, types)))
         call = b.emit(cpu.NATIVE, VOID, *value.args, attr=form)
         return call if several else b.outputs(call, form.result_types)[0]
 

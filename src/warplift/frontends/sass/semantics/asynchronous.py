@@ -140,6 +140,9 @@ def _test(i: Operands) -> None:
 @semantics("FENCE", needs_branch=True)
 def proxy_fence(i: Operands) -> None:
     i.require("VIEW", "ASYNC")
+    if i.has("T"):
+        i.b.emit(ops.TMEM_ORDER, VOID, attr=ops.TmemOrder.STORES)
+        return
     space = i.choice({"S": SHARED, "G": GLOBAL}, GENERIC)
     i.b.emit(ops.PROXY_FENCE, VOID, attr=space)
 

@@ -16,6 +16,7 @@ from functools import cache, wraps
 from hashlib import blake2s
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
 
+from warplift.ir.core import Value
 from warplift.ir.op import Op
 from warplift.ir.ops import RANK_SHIFT
 from warplift.ir.types import Type
@@ -248,6 +249,7 @@ def row_offsets(types: Sequence[Type]) -> list[int]:
 
 WarpBuild = Callable[[Routine, Any, list[Row], list[Row]], None]
 ROUTINES: dict[Op, WarpBuild] = {}
+SPECIALISERS: dict[Op, Callable[[Value], object]] = {}
 WHOLE_WARP: set[Op] = set()  # the lanes meet before these
 _ONLY: dict[Op, Callable[[Any], bool]] = {}
 
@@ -286,6 +288,16 @@ def per_lane(*matched: Op) -> Callable[[_Build], _Build]:
                     row.put(r.lane, item)
 
         return build
+
+    return register
+
+
+def specialises(op: Op) -> Callable[[_Build], _Build]:
+    """Registers `choose(value)`, whose result the op's routine gets in place of the attribute."""
+
+    def register(choose: _Build) -> _Build:
+        SPECIALISERS[op] = choose
+        return choose
 
     return register
 

@@ -89,7 +89,7 @@ def support_routines(
 ) -> str:
     """The entry point, the scheduler of a block's warps, and a routine for each of the accesses."""
     names = "shared_bytes stack_bytes shared_at warps_at stacks_at warp_stride warps worker_bytes"
-    names += " block_bytes cluster_size reserved_bytes tensor_memory_at"
+    names += " block_bytes cluster_size tensor_memory_at"
     constants = {name: getattr(layout, name) for name in names.split()}
     constants["last_lanes"] = (1 << (math.prod(layout.block) - 1) % abi.LANES + 1) - 1
     constants["shared_window"] = SHARED_WINDOW + layout.shared_origin
@@ -102,7 +102,7 @@ def support_routines(
     }
     constants |= {name: int(flag) for name, flag in flags.items()}
     constants["cleared_bytes"] = abi.TENSOR_HEADER * layout.has_tensor_memory
-    constants["region_cache_bytes"] = layout.regions_end - REGION_CACHE
+    constants["region_cache_bytes"] = layout.shared_at - REGION_CACHE
     parts = ["grid", "resident" if layout.may_wait else "in_turn"]
     parts += ["lockstep" if lockstep else "independent", "regions", "spaces", "permute"]
     parts += ["cluster" if layout.clustered else "single", host().family]

@@ -40,11 +40,8 @@ define internal <3 x i32> @first_block(ptr %launch, i64 %number) alwaysinline #0
 define internal void @place_block(ptr %worker, <3 x i32> %indices) alwaysinline #0 {
   %indices_at = field(worker.block)
   store <3 x i32> %indices, ptr %indices_at, align 4
-  ; No tensor memory is allocated yet, as its header and ptxas's reserved shared memory say.
-  %shared = getelementptr i8, ptr %worker, i64 ${shared_at}
-  %reserved = getelementptr i8, ptr %shared, i64 -${reserved_bytes}
+  ; No tensor memory is allocated yet.
   %header = getelementptr i8, ptr %worker, i64 ${tensor_memory_at}
-  call void @llvm.memset.inline(ptr %reserved, i8 0, i64 ${reserved_bytes}, i1 false)
   call void @llvm.memset.inline(ptr %header, i8 0, i64 ${cleared_bytes}, i1 false)
   ret void
 }

@@ -13,19 +13,16 @@ define internal i32 @own_rank(ptr %worker) alwaysinline #0 {
 
 ; Null if no block of the cluster has those bytes. An offset's top byte says how many blocks on they are.
 define internal ptr @find_shared(ptr %worker, ptr %shared, i32 %offset, i64 %size) alwaysinline #0 {
-  %raised = add i32 %offset, ${reserved_bytes}
-  %distance = ashr i32 %raised, ${RANK_SHIFT}
+  %distance = ashr i32 %offset, ${RANK_SHIFT}
   %own = call i32 @own_rank(ptr %worker)
   %rank = add i32 %own, %distance
   %exists = icmp ult i32 %rank, ${cluster_size}
-  %low_bits = and i32 %raised, ${OFFSET_MASK}
+  %low_bits = and i32 %offset, ${OFFSET_MASK}
   %start = zext i32 %low_bits to i64
   %end = call i64 @llvm.uadd.sat.i64(i64 %start, i64 %size)
-  %extent = add i64 ${shared_bytes}, ${reserved_bytes}
-  %fits = icmp ule i64 %end, %extent
+  %fits = icmp ule i64 %end, ${shared_bytes}
   %good = and i1 %exists, %fits
-  %within = sub i64 %start, ${reserved_bytes}
-  %place = getelementptr [${block_bytes} x i8], ptr %shared, i32 %distance, i64 %within
+  %place = getelementptr [${block_bytes} x i8], ptr %shared, i32 %distance, i64 %start
   %found = select i1 %good, ptr %place, ptr null
   ret ptr %found
 }
