@@ -1,5 +1,6 @@
 """Lift NVIDIA GPU binaries to typed LLVM IR, and run them without a GPU."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from warplift import forks as forks  # first, so that it is there for a fork during any later import
@@ -7,6 +8,7 @@ from warplift.errors import Error, InputError, KernelFault, UnsupportedError
 
 if TYPE_CHECKING:
     from warplift.api import Kernel, Lifted, Module, Outcome, Param, lift_many, load
+    from warplift.runtime.textures import Surface, Texture
 
 __all__ = [
     "Error",
@@ -17,10 +19,14 @@ __all__ = [
     "Module",
     "Outcome",
     "Param",
+    "Surface",
+    "Texture",
     "UnsupportedError",
     "lift_many",
     "load",
 ]
+# These need NumPy, which lifting does without.
+_HOMES = dict.fromkeys(["Surface", "Texture"], "warplift.runtime.textures")
 
 
 def __dir__() -> list[str]:
@@ -33,6 +39,4 @@ if not TYPE_CHECKING:  # so that a type checker still sees a misspelt name
         """The interface loads on first use, so that the command line starts at once."""
         if name not in __all__:
             raise AttributeError(f"module 'warplift' has no attribute {name!r}")
-        from warplift import api
-
-        return getattr(api, name)
+        return getattr(import_module(_HOMES.get(name, "warplift.api")), name)

@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from warplift.cli import objects
 from warplift.errors import InputError
 
 if TYPE_CHECKING:
@@ -24,7 +25,8 @@ def add_launch_options(parser: argparse.ArgumentParser, required: bool) -> None:
     add("--cluster", type=_sizes, metavar="N[,N,N]", help="blocks in a cluster")
     add("--shared-bytes", type=int, default=0, metavar="N", help="dynamic shared memory")
     add("--timeout", type=float, metavar="SECONDS", help="stop the kernel after this long")
-    add("args", nargs="*", metavar="ARG", help="a number, as 7, 2.5 or 2.5:f32, or a .npy file")
+    kinds = "a number, as 7, 2.5 or 2.5:f32; a .npy file; or as texture:a.npy,filter=linear"
+    add("args", nargs="*", metavar="ARG", help=kinds)
 
 
 def _sizes(text: str) -> list[int]:
@@ -41,6 +43,8 @@ def read_arguments(words: list[str]) -> tuple[list[object], dict[Path, NDArray[A
 
 
 def _argument(word: str, arrays: dict[Path, NDArray[Any]]) -> object:
+    if objects.is_object(word):
+        return objects.make(word, lambda text: _argument(text, arrays), _number)
     digits, _, type = word.partition(":")
     if (number := _number(digits)) is not None and not type:
         return number

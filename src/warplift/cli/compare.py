@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from warplift.cli.arguments import add_launch_options, read_arguments
+from warplift.cli.objects import files_in, is_object
 from warplift.cli.output import keep_apart, say, write_file
 from warplift.cli.selection import add_tool_option
 from warplift.errors import InputError, printable_lines
@@ -61,7 +62,7 @@ def run(options: argparse.Namespace) -> int:
     files, words = [options.file], list(options.args)
     if words and not _is_argument(words[0]):
         files.append(words.pop(0))
-    for source in files + words:
+    for source in files + [name for word in words for name in files_in(word)]:
         keep_apart(source, [options.html])
     call = _call(options, words)
     builds = find_builds(
@@ -88,7 +89,7 @@ def _is_argument(word: str) -> bool:
         with open(word, "rb") as file:
             return word.endswith(".npy") or file.read(6) == b"\x93NUMPY"
     except OSError:
-        return word.endswith(".npy") or bool(_NUMBER.match(word))
+        return word.endswith(".npy") or bool(_NUMBER.match(word)) or is_object(word)
 
 
 def _call(options: argparse.Namespace, words: list[str]) -> Call | None:

@@ -80,7 +80,7 @@ def _destinations(paths: list[Path], options: argparse.Namespace) -> dict[Path, 
     """The output path of each array: y.out.npy, or y.out2.npy and so on if that is taken."""
     if options.in_place:
         return {path: path for path in paths}
-    taken, destinations = set(map(realpath, [options.file, *options.args])), {}
+    taken, destinations = set(map(realpath, [options.file, *options.args, *paths])), {}
     for path in paths:
         names = (f"{path.stem}.out{number if number > 1 else ''}.npy" for number in count(1))
         choices = ((options.output or path.parent) / name for name in names)

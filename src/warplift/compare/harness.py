@@ -15,6 +15,7 @@ from warplift.compare.outputs import Outputs
 from warplift.errors import InputError, KernelFault, UnsupportedError
 from warplift.instrument.probes import ProbedModule
 from warplift.ir.core import Module
+from warplift.runtime.arguments import Argument
 from warplift.runtime.cpu.counters import Counts, count
 from warplift.runtime.launch import Launch
 from warplift.runtime.memory import aligned_zeros
@@ -50,10 +51,17 @@ class Harness:
         self._storage = Storage()
         copies: dict[int, NDArray[Any]] = {}
         for number, arg in enumerate(call.args, 1):
-            if isinstance(arg, np.ndarray) and id(arg) not in copies:
-                copies[id(arg)] = _aligned_like(arg)
-                self._arrays[call.names.get(id(arg), f"argument {number}")] = arg, copies[id(arg)]
-        args = [copies.get(id(arg), arg) for arg in call.args]
+            for part, array in enumerate(arg.arrays if isinstance(arg, Argument) else [arg]):
+                if isinstance(array, np.ndarray) and id(array) not in copies:
+                    copies[id(array)] = copy = _aligned_like(array)
+                    name = f"argument {number}" + f".{part}" * bool(part)
+                    self._arrays[call.names.get(id(array), name)] = array, copy
+        args = [
+            arg.over([copies[id(array)] for array in arg.arrays])
+            if isinstance(arg, Argument)
+            else copies.get(id(arg), arg)
+            for arg in call.args
+        ]
         try:
             self.launch = Launch.of(
                 _signature(builds), call.grid, call.block, args, call.shared_bytes,

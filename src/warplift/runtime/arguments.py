@@ -28,10 +28,17 @@ class Array(NamedTuple):
 class Bound:
     data: bytearray
     arrays: dict[int, Array]  # by the offset of the pointer to each; below zero if there is none
+    objects: dict[int, "Argument"]  # by the offsets of their parameters
 
 
 class Argument:
     """A host object that a kernel takes by value, such as a texture, and the memory behind it."""
+
+    arrays: Sequence[NDArray[Any]] = ()  # that it was made from
+
+    def over(self, arrays: Sequence[NDArray[Any]]) -> "Argument":
+        """Its like, over other arrays of the same shapes and types."""
+        raise NotImplementedError
 
     def bind(self, parameter: Parameter) -> tuple[bytes, dict[int, Array]]:
         """The parameter's bytes, and the arrays that it makes reachable.
@@ -49,12 +56,12 @@ def address_of(array: NDArray[Any]) -> int:
 def bind(parameters: Sequence[Parameter], args: Sequence[object]) -> Bound:
     if len(args) != len(parameters):
         raise InputError(f"it takes {len(parameters)} arguments, not {len(args)}")
-    packed, arrays = bytearray(), {}
+    packed, arrays, objects = bytearray(), {}, {}
     for parameter, arg in zip(parameters, args):
         slot, name = parameter.slot, parameter.name
         if isinstance(arg, Argument):
             data, held = arg.bind(parameter)
-            what = f"a {type(arg).__name__}"
+            what, objects[slot.offset] = f"a {type(arg).__name__}", arg
             for offset, array in held.items():
                 arrays[slot.offset + offset if offset >= 0 else ~len(arrays)] = array
         elif not isinstance(arg, _BY_VALUE):
@@ -76,7 +83,7 @@ def bind(parameters: Sequence[Parameter], args: Sequence[object]) -> Bound:
         if slot.offset > len(packed):
             packed += bytes(slot.offset - len(packed))
         packed += data
-    return Bound(packed, arrays)
+    return Bound(packed, arrays, objects)
 
 
 def _dtypes(

@@ -97,6 +97,9 @@ class Gpu:
     def unload(self, module: Any) -> None:
         self._pending_frees.append(lambda: self.api.cuModuleUnload(module))
 
+    def release(self, function: str, handle: Any) -> None:
+        self._pending_frees.append(lambda: getattr(self.api, function)(handle))
+
     def allocate(self, size: int) -> int:
         return int(self.call("cuMemAlloc", max(size, 1)))
 

@@ -13,8 +13,10 @@ from warplift.ir.core import Global, Module, Value, collector_paused, const
 from warplift.runtime.cuda import copies
 from warplift.runtime.cuda.copies import Span, translate
 from warplift.runtime.cuda.driver import first_gpu
+from warplift.runtime.cuda.images import ImageCopy
 from warplift.runtime.launch import Launch
 from warplift.runtime.storage import Storage
+from warplift.runtime.textures import Image
 from warplift.targets.architectures import check_architecture
 from warplift.targets.nvvm.module import to_ptx
 from warplift.targets.preparation import synchronises_grid
@@ -83,17 +85,26 @@ class CudaKernel:
             spans = list(variables.spans.values())  # an argument may be a view of a variable
             apart = [array for array in arrays.values() if not translate(spans, array.address)]
             spans += copies.upload_arrays(gpu, apart, cleanup)
-            self._start(launch, spans)
+            images = {
+                offset: ImageCopy(gpu, each, cleanup)
+                for offset, each in launch.arguments.objects.items()
+                if isinstance(each, Image)
+            }
+            self._start(launch, spans, images)
             gpu.wait(launch.timeout)
             variables.download()
             results = {(a.address, a.data.nbytes) for a in apart if a.data.flags.writeable}
             for address, size in results:
                 gpu.download(translate(spans, address), address, size)
+            for image in images.values():
+                image.download()
 
-    def _start(self, launch: Launch, spans: list[Span]) -> None:
+    def _start(self, launch: Launch, spans: list[Span], images: dict[int, ImageCopy]) -> None:
         data = np.frombuffer(bytearray(launch.arguments.data), np.uint8)
         for offset, array in launch.arguments.arrays.items():
             data[offset : offset + 8].view(np.uint64)[0] = translate(spans, array.address)
+        for offset, image in images.items():
+            data[offset : offset + 8].view(np.uint64)[0] = image.handle
         parameters = np.array([data.ctypes.data + offset for offset in self._offsets], np.uint64)
         if launch.shared_bytes:
             self._gpu.allow_shared(self._function, launch.shared_bytes)
