@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 from warplift.ir import cfg, ops
 from warplift.ir.core import Function, Value
-from warplift.ir.ops import Assembly
 from warplift.ir.types import F64, I32, I64, SHARED
 
 # These take a value without caring what it is.
@@ -47,9 +46,8 @@ class Uses:
                 address, data, _ = value.args
                 parts = data.args if data.op is ops.VECTOR else (data,)
                 stored += [(address, part) for part in parts if _is_chosen_pair(part)]
-            elif value.op is ops.OUTPUT and value.args[0].op is ops.ASSEMBLY:
-                if value.imm < value.args[0].attr_as(Assembly).updated:
-                    self.in_flight.add(value)
+            elif value.op is ops.OUTPUT and value.args[0].op is ops.GROUP_MMA:
+                self.in_flight.add(value)
             elif value.op not in _NEUTRAL:
                 for arg in value.args:
                     if arg.type is I64:

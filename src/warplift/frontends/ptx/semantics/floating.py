@@ -46,7 +46,10 @@ def arithmetic(i: Operands) -> None:
         rows = [(*(b.fconvert(x, F32) if half else x for x in narrow), i.read(count))]
     if i.name == "sub":
         rows = [(x, b.unary(ops.FNEG, y)) for x, y in rows]
-    results = [b.emit(op, row[0].type, *row, attr=mode) for row in rows]
+    if fused and element.bits == 16 and not mode.ftz and i.has("oob"):
+        results = [b.emit(ops.FMA_IN_BOUNDS, row[0].type, *row) for row in rows]
+    else:
+        results = [b.emit(op, row[0].type, *row, attr=mode) for row in rows]
     if element in (F16, F32) and i.has("sat"):
         results = [b.unary(ops.SATURATE, x) for x in results]
     elif fused and element.bits == 16 and i.has("relu"):

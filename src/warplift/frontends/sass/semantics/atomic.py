@@ -4,17 +4,20 @@ from warplift.frontends.sass.modifiers import CACHE_HINTS, LINE_HINTS, SCOPES
 from warplift.frontends.sass.operands import Operands, join_words
 from warplift.frontends.sass.semantics.asynchronous import arrive_at_counter
 from warplift.frontends.sass.semantics.memory import SPACES, stored_value
-from warplift.frontends.sass.semantics.packed import join_lanes
 from warplift.frontends.sass.semantics.registry import semantics
 from warplift.frontends.sass.syntax import Refusal
 from warplift.ir import ops
 from warplift.ir.core import ONE, TRUE, Value
-from warplift.ir.ops import Assembly, Atomic, Fence, IntCC, Operation, Ordering, Scope
-from warplift.ir.types import BF16, F16, F32, F64, GENERIC, I16, I32, I64, vector
+from warplift.ir.ops import Atomic, Combined, Fence, IntCC, Operation, Ordering, Scope
+from warplift.ir.types import BF16, F16, F32, F64, I32, I64, VOID, vector
 
 _OPERATIONS = {op.upper(): op for op in ("add", "and", "or", "xor", "min", "max", "inc", "dec")}
 _OPERATIONS |= {"EXCH": "xchg", "CAS": "cas", "CAST": "cast"}
-_EXTREMES = {Operation.of(op, signed): op for op in ("min", "max") for signed in (False, True)}
+_ON_FLOATS = {Operation.ADD: Operation.FADD} | {
+    Operation.of(op, signed): Operation(f"f{op}")
+    for op in ("min", "max")
+    for signed in (False, True)
+}
 _QUAD = vector(I64, 2)
 _TYPES = {
     "32": (I32, False), "S32": (I32, True), "64": (I64, False), "S64": (I64, True),
@@ -27,7 +30,20 @@ _VECTORS = {
     **{f"F16x{2 * words}": (vector(F16, 2), words) for words in (1, 2, 4)},
     **{f"BF16x{2 * words}": (vector(BF16, 2), words) for words in (1, 2, 4)},
 }
-_PTX_SCOPES = {Scope.BLOCK: "cta", Scope.DEVICE: "gpu", Scope.SYSTEM: "sys"}
+# The elements that a load from several GPUs may have, and the words that they fill.
+_COMBINED = {
+    **{
+        name: (Combined(str(type)), type.bits // 32)
+        for name, (type, _) in _TYPES.items()
+        if type.count == 1
+    },
+    **{name: (Combined(str(type.element)), words) for name, (type, words) in _VECTORS.items()},
+    **{
+        f"{element.upper()}x{4 * words}": (element, words)
+        for element in (Combined.E4M3, Combined.E5M2)
+        for words in (1, 2, 4)
+    },
+}
 
 
 def _update(i: Operands, first: int, space_letter: str) -> Value:
@@ -62,47 +78,27 @@ def _update(i: Operands, first: int, space_letter: str) -> Value:
     return b.emit(ops.ATOMIC, type, address, operand, i.guard, attr=attr)
 
 
-def _in_ptx(attr: Atomic) -> str:
-    return "acquire." * attr.acquires + _PTX_SCOPES[attr.scope]
-
-
 def _update_floats(i: Operands, address: Value, operands: list[Value], attr: Atomic) -> list[Value]:
-    b, type, operation, ftz = i.b, operands[0].type, attr.operation, i.has("FTZ")
+    b, type, operation, ftz = i.b, operands[0].type, _ON_FLOATS.get(attr.operation), i.has("FTZ")
     places = [b.offset(address, n * type.size) for n in range(len(operands))]
     if i.rounding() is not ops.Rounding.NEAREST:
         raise Refusal("only rounding to nearest is known")
-    if operation is Operation.ADD:
-        if ftz and type is not F32:
-            raise Refusal("only a sum of single floats is known to flush")
-        attr = attr._replace(operation=Operation.FADD, ftz=ftz)
-        return [b.emit(ops.ATOMIC, type, *at, i.guard, attr=attr) for at in zip(places, operands)]
-    if operation not in _EXTREMES or type.count != 2 or ftz:
+    if operation is None or (operation is not Operation.FADD and type.count != 2):
         raise Refusal("this operation on floats is not known")
-    form = f"{_in_ptx(attr)}.{_EXTREMES[operation]}.noftz.v2.{type.element}"
-    text = f"@$5 atom.{form} {{$0, $1}}, [$2], {{$3, $4}};"
-    instruction = Assembly(text, "atomic minima and maxima of halves", "sm_90", (I16, I16))
-    results = []
-    for place, operand in zip(places, operands):
-        halves = map(b.bits, b.elements(operand))
-        old = b.assembly(instruction, b.cast(place, GENERIC), *halves, i.guard)
-        results.append(join_lanes(b, old))
-    return results
+    if ftz and type is not F32:
+        raise Refusal("only a sum of single floats is known to flush")
+    attr = attr._replace(operation=operation, ftz=ftz)
+    return [b.emit(ops.ATOMIC, type, *at, i.guard, attr=attr) for at in zip(places, operands)]
 
 
 def _swap_quad(i: Operands, first: int, address: Value, operation: str, attr: Atomic) -> Value:
     if operation not in ("xchg", "cas"):
         raise Refusal("this operation on 128 bits is not known")
-    b, name, count = i.b, *(("cas", 2) if operation == "cas" else ("exch", 1))
-    halves = [half for n in range(count) for half in b.elements(stored_value(i, first + n, _QUAD))]
-    steps = [
-        ".reg .b128 old, operand<2>",
-        *(f"mov.b128 operand{n}, {{${4 + 2 * n}, ${5 + 2 * n}}}" for n in range(count)),
-        f"@$3 atom.{_in_ptx(attr)}.{name}.b128 old, [$2], "
-        + ", ".join(f"operand{n}" for n in range(count)),
-        "mov.b128 {$0, $1}, old",
-    ]
-    instruction = Assembly(f"{{ {'; '.join(steps)}; }}", "128-bit atomics", "sm_90", (I64, I64))
-    return b.vector(b.assembly(instruction, b.cast(address, GENERIC), i.guard, *halves))
+    b, form = i.b, ops.WideSwap(address.type, attr.scope, operation == "cas", attr.acquires)
+    values = [stored_value(i, first + n, _QUAD) for n in range(1 + form.compares)]
+    halves = [half for value in values for half in b.elements(value)]
+    swap = b.emit(ops.SWAP_WIDE, VOID, address, *halves, i.guard, attr=form)
+    return b.vector(b.outputs(swap, form.result_types))
 
 
 @semantics("ATOM", "ATOMG", "ATOMS")
@@ -129,20 +125,17 @@ def reduction(i: Operands) -> None:
 def load_and_reduce(i: Operands) -> None:
     """Combines the copies that several GPUs hold of one address."""
     i.require("STRONG", "SYS")
-    b, operation = i.b, "add.acc::f32" if i.has("F32ADD", "HPADD") else i.choice(_OPERATIONS)
-    type, signed = i.choice(_TYPES, (I32, False))
-    type, count = i.choice(_VECTORS, (type, 1))
-    if type.element.kind == "float":
+    b, widens, signed = i.b, i.has("F32ADD", "HPADD"), not {"S32", "S64"}.isdisjoint(i.modifiers)
+    name = "add" if widens else i.choice(_OPERATIONS)
+    element, words = i.choice(_COMBINED, _COMBINED["32"])
+    if is_float := element not in (Combined.I32, Combined.I64):
         i.require("RN")
-        name = type.name
-    else:
-        name = ("b" if operation in ("and", "or", "xor") else "us"[signed]) + str(type.bits)
-    results = ", ".join(f"${n}" for n in range(count))
-    target = f"v{count}.{name} {{{results}}}" if count > 1 else f"{name} {results}"
-    text = f"multimem.ld_reduce.relaxed.sys.global.{operation}.{target}, [${count}];"
-    outputs = (I64 if type.bits == 64 else I32,) * count
-    instruction = Assembly(text, "memory shared among GPUs", "sm_90", outputs)
-    i.write(0, join_words(b, b.assembly(instruction, i.address(1, "global"))))
+    if name not in ("add", "min", "max", *("and", "or", "xor") * (not is_float)):
+        raise Refusal("this operation is not known")
+    operation = Operation(f"f{name}") if is_float else Operation.of(name, signed)
+    form = ops.Multimem(operation, element, words, widens)
+    loaded = b.emit(ops.LOAD_COMBINED, VOID, i.address(1, "global"), attr=form)
+    i.write(0, join_words(b, b.outputs(loaded, form.result_types)))
 
 
 @semantics("MEMBAR", needs_branch=True)

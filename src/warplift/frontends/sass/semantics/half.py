@@ -13,7 +13,7 @@ from warplift.ir.builder import float_const
 from warplift.ir.core import Value, const
 from warplift.ir.identities import is_const
 from warplift.ir.op import Op
-from warplift.ir.ops import CANONICALIZE, Assembly, FloatCC, FloatMode, Rounding
+from warplift.ir.ops import CANONICALIZE, FloatCC, FloatMode, Rounding
 from warplift.ir.types import BF16, F16, F32, I16, I32, Type, vector
 
 
@@ -70,12 +70,13 @@ def multiply(i: Operands) -> None:
 def multiply_add(i: Operands) -> None:
     i.has("MMA")  # the pipe that runs it
     b, (x, y, z), mode = i.b, _pairs(i, 1, 3), _mode(i)
-    if i.has("OOB"):
-        write_result(i, _fma_unless_marked(i, x, y, z, mode))
-        return
     # -0 * 0 + z is how ptxas moves a constant of any type.
     moves = is_const(x, 0x8000_8000) and is_const(y, 0) and not mode.ftz
-    if moves:
+    if i.has("OOB"):
+        if mode.ftz:
+            raise Refusal("no form that also flushes is known")
+        result = b.emit(ops.FMA_IN_BOUNDS, x.type, x, y, z)
+    elif moves:
         result = z if z.op is ops.CONST else b.unary(CANONICALIZE, z)
     else:
         result = _arithmetic(i, ops.FMA, [x, y, z], mode)
@@ -83,15 +84,6 @@ def multiply_add(i: Operands) -> None:
         lanes = b.elements(result)
         result = b.vector([b.select(b.fcmp(FloatCC.UGT, lane, 0), lane, 0) for lane in lanes])
     write_result(i, result)
-
-
-def _fma_unless_marked(i: Operands, x: Value, y: Value, z: Value, mode: FloatMode) -> Value:
-    """HFMA2.OOB: zero if an operand is the out-of-bounds NaN, whose bits PTX does not give."""
-    if mode.ftz:
-        raise Refusal("PTX has no form that also flushes")
-    text = f"fma.rn.oob{'.relu' * i.has('RELU')}.{x.type} $0, $1, $2, $3;"
-    instruction = Assembly(text, "out-of-bounds NaNs", "sm_90", (I32,))
-    return i.b.cast(i.b.assembly(instruction, *map(i.b.bits, (x, y, z)))[0], x.type)
 
 
 def _lanes(i: Operands, first: int) -> list[tuple[Value, Value]]:

@@ -1,197 +1,132 @@
-"""Hopper's matrix products by four warps, and the resources that warps trade, as inline PTX."""
+"""Hopper's matrix products by four warps, and the resources that warps trade."""
 
 import re
-from typing import NamedTuple
 
-from warplift.binary.cubin import INSTRUCTION_BYTES
 from warplift.frontends.sass.operands import Operands
 from warplift.frontends.sass.semantics.registry import semantics
-from warplift.frontends.sass.syntax import ZERO_REGISTERS, Refusal, parse_instruction
-from warplift.frontends.sass.thread import Thread
-from warplift.ir.core import FALSE, TRUE, Value
-from warplift.ir.ops import Assembly
-from warplift.ir.types import F32, I32, Type
+from warplift.frontends.sass.syntax import Operand, Refusal
+from warplift.ir import ops
+from warplift.ir.core import TRUE, Value
+from warplift.ir.ops import Format, GroupProduct, RegisterLimit, Trade
+from warplift.ir.types import F16, F32, I32, VOID, Type
+from warplift.ir.warpgroup import product_problem, start_product
 
-_FEATURE = "warpgroup MMA"
-_PRODUCTS = ("HGMMA", "QGMMA", "IGMMA", "BGMMA")
-_SHAPE = re.compile(r"64x(\d+)x(\d+)")
+_SHAPE = re.compile(r"64x(\d{1,3})x(\d{1,3})")
+_BYTES = Format.spelled(S8="s8", U8="u8")
+_SMALL_FLOATS = Format.spelled(E4M3="e4m3", E5M2="e5m2")
 _DESCRIPTOR_FLAGS = {"negA", "negB", "tnspA", "tnspB"}
 
 
-class _Types(NamedTuple):
-    """The element types of a product, as PTX names them."""
-
-    sum: str
-    left: str
-    right: str
-    suffix: str = ""
-
-
-def _emit(i: Operands, text: str, feature: str = _FEATURE, arch: str = "sm_90a") -> None:
-    i.b.assembly(Assembly(text, feature, arch))
-
-
-def _choose(i: Operands, *names: str, default: str | None = None) -> str:
-    return i.choice({name.upper(): name for name in names}, default)
-
-
-def _types(i: Operands) -> _Types:
+def _types(i: Operands) -> tuple[Format, Format, Type]:
+    """Those of A, B and the sums."""
     if i.opcode == "BGMMA":
         i.require("AND", "POPC")
-        return _Types("s32", "b1", "b1", ".and.popc")
+        return Format.B1, Format.B1, I32
     if i.opcode == "IGMMA":
-        left, right = _choose(i, "s8", "u8"), _choose(i, "s8", "u8")
-        return _Types("s32", left, right, ".satfinite" * i.has("SAT"))
-    total = _choose(i, "f16", "f32")
+        return i.choice(_BYTES), i.choice(_BYTES), I32
+    sums = i.choice({"F16": F16, "F32": F32})
     if i.opcode == "QGMMA":
-        return _Types(total, _choose(i, "e4m3", "e5m2"), _choose(i, "e4m3", "e5m2"))
-    element = _choose(i, "bf16", "tf32", default="f16")
-    return _Types(total, element, element)
+        return i.choice(_SMALL_FLOATS), i.choice(_SMALL_FLOATS), sums
+    element = i.choice(Format.spelled(BF16="bf16", TF32="tf32"), Format.F16)
+    return element, element, sums
 
 
 def _shape(i: Operands) -> tuple[int, int]:
     shapes = {found[0]: found for found in map(_SHAPE.fullmatch, i.modifiers) if found}
     if not shapes:
         raise Refusal("it names no shape")
-    _, columns, depth = map(int, i.choice(shapes)[0].split("x"))
-    return columns, depth
+    columns, depth = i.choice(shapes).groups()
+    return int(columns), int(depth)
 
 
-def _accumulators(types: _Types, columns: int) -> tuple[Type, int]:
-    """The type and the number of each thread's registers."""
-    return F32 if types.sum == "f32" else I32, columns // (4 if types.sum == "f16" else 2)
+def _check_scoreboard(operand: Operand) -> None:
+    if operand.text != "gsb0":
+        raise Refusal("only the scoreboard gsb0 is known")
 
 
 def _take_commit(i: Operands) -> bool:
     """Whether it counts on the scoreboard, as the last product of a group does."""
-    commits = i.kind(last := len(i.operands) - 1) == "name"
-    if commits and i.remove(last).text != "gsb0":
-        raise Refusal("only the scoreboard gsb0 is known")
+    if commits := i.kind(last := len(i.operands) - 1) == "name":
+        _check_scoreboard(i.remove(last))
     return commits
 
 
-class _Factors(NamedTuple):
-    left: list[Value]  # a descriptor, or four registers
-    right: Value
-    flags: set[str]
-
-
-def _take_factors(i: Operands) -> _Factors:
+def _take_factors(i: Operands, form: GroupProduct) -> tuple[GroupProduct, list[Value]]:
     """Four uniform registers hold the descriptors of both matrices."""
-    b = i.b
     left: list[Value] = []
     flags: set[str] = set()
     if i.kind(1) == "register":
         first = i.remove(1)
         i.expect_plain(first, "-")
-        left = [i.register(first.number + n) for n in range(4)]
+        left = i.registers(first.number, 4)
         flags = {"negA"} if first.prefix else set()
     words = i.registers(i.operand(1, "descriptor").number, 4)
     flags.update(filter(None, i.remove(1).suffix.split(".")))
     if unknown := flags - _DESCRIPTOR_FLAGS:
         raise Refusal(f"the operand suffix .{unknown.pop()} is not expected there")
-    # Descriptors hold plain numbers as addresses, so shared memory must lie where it did.
-    i.thread.kernel.module.shared_origin = i.thread.kernel.cubin.reserved_shared
-    return _Factors(left or [b.pack(*words[:2])], b.pack(*words[2:]), flags)
+    form = form._replace(
+        a_in_registers=bool(left),
+        negate_a="negA" in flags,
+        negate_b="negB" in flags,
+        transpose_a="tnspA" in flags,
+        transpose_b="tnspB" in flags,
+    )
+    return form, [*(left or [i.b.pack(*words[:2])]), i.b.pack(*words[2:])]
 
 
-def _immediates(types: _Types, factors: _Factors) -> list[int]:
-    """PTX's last operands, which negate floats and transpose 16-bit ones in shared memory."""
-    allowed = ["negA", "negB"] if types.sum != "s32" else []
-    if types.left in ("f16", "bf16"):
-        allowed += ["tnspA", "tnspB"][len(factors.left) > 1 :]
-    if extra := factors.flags.difference(allowed):
-        raise Refusal(f"PTX has no {extra.pop()} for these types")
-    return [
-        (-1 if flag in factors.flags else 1) if "neg" in flag else int(flag in factors.flags)
-        for flag in allowed
-    ]
+def descriptor_origin(i: Operands) -> Value:
+    """The shared pointer that a descriptor's address 0 stands for.
+
+    Descriptors hold plain numbers as addresses, so shared memory must lie where it did.
+    """
+    kernel = i.thread.kernel
+    kernel.module.shared_origin = kernel.cubin.reserved_shared
+    return i.b.offset(kernel.shared.address, -kernel.cubin.reserved_shared)
 
 
-def _references(start: int, count: int) -> str:
-    return "{" + ", ".join(f"${number}" for number in range(start, start + count)) + "}"
-
-
-@semantics(*_PRODUCTS, needs_branch=True)
+@semantics("HGMMA", "QGMMA", "IGMMA", "BGMMA", needs_branch=True)
 def multiply_matrices(i: Operands) -> None:
-    b, sparse, (columns, depth), types = i.b, i.has("SP"), _shape(i), _types(i)
-    commits, factors = _take_commit(i), _take_factors(i)
-    accumulates = i.take_predicate(2)
-    type, count = _accumulators(types, columns)
-    sums = [b.cast(word, type) for word in i.words(1, count)] * (accumulates is not FALSE)
-
-    args = [*factors.left, factors.right]
-    left = _references(count, 4) if len(factors.left) > 1 else f"${count}"
-    operands = [_references(0, count), left, f"${count + len(args) - 1}"]
-    if sparse:
-        operands += [f"${count + len(args)}", str(i.immediate(3) if i.kind(3) else 0)]
-        args.append(i.integer(2))
-    if accumulates in (TRUE, FALSE):
-        operands.append(str(accumulates.imm))
-    else:
-        operands.append(f"${count + len(args)}")
-        args.append(accumulates)
-    operands += map(str, _immediates(types, factors))
-
+    b, (columns, depth), commits = i.b, _shape(i), _take_commit(i)
+    saturates = i.opcode == "IGMMA" and i.has("SAT")
+    form = GroupProduct(columns, *_types(i), sparse=i.has("SP"), saturate=saturates)
+    form, inputs = _take_factors(i, form)
+    adds = i.take_predicate(2)
+    if form.sparse:
+        form = form._replace(selector=i.immediate(3) if i.kind(3) else 0)
+        inputs.append(i.integer(2))
+    if problem := product_problem(form, depth):
+        raise Refusal(problem)
+    addends = i.words(1, len(form.result_types))
     if not i.discards(0):  # ptxas closes an empty group with a product that goes nowhere
-        name = f"wgmma.mma_async{'.sp' * sparse}.sync.aligned.m64n{columns}k{depth}"
-        text = f"{name}.{'.'.join(types[:3])}{types.suffix} {', '.join(operands)};"
-        product = Assembly(text, _FEATURE, "sm_90a", (type,) * count, len(sums))
-        for register, result in enumerate(b.assembly(product, *sums, *args), i.operand(0).number):
+        first = i.operand(0).number
+        if first + len(addends) > 255:
+            raise Refusal("its result does not fit the registers")
+        sums = start_product(b, form, [descriptor_origin(i), *inputs, adds], addends)
+        for register, result in enumerate(sums, first):
             i.write_variable(register, b.bits(result))
     if commits:
-        _emit(i, "wgmma.commit_group.sync.aligned;")
-
-
-def _coming_accumulators(thread: Thread) -> dict[int, Type]:
-    """The accumulators that are read by the products before the next branch or fence."""
-    read: dict[int, Type] = {}
-    written: set[int] = set()
-    for _, text in thread.code.instructions[thread.next_address // INSTRUCTION_BYTES :]:
-        form = parse_instruction(text)
-        if form.opcode == "BRA" or form.modifiers == ("ARRIVE",):
-            break
-        if form.opcode in _PRODUCTS:
-            product = Operands(thread, form)
-            type, count = _accumulators(_types(product), _shape(product)[0])
-            first = form.operands[3 if product.kind(1) == "register" else 2].number
-            if first not in ZERO_REGISTERS:
-                read |= {n: type for n in range(first, first + count) if n not in written}
-            written.update(range(form.operands[0].number, form.operands[0].number + count))
-    return read
-
-
-def _fence(i: Operands) -> None:
-    """wgmma.fence. The accumulators pass through it, or LLVM would set them among the products."""
-    b, registers = i.b, _coming_accumulators(i.thread)
-    sums = [b.cast(i.register(register), type) for register, type in registers.items()]
-    types = tuple(registers.values())
-    fence = Assembly("wgmma.fence.sync.aligned;", _FEATURE, "sm_90a", types, len(types))
-    for register, result in zip(registers, b.assembly(fence, *sums)):
-        i.write_variable(register, b.bits(result))
+        b.emit(ops.COMMIT_PRODUCTS, VOID)
 
 
 @semantics("WARPGROUP", needs_branch=True)
 def order_products(i: Operands) -> None:
     if i.has("ARRIVE"):
-        _fence(i)
+        i.b.emit(ops.FENCE_PRODUCTS, VOID)
         return
     i.require("DEPBAR", "LE")
-    if i.operand(0, "name").text != "gsb0":
-        raise Refusal("only the scoreboard gsb0 is known")
-    _emit(i, f"wgmma.wait_group.sync.aligned {i.immediate(1)};")
+    _check_scoreboard(i.operand(0, "name"))
+    i.b.emit(ops.AWAIT_PRODUCTS, VOID, attr=i.immediate(1))
 
 
 @semantics("USETMAXREG", needs_branch=True)
 def trade_registers(i: Operands) -> None:
     """ptxas tries again until it gets them. PTX's instruction waits, so it always succeeds."""
     i.require("CTAPOOL")
-    kernel, direction = i.thread.kernel, i.choice({"TRY_ALLOC": "inc", "DEALLOC": "dec"})
-    if direction == "inc":
+    kernel, trade = i.thread.kernel, i.choice(Trade.spelled(TRY_ALLOC="inc", DEALLOC="dec"))
+    if trade is Trade.INCREASE:
         i.write(i.remove(0), TRUE)
     kernel.module.registers = kernel.info.registers
-    text = f"setmaxnreg.{direction}.sync.aligned.u32 {i.immediate(0)};"
-    _emit(i, text, "the trading of registers (setmaxnreg)", f"sm_{kernel.cubin.version}a")
+    i.b.emit(ops.LIMIT_REGISTERS, VOID, attr=RegisterLimit(trade, i.immediate(0)))
 
 
 @semantics("USETSHMSZ")
