@@ -8,6 +8,7 @@ from warplift.frontends.sass.operands import Operands, join_words
 from warplift.frontends.sass.semantics.external import ExternalCall, external
 from warplift.frontends.sass.semantics.memory import stored_value
 from warplift.frontends.sass.semantics.packed import join_lanes
+from warplift.frontends.sass.semantics.quads import spread_from
 from warplift.frontends.sass.semantics.registry import semantics
 from warplift.frontends.sass.syntax import UR, ZERO_REGISTERS, Operand, R, Refusal
 from warplift.ir import ops
@@ -154,6 +155,12 @@ def _sample(i: Operands, sampling: Sampling, level: Value | bool) -> None:
     groups = {"layer": list(islice(words, geometry.is_layered))}
     coordinates = [b.cast(word, type) for word in islice(words, geometry.axes)]
     groups["coordinates"] = _direction(coordinates) if geometry.is_cube else coordinates
+    if i.opcode == "TEX" and level is False and i.has("NDV"):
+        form, spread = (
+            form._replace(detail=Detail.GRADIENTS),
+            map(spread_from, groups["coordinates"]),
+        )
+        groups["coordinates"], groups["dx"], groups["dy"] = map(list, zip(*spread))
     groups["handle"] = [fetch.handle or _object(b, next(words))]
     level = b.cast(next(words), type) if level is True else level
     if isinstance(level, Value) and level is not _BASE_LEVEL:
