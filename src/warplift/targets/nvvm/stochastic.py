@@ -22,5 +22,7 @@ def _select(b: Builder, value: Value) -> Value | None:
     name = f"cvt.rs{'.relu' * form.relu}{'.satfinite' * form.saturate}.{form.format}x{count}.f32"
     text = ptx_instruction(name, "$", "$, $" if count == 2 else ptx_vector(count), "$")
     outputs = (INTEGERS[count * form.bits],)
-    (packed,) = b.assembly(ops.Assembly(text, "stochastic rounding", "sm_100a", outputs), *numbers, random)
+    (packed,) = b.assembly(
+        ops.Assembly(text, "stochastic rounding", "sm_100", outputs), *numbers, random
+    )
     return packed if packed.type is I32 else b.or_(b.shl(random, 16), b.resize(packed, I32))
