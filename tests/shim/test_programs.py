@@ -59,6 +59,12 @@ def test_arrays_and_textures(release):
     assert done.returncode == 1  # for the faults of the last cases
 
 
+@pytest.mark.parametrize("level", sweep(["sass"], ["ptx"]))
+def test_clusters(level):
+    done = run("--level", level, program("clusters", "-arch=sm_90"), *case_names("clusters"))
+    assert_all_pass("clusters", done)
+
+
 @pytest.mark.parametrize("arch", sweep([], [75, 90]))
 def test_thrust_and_cub(arch):
     done = run(program("algorithms", f"-arch=sm_{arch}"), *case_names("algorithms"))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 
 from warplift.runtime.context import Context
 from warplift.runtime.streams import Point, Stream
@@ -50,13 +50,8 @@ class Caller:
         """A C string that the program may keep."""
         return self.driver.arena.constant(text.encode(errors="surrogateescape"))
 
-    @contextmanager
-    def unlocked(self) -> Iterator[None]:
-        self.driver.lock.release()
-        try:
-            yield
-        finally:
-            self.driver.lock.acquire()
+    def unlocked(self) -> AbstractContextManager[None]:
+        return self.driver.unlocked()
 
     # Contexts
 

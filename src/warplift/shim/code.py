@@ -13,10 +13,12 @@ from warplift.api.selection import open_unit
 from warplift.api.unit import Unit
 from warplift.architectures import arch_version
 from warplift.binary import elf, fatbin
+from warplift.binary.cubin import KernelInfo
 from warplift.binary.files import read_groups
 from warplift.binary.member import Member
 from warplift.errors import Error, InputError, UnsupportedError
 from warplift.ir.core import Module
+from warplift.runtime.geometry import Extent
 from warplift.runtime.gpus import GPUS, PLAIN_SHARED_BYTES, Gpu
 from warplift.runtime.storage import Storage
 from warplift.shim.link import Link
@@ -25,6 +27,7 @@ from warplift.shim.status import CudaError, require
 from warplift.targets.preparation import frame_bytes, static_shared_bytes
 
 _WRAPPER = b"\xb1CbF"  # nvcc's record that points to a fatbin
+REQUIRED_CLUSTER = [f"REQUIRED_CLUSTER_{side}" for side in ("WIDTH", "HEIGHT", "DEPTH")]
 _USUAL_GPU = 90
 _UNKNOWN_REGISTERS = 32  # PTX does not say
 
@@ -146,6 +149,15 @@ class Resources(NamedTuple):
     binary_version: int = 0  # 0 for PTX, which a driver compiles for its own GPU
 
 
+class Clusters(NamedTuple):
+    """What a kernel was compiled to require of them."""
+
+    shape: Extent | None = None
+    are_explicit: bool = False
+    most_blocks: int = 0
+    block: Extent | None = None  # if its grid counts clusters, and its launches give no block
+
+
 class Function:
     """What CUDA calls a function or a kernel. It is lifted when it is first launched."""
 
@@ -187,6 +199,29 @@ class Function:
         sizes = static_shared_bytes(module), frame_bytes(module.kernel), constant
         registers = min(module.registers or _UNKNOWN_REGISTERS, _UNKNOWN_REGISTERS)
         return Resources(registers, *sizes, module.max_threads, version)
+
+    @cached_property
+    def clusters(self) -> Clusters:
+        facts: KernelInfo | Module
+        try:
+            unit = self.unit
+            facts = unit.cubin.kernels[self.name] if isinstance(unit, SassUnit) else self.lifted()
+        except Error:  # its launch says why
+            return Clusters()
+        shape = facts.cluster if facts.cluster and all(facts.cluster) else None
+        if isinstance(facts, Module) and not facts.explicit_cluster:
+            shape = None
+        block = facts.block if facts.grid_of_clusters else None
+        return Clusters(shape, facts.explicit_cluster, facts.max_cluster_blocks, block)
+
+    @property
+    def required_cluster(self) -> Extent | None:
+        x, y, z = (self.settings.get(name, 0) for name in REQUIRED_CLUSTER)
+        return self.clusters.shape or ((x, y, z) if x or y or z else None)
+
+    @property
+    def needs_clusters(self) -> bool:
+        return self.clusters.are_explicit or bool(self.settings.get("CLUSTER_SIZE_MUST_BE_SET"))
 
     def most_threads(self, gpu: Gpu) -> int:
         return min(gpu.most_threads(self.resources.registers), self.resources.max_threads or 1024)

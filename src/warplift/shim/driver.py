@@ -7,8 +7,8 @@ import mmap
 import threading
 import traceback
 import weakref
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from warplift.binary.member import Member
 from warplift.errors import KernelFault
@@ -105,6 +105,14 @@ class Driver:
         self.allocator.capacity = self.gpu.memory_bytes
         self.program.set_state(link, State.INITIALISED, True)
         self.is_initialised = True
+
+    @contextmanager
+    def unlocked(self) -> Iterator[None]:
+        self.lock.release()
+        try:
+            yield
+        finally:
+            self.lock.acquire()
 
     def drop_plans(self) -> None:
         """From now on each launch is checked again."""

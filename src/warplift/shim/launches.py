@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 import math
+import operator
 import time
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from warplift.errors import Error, InputError, KernelFault
 from warplift.runtime.cpu.launcher import CpuKernel, StreamLauncher
 from warplift.runtime.geometry import MAX_BLOCK, MAX_GRID, Extent
 from warplift.runtime.streams import Stream
 from warplift.shim.caller import Caller
+from warplift.shim.clusters import (
+    ClusterRequest,
+    check_grid,
+    lacks_shape,
+    resident_clusters,
+    shape_for,
+)
 from warplift.shim.code import Function
+from warplift.shim.driver import Driver
 from warplift.shim.graph import Operation
 from warplift.shim.objects import CudaContext
 from warplift.shim.report import Journal
@@ -41,25 +50,74 @@ class Runner:
         record.seconds += seconds
 
 
+class Attributes(NamedTuple):
+    """Those of a launch's attributes that do more than tune it."""
+
+    cooperative: bool = False
+    clusters: ClusterRequest = ClusterRequest()
+
+
+PLAIN = Attributes()
+
+
 @dataclass
 class KernelLaunch(Operation):
     type = "KERNEL"
+    driver: Driver
+    context: CudaContext
     function: Function
     named_as: int  # the handle or address that the program gave
     grid: Extent
     block: Extent
     shared_bytes: int
     parameters: bytes
-    runner: Runner
-    cooperative: bool = False
+    attributes: Attributes = PLAIN
+    runner: Runner | None = None  # a graph's node has none until it is told the shape it needs
+    cluster: Extent | None = None
     shown: Any = None  # a copy of the parameters that the program has been given pointers into
 
+    @property
+    def blocks(self) -> Extent:
+        """The grid, even if the kernel's counts clusters."""
+        if not (self.function.clusters.block and self.cluster):
+            return self.grid
+        x, y, z = map(operator.mul, self.grid, self.cluster)
+        return x, y, z
+
     def submit(self, stream: Stream) -> None:
-        stream.submit(partial(self.runner.run, self.grid, self.parameters, self.cooperative))
+        if self.runner is None:
+            why = f"{self.function.name}: its node was never given a shape for its clusters"
+            raise CudaError("INVALID_CLUSTER_SIZE", why=why)
+        together = self.attributes.cooperative
+        stream.submit(partial(self.runner.run, self.blocks, self.parameters, together))
 
     def changed_to(self, other: Operation) -> Operation:
         assert isinstance(other, KernelLaunch)
-        return replace(other, cooperative=self.cooperative)
+        clusters = (other if other.attributes.clusters.shape else self).attributes.clusters
+        return other.for_node(self.attributes._replace(clusters=clusters))
+
+    def for_node(self, attributes: Attributes) -> KernelLaunch:
+        """A node is made first, and given its attributes one at a time."""
+        if lacks_shape(self.function, attributes.clusters):
+            return replace(self, attributes=attributes, runner=None)
+        return self.compiled(attributes)
+
+    def compiled(self, attributes: Attributes) -> KernelLaunch:
+        function, driver = self.function, self.driver
+        cluster = shape_for(driver.gpu, function, attributes.clusters)
+        launch = replace(self, attributes=attributes, cluster=cluster)
+        require(all(map(operator.le, launch.blocks, MAX_GRID)), runtime="InvalidConfiguration")
+        if cluster:
+            check_grid(function, launch.blocks, cluster)
+        if attributes.cooperative:
+            size = math.prod(cluster or ())
+            each = function.resident_blocks(driver.gpu, math.prod(self.block), self.shared_bytes)
+            most = size * resident_clusters(driver.gpu, size, each)
+            require(math.prod(launch.blocks) <= most, "COOPERATIVE_LAUNCH_TOO_LARGE")
+        variant = Variant(self.block, self.shared_bytes, driver.options.checked, cluster)
+        launcher = _launcher(driver, self.context, function, variant)
+        launch.runner = Runner(function.name, launcher, driver.journal)
+        return launch
 
 
 def extent(dim3: Any) -> Extent:
@@ -74,7 +132,7 @@ def extents(record: Any) -> tuple[Extent, Extent]:
     return grid, (record.blockDimX, record.blockDimY, record.blockDimZ)
 
 
-def prepare(
+def read_launch(
     c: Caller,
     context: CudaContext,
     handle: int,
@@ -82,31 +140,19 @@ def prepare(
     shared_bytes: int,
     values: int,
     extra: int = 0,
-    cooperative: bool = False,
 ) -> KernelLaunch:
-    """`values` and `extra` are CUDA's two ways to give the parameters."""
+    """It is not yet compiled. `values` and `extra` are CUDA's two ways to give the parameters."""
     function, (grid, block), gpu = c.function(handle), shape, c.driver.gpu
+    if block == (1, 1, 1):
+        block = function.clusters.block or block
     sizes, threads = zip(grid + block, MAX_GRID + MAX_BLOCK), math.prod(block)
     is_possible = all(1 <= size <= most for size, most in sizes) and threads <= 1024
     require(is_possible, runtime="InvalidConfiguration")
     require(threads <= (function.resources.max_threads or threads))
     require(threads <= function.most_threads(gpu), "LAUNCH_OUT_OF_RESOURCES")
     require(shared_bytes <= function.most_dynamic_bytes)
-    if cooperative:
-        check_residency(c, function, grid, block, shared_bytes)
     parameters = _read_parameters(c, function, values, extra)
-    launcher = _launcher(c, context, function, block, shared_bytes)
-    runner = Runner(function.name, launcher, c.driver.journal)
-    return KernelLaunch(
-        function, handle, grid, block, shared_bytes, parameters, runner, cooperative
-    )
-
-
-def check_residency(
-    c: Caller, function: Function, grid: Extent, block: Extent, shared: int
-) -> None:
-    each = function.resident_blocks(c.driver.gpu, math.prod(block), shared)
-    require(math.prod(grid) <= each * c.driver.gpu.multiprocessors, "COOPERATIVE_LAUNCH_TOO_LARGE")
+    return KernelLaunch(c.driver, context, function, handle, grid, block, shared_bytes, parameters)
 
 
 def _read_parameters(c: Caller, function: Function, values: int, extra: int) -> bytes:
@@ -129,24 +175,24 @@ def _read_parameters(c: Caller, function: Function, values: int, extra: int) -> 
 
 
 def _launcher(
-    c: Caller, context: CudaContext, function: Function, block: Extent, shared_bytes: int
+    driver: Driver, context: CudaContext, function: Function, variant: Variant
 ) -> StreamLauncher:
     """Compiles it on first use. Other threads' calls go on meanwhile."""
-    if known := context.launchers.get(key := (function, block, shared_bytes)):
+    if known := context.launchers.get(key := (function, variant)):
         return known
-    driver, device = c.driver, context.device
+    require(device := context.device, "CONTEXT_IS_DESTROYED")
     record, storage = (
         driver.journal.kernel(function.name),
         driver.storage(context, function.library),
     )
     start = time.perf_counter()
     try:
-        with c.unlocked():
+        with driver.unlocked():
             module = function.lifted()
-            require(module.block in (None, block))
+            require(module.block in (None, variant.block))
             identity = function.unit.cache_key, function.name
             kernel = context.kernels.get(function) or CpuKernel(module, storage, identity)
-            compiled = kernel.compiled(Variant(block, shared_bytes, driver.options.checked))
+            compiled = kernel.compiled(variant)
     except Error as error:
         reason = str(error).removeprefix(f"{function.name}: ")
         driver.journal.refusal(function.name, reason)

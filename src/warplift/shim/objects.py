@@ -16,6 +16,7 @@ from warplift.runtime.streams import Record, Stream
 from warplift.shim.code import Function, Library
 from warplift.shim.graph import Capture, Node
 from warplift.shim.status import CudaError
+from warplift.targets.cpu.layout import Variant
 
 _ids = itertools.count(1)
 
@@ -70,9 +71,7 @@ class CudaContext:
     images: dict[int, Any] = field(default_factory=dict)  # texture and surface objects
     storages: dict[Library, Storage] = field(default_factory=dict)
     kernels: dict[Function, CpuKernel] = field(default_factory=dict)
-    launchers: dict[tuple[Function, tuple[int, ...], int], StreamLauncher] = field(
-        default_factory=dict
-    )
+    launchers: dict[tuple[Function, Variant], StreamLauncher] = field(default_factory=dict)
     legacy: CudaStream = field(init=False)
 
 

@@ -143,7 +143,7 @@ class Gpu:
         cluster: tuple[int, int, int] | None,
     ) -> None:
         """Launches on the default stream, which keeps the kernel in order with the copies."""
-        if cluster and cluster != (1, 1, 1):
+        if cluster and (cluster != (1, 1, 1) or self.version >= 90):
             config = self._in_clusters(function, shape, shared, together, cluster)
             (status,) = self.api.cuLaunchKernelEx(config, function, parameters, 0)
         elif together:

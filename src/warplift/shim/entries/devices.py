@@ -84,6 +84,8 @@ def attributes(gpu: Gpu) -> dict[str, int]:
         "ECC_ENABLED": is_server,
         "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO": 2 if is_server and gpu.version != 103 else 64,
         "ASYNC_ENGINE_COUNT": 2 + is_server,
+        "CLUSTER_LAUNCH": gpu.version >= 90,
+        "TENSOR_MAP_ACCESS_SUPPORTED": gpu.version >= 90,
         "MEM_SYNC_DOMAIN_COUNT": 4 if gpu.version >= 90 else 1,
         "MEMPOOL_SUPPORTED_HANDLE_TYPES": 1,
         "PCI_BUS_ID": 1,

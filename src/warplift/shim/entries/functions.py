@@ -1,14 +1,17 @@
 """Kernels' attributes, parameters and occupancy."""
 
+import math
 from bisect import bisect_left
 
 from warplift.runtime.gpus import WARP
+from warplift.shim import clusters
 from warplift.shim.caller import Caller
-from warplift.shim.code import Function
+from warplift.shim.code import REQUIRED_CLUSTER, Function
 from warplift.shim.entries.devices import check_device
+from warplift.shim.entries.launches import Configuration
 from warplift.shim.headers import names
 from warplift.shim.link import Pointer
-from warplift.shim.status import NotSupported, require
+from warplift.shim.status import require
 from warplift.shim.table import entry
 
 _FIELDS = {
@@ -21,8 +24,14 @@ _FIELDS = {
     "binaryVersion": "BINARY_VERSION",
     "maxDynamicSharedSizeBytes": "MAX_DYNAMIC_SHARED_SIZE_BYTES",
     "preferredShmemCarveout": "PREFERRED_SHARED_MEMORY_CARVEOUT",
+    "clusterDimMustBeSet": "CLUSTER_SIZE_MUST_BE_SET",
+    "requiredClusterWidth": "REQUIRED_CLUSTER_WIDTH",
+    "requiredClusterHeight": "REQUIRED_CLUSTER_HEIGHT",
+    "requiredClusterDepth": "REQUIRED_CLUSTER_DEPTH",
+    "clusterSchedulingPolicyPreference": "CLUSTER_SCHEDULING_POLICY_PREFERENCE",
+    "nonPortableClusterSizeAllowed": "NON_PORTABLE_CLUSTER_SIZE_ALLOWED",
 }
-_HINTS = ("NON_PORTABLE_CLUSTER_SIZE_ALLOWED", "CLUSTER_SCHEDULING_POLICY_PREFERENCE")
+_SWITCHES = ("NON_PORTABLE_CLUSTER_SIZE_ALLOWED", "CLUSTER_SIZE_MUST_BE_SET")
 
 
 def _attributes(c: Caller, function: Function) -> dict[str, int]:
@@ -39,6 +48,8 @@ def _attributes(c: Caller, function: Function) -> dict[str, int]:
         "MAX_DYNAMIC_SHARED_SIZE_BYTES": function.most_dynamic_bytes,
         "PREFERRED_SHARED_MEMORY_CARVEOUT": -1,
         **function.settings,
+        **dict(zip(REQUIRED_CLUSTER, function.required_cluster or ())),
+        "CLUSTER_SIZE_MUST_BE_SET": function.needs_clusters,
     }
 
 
@@ -58,7 +69,7 @@ def get_attribute(c: Caller, result: Pointer, which: int, handle: int, device: i
 def get_attributes(c: Caller, result: Pointer, handle: int) -> None:
     c.check_context()
     known = _attributes(c, c.function(handle))
-    result.fill(**{field: known[name] for field, name in _FIELDS.items()})
+    result.fill(**{field: known.get(name, 0) for field, name in _FIELDS.items()})
 
 
 @entry("cuFuncSetAttribute cudaFuncSetAttribute cudaKernelSetAttributeForDevice")
@@ -71,10 +82,12 @@ def set_attribute(c: Caller, handle: int, which: int, value: int, device: int = 
             c.driver.drop_plans()
     elif name == "PREFERRED_SHARED_MEMORY_CARVEOUT":
         require(-1 <= value <= 100)
-    elif name.startswith("REQUIRED_CLUSTER") and value > 1:
-        raise NotSupported("a launch in thread-block clusters")
+    elif name in REQUIRED_CLUSTER or name in _SWITCHES:
+        require(value >= 0)
+        require(name in _SWITCHES or not function.clusters.shape, "NOT_PERMITTED")
+        c.driver.drop_plans()
     else:
-        require(name in _HINTS or name.startswith("REQUIRED_CLUSTER"))
+        require(name == "CLUSTER_SCHEDULING_POLICY_PREFERENCE" and 0 <= value <= 2)
     function.settings[name] = value
 
 
@@ -171,3 +184,29 @@ def spare_shared_bytes(c: Caller, result: Pointer, handle: int, blocks: int, thr
         sizes, True, key=lambda x: function.resident_blocks(gpu, threads, x) < blocks
     )
     result.set(too_much - 1)
+
+
+def _for_clusters(c: Caller, handle: int, pointer: Pointer) -> tuple[Function, Configuration, int]:
+    """Also gives how many of the launch's blocks a multiprocessor holds."""
+    c.check_context()
+    function, given = c.function(handle), Configuration(c, pointer)
+    require(threads := math.prod(function.clusters.block or given.shape[1]))
+    return function, given, function.resident_blocks(c.driver.gpu, threads, given.shared_bytes)
+
+
+@entry("cuOccupancyMaxActiveClusters cudaOccupancyMaxActiveClusters")
+def resident_clusters(c: Caller, result: Pointer, handle: int, configuration: Pointer) -> None:
+    function, given, each = _for_clusters(c, handle, configuration)
+    shape = clusters.shape_for(c.driver.gpu, function, given.attributes.clusters)
+    require(shape, "INVALID_CLUSTER_SIZE")
+    result.set(clusters.resident_clusters(c.driver.gpu, math.prod(shape or ()), each))
+
+
+@entry("cuOccupancyMaxPotentialClusterSize cudaOccupancyMaxPotentialClusterSize")
+def largest_cluster(c: Caller, result: Pointer, handle: int, configuration: Pointer) -> None:
+    function, given, each = _for_clusters(c, handle, configuration)
+    if required := function.required_cluster:
+        result.set(math.prod(required))
+    else:
+        mode = given.attributes.clusters.mode
+        result.set(clusters.largest(c.driver.gpu, function, mode) * bool(each))

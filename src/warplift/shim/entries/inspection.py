@@ -2,7 +2,6 @@
 
 import ctypes
 import struct
-from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,10 +11,10 @@ from warplift.shim.entries.graphs import (
     node_of,
     type_number,
 )
-from warplift.shim.entries.launches import is_cooperative
+from warplift.shim.entries.launches import attribute_name, with_attribute
 from warplift.shim.entries.nodes import MEMBERS, graph_functions
 from warplift.shim.graph import Child, Operation
-from warplift.shim.launches import KernelLaunch, check_residency
+from warplift.shim.launches import KernelLaunch
 from warplift.shim.link import Pointer
 from warplift.shim.objects import Kind
 from warplift.shim.signals import HostCall, RecordEvent, WaitEvent
@@ -145,10 +144,7 @@ def _launch_of(c: Caller, handle: int) -> KernelLaunch:
 @entry("cuGraphKernelNodeSetAttribute cudaGraphKernelNodeSetAttribute")
 def set_attribute(c: Caller, handle: int, which: int, value: Pointer) -> None:
     node, launch, given = node_of(c, handle), _launch_of(c, handle), value.get()
-    if together := is_cooperative(which, given):
-        check_residency(c, launch.function, launch.grid, launch.block, launch.shared_bytes)
-    if together is not None:
-        node.operation = replace(launch, cooperative=together)
+    node.operation = launch.for_node(with_attribute(launch.attributes, which, given))
     node.attributes[which] = bytes(given)
 
 
@@ -156,13 +152,15 @@ def set_attribute(c: Caller, handle: int, which: int, value: Pointer) -> None:
 def get_attribute(c: Caller, handle: int, which: int, result: Pointer) -> None:
     launch, kept = _launch_of(c, handle), node_of(c, handle).attributes.get(which, b"")
     value = result.type.from_buffer_copy(kept.ljust(ctypes.sizeof(result.type), b"\0"))
-    if is_cooperative(which, value) is not None:
-        value.cooperative = launch.cooperative
+    if (name := attribute_name(which)) == "COOPERATIVE":
+        value.cooperative = launch.attributes.cooperative
+    elif name == "CLUSTER_DIMENSION":
+        value.clusterDim = launch.attributes.clusters.shape or (0, 0, 0)
     result.set(value)
 
 
 @entry("cuGraphKernelNodeCopyAttributes cudaGraphKernelNodeCopyAttributes")
 def copy_attributes(c: Caller, target: int, source: int) -> None:
-    node, together = node_of(c, target), _launch_of(c, source).cooperative
-    node.operation = replace(_launch_of(c, target), cooperative=together)
+    node = node_of(c, target)
+    node.operation = _launch_of(c, target).for_node(_launch_of(c, source).attributes)
     node.attributes = dict(node_of(c, source).attributes)

@@ -22,7 +22,7 @@ from warplift.shim.entries.pools import kind_at, plan_allocation, plan_free
 from warplift.shim.entries.streams import host_call, word_accesses
 from warplift.shim.graph import Child, Conditional, Graph, Operation
 from warplift.shim.headers import is_declared, names
-from warplift.shim.launches import extents, prepare
+from warplift.shim.launches import PLAIN, extents, read_launch
 from warplift.shim.link import Pointer
 from warplift.shim.objects import Event, new_id
 from warplift.shim.signals import RecordEvent, WaitEvent
@@ -38,7 +38,8 @@ def _kernel(c: Caller, given: Any) -> Operation:
     handle = given.func or getattr(given, "kern", 0)
     context = c.given_context(getattr(given, "ctx", 0) * (not given.func))
     values = given.kernelParams, given.extra
-    return prepare(c, context, handle, extents(given), given.sharedMemBytes, *values)
+    launch = read_launch(c, context, handle, extents(given), given.sharedMemBytes, *values)
+    return launch.for_node(PLAIN)
 
 
 def _copy(c: Caller, given: Any, context: int = 0) -> Operation:
