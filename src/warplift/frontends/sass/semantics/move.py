@@ -2,6 +2,7 @@
 
 from warplift.frontends.sass.banks import Reader, gpu_register, shared_bytes, shared_window, special
 from warplift.frontends.sass.operands import Operands
+from warplift.frontends.sass.semantics.quads import move_in_quad
 from warplift.frontends.sass.semantics.registry import semantics
 from warplift.frontends.sass.semantics.sync import active_mask
 from warplift.frontends.sass.syntax import UP, P, Refusal
@@ -16,7 +17,10 @@ from warplift.ir.types import I8, I32, I64
 @semantics("MOV", "UMOV", "MOV32I")
 def move(i: Operands) -> None:
     i.has("SPILL")  # of a uniform register, which R2UR.FILL brings back
-    i.write(0, i.integer(1, I64 if i.has("64") else I32))
+    if i.kind(2) == "integer":
+        move_in_quad(i)
+    else:
+        i.write(0, i.integer(1, I64 if i.has("64") else I32))
 
 
 @semantics("RPCMOV")

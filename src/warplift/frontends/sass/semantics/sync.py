@@ -10,6 +10,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from warplift.frontends.sass.operands import Operands
+from warplift.frontends.sass.semantics.quads import stays_in_lane, wakes_quads
 from warplift.frontends.sass.semantics.registry import semantics
 from warplift.frontends.sass.syntax import Refusal
 from warplift.frontends.sass.thread import BARRIER_RESULT, MEMBERS, PendingSync, Thread
@@ -104,6 +105,8 @@ def convergence_barrier(i: Operands) -> None:
 def move_convergence_barrier(i: Operands) -> None:
     i.require("32")
     i.has("CLEAR")
+    if wakes_quads(i):
+        return
     if i.kind(0) == "barrier":
         copies = i.kind(1) == "barrier"  # as every kernel for sm_87 does when it starts
         members = i.register(i.operand(1).number) if copies else i.integer(1)
@@ -118,6 +121,9 @@ def move_convergence_barrier(i: Operands) -> None:
 def shuffle(i: Operands) -> None:
     b, mode = i.b, i.choice(_SHUFFLES)
     x, distance, bounds = i.integer(2), i.integer(3), i.integer(4)
+    if mode is ShuffleMode.INDEX and i.discards(0) and stays_in_lane(i, bounds):
+        i.write(1, x)
+        return
     if not i.discards(0):
         i.write(0, shuffle_source(b, mode, i.b.special(ops.Special.LANEID), distance, bounds)[1])
     i.write(1, emit_collective(i, ops.SHUFFLE, I32, x, distance, bounds, attr=ops.Shuffle(mode)))
