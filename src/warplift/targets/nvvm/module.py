@@ -24,11 +24,10 @@ from warplift.passes.simplify.cleanup import clean_up
 from warplift.passes.steps import Pipeline
 from warplift.targets.architectures import check_architecture, default_target
 from warplift.targets.backend import PTX_TRIPLE, compile_to_ptx
-from warplift.targets.nvvm import bulk, clusters, system, tensor_memory, textures, warpgroup
+from warplift.targets.nvvm import bulk, clusters, matrix, system, tensor_memory, textures, warpgroup
 from warplift.targets.nvvm.asynchronous import asynchronous_rules
 from warplift.targets.nvvm.data import AccessedTypes, define, mark_managed
 from warplift.targets.nvvm.function import LOOP_METADATA, FunctionWriter, is_native
-from warplift.targets.nvvm.matrix import matrix_rules
 from warplift.targets.nvvm.ordering import keep_orderings
 from warplift.targets.nvvm.symbols import Symbols
 
@@ -128,8 +127,7 @@ def _mark_volatile(function: Function, job: Job) -> None:
 
 @cache
 def _selection_rules(arch: str) -> Rules:
-    version = arch_version(arch)
-    rules = matrix_rules(version, arch[-1] in "af").then(asynchronous_rules(version))
+    rules = matrix.rules(arch).then(asynchronous_rules(arch_version(arch)))
     for family in (bulk, clusters, system, tensor_memory, textures, warpgroup):
         rules = rules.then(family.rules(arch))
     return rules
