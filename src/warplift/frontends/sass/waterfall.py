@@ -16,9 +16,12 @@ from warplift.binary.cubin import INSTRUCTION_BYTES
 from warplift.frontends.sass.operands import Operands
 from warplift.frontends.sass.syntax import UR, Refusal
 from warplift.frontends.sass.thread import Thread
+from warplift.ir import ops
+from warplift.ir.core import Value
 from warplift.ir.ops import IntCC
-from warplift.ir.types import I32
+from warplift.ir.types import I1, I32, VOID
 
+_Meaning = Callable[[Operands], None]
 _BRANCH = re.compile(r"(?:@(\S+) +)?BRA\S* .*`\((.*)\)")
 _CHOICE = re.compile(r"@(P\d) (?:R2UR|ELECT) (P\d),")
 _SELECTED = UR + 251  # whether this lane is selected, kept where no GPU has a register
@@ -59,21 +62,47 @@ def selects_lane(i: Operands) -> bool:
     return loop is not None
 
 
-def for_selected_lanes(meaning: Callable[[Operands], None]) -> Callable[[Operands], None]:
-    """Wraps the meaning of a uniform instruction with no results, so only selected lanes run it."""
+def for_selected_lanes(meaning: _Meaning) -> _Meaning:
+    """Wraps the meaning of a uniform instruction with no results, so only selected lanes run it.
+
+    Outside a waterfall loop those are all the active ones, so a repeat must change nothing.
+    """
 
     @wraps(meaning)
     def guarded(i: Operands) -> None:
         thread, loop = i.thread, waterfall_loop(i.thread)
         if loop is None or loop.selects_all:
             meaning(i)
-            return
-        if thread.address < loop.choice:
+        elif thread.address < loop.choice:
             raise Refusal("it comes before the choice of the lane that it serves")
-        after = thread.function.add_block()
-        thread.branch_if(i.b.icmp(IntCC.EQ, thread.read(_SELECTED), 0), after)
-        meaning(i)
-        i.b.jump(after)
-        thread.enter(after)
+        else:
+            _unless(i, i.b.icmp(IntCC.EQ, thread.read(_SELECTED), 0), meaning)
 
     return guarded
+
+
+def issued_once(meaning: _Meaning) -> _Meaning:
+    """As `for_selected_lanes`, but outside a waterfall loop only one of the active lanes runs it.
+
+    That is the lane that ELECT picks, which may be the only one to have set the operands.
+    """
+    in_loop = for_selected_lanes(meaning)
+
+    @wraps(meaning)
+    def guarded(i: Operands) -> None:
+        if waterfall_loop(i.thread):
+            in_loop(i)
+            return
+        b = i.b
+        election = b.emit(ops.ELECT, VOID, b.emit(ops.ACTIVE_MASK, I32), attr=ops.CONVERGED)
+        _unless(i, b.not_(b.outputs(election, (I32, I1))[1]), meaning)
+
+    return guarded
+
+
+def _unless(i: Operands, skips: Value, meaning: _Meaning) -> None:
+    thread, after = i.thread, i.thread.function.add_block()
+    thread.branch_if(skips, after)
+    meaning(i)
+    i.b.jump(after)
+    thread.enter(after)
