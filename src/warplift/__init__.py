@@ -8,6 +8,7 @@ from warplift.errors import Error, InputError, KernelFault, UnsupportedError
 
 if TYPE_CHECKING:
     from warplift.api import Kernel, Lifted, Module, Outcome, Param, lift_many, load
+    from warplift.runtime.tensor_maps import TensorMap
     from warplift.runtime.textures import Surface, Texture
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "Outcome",
     "Param",
     "Surface",
+    "TensorMap",
     "Texture",
     "UnsupportedError",
     "lift_many",
@@ -27,6 +29,7 @@ __all__ = [
 ]
 # These need NumPy, which lifting does without.
 _HOMES = dict.fromkeys(["Surface", "Texture"], "warplift.runtime.textures")
+_HOMES["TensorMap"] = "warplift.runtime.tensor_maps"
 
 
 def __dir__() -> list[str]:

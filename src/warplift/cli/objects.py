@@ -8,7 +8,7 @@ from collections.abc import Callable
 import warplift
 from warplift.errors import InputError
 
-_CLASSES = {"texture": "Texture", "surface": "Surface"}
+_CLASSES = {"texture": "Texture", "surface": "Surface", "tensor_map": "TensorMap"}
 _TRUTHS = {"true": True, "false": False}
 
 

@@ -23,6 +23,7 @@ from warplift.shim.entries import (  # noqa: F401
     process,
     sharing,
     streams,
+    tensor_maps,
     textures,
     virtual,
 )
