@@ -6,7 +6,7 @@ import pytest
 from warplift import KernelFault
 from warplift.runtime.textures import Surface, Texture
 
-pytestmark = pytest.mark.usual_builds("75", "120", "90-ptx")
+pytestmark = pytest.mark.usual_builds("120", "90-ptx")
 
 THREADS = 40
 SHAPES = {"1d": (6,), "2d": (4, 6), "3d": (3, 4, 6), "a1d": (3, 6), "a2d": (3, 4, 6)}

@@ -11,7 +11,7 @@ from tests.execution.texture_model import Model
 from warplift import KernelFault
 from warplift.runtime.textures import Surface, Texture
 
-pytestmark = pytest.mark.usual_builds("75", "120", "90-ptx")
+pytestmark = pytest.mark.usual_builds("75", "90-ptx")
 
 GEOMETRIES = ("1d", "2d", "3d", "a1d", "a2d", "cube", "acube")
 THREADS = 45
@@ -188,7 +188,7 @@ def test_every_form_on_every_format(device):
         np.testing.assert_array_equal(found[ACTIVE], expected[ACTIVE], f"{form} of {format}")
 
 
-def test_the_measured_weights_of_a_blend(device):
+def test_a_blend_cuts_the_smaller_texel(device):
     """2.75 leaves 0.1 only 23 of its 24 bits, so the sum is one below the exact sum's rounding."""
     inputs = np.zeros(THREADS, INPUT)
     inputs["at"] = 0.5 + 255 / 256, 0.5, 0
@@ -211,7 +211,7 @@ def test_srgb_follows_the_standard_but_for_alpha(device):
 
 
 @pytest.mark.parametrize("form", GRADIENTS)
-@pytest.mark.usual_builds("120", "90-ptx")
+@pytest.mark.usual_builds("75", "120")
 def test_gradients_choose_the_level(device, form):
     """Level k holds k, and the layer. A gradient along one axis has its own length."""
     geometry, inputs = geometry_of(form), np.zeros(THREADS, INPUT)
@@ -256,6 +256,7 @@ def on_cpu_only(device):
         pytest.skip("only the CPU takes a handle as a number")
 
 
+@pytest.mark.usual_builds("75", "120")
 def test_lanes_with_different_textures_and_half_results(device):
     on_cpu_only(device)
     texels = np.random.default_rng(1).standard_normal((5, 5, 1, 4)).astype("f4")
@@ -266,6 +267,7 @@ def test_lanes_with_different_textures_and_half_results(device):
     assert out[:, 2].all() and (out[:, 3] == chosen + 1).all()
 
 
+@pytest.mark.usual_builds("120")
 def test_a_bad_handle_is_a_fault(device):
     on_cpu_only(device)
     texels = np.zeros((2, 2), "f4")

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import warplift
+from tests.frontends.ptx.texts import HEADING, saved
 from tests.support.toolchain import CUDA, ptxas
 
 ALL = "{%o0, %o1, %o2, %o3}"
@@ -77,9 +78,9 @@ def kernel(name, sample, handle):
 
 
 @functools.cache
-def original(arch, handle):
+def source(arch, handle):
     kernels = "".join(kernel(f"k{n}", sample, handle) for n, sample in enumerate(SAMPLES))
-    return ptxas(f".version 9.0\n.target sm_{arch}\n.address_size 64\n{kernels}", arch)
+    return HEADING.format(arch) + kernels
 
 
 def listings(cubin):
@@ -137,11 +138,17 @@ def trace(mnemonic, text, registers, origins, unread):
 
 
 @pytest.mark.parametrize(
-    ("arch", "handle"), [(75, "parameter"), (75, "memory"), (90, "memory"), (120, "parameter")]
-)
-def test_each_instruction_comes_back(arch, handle):
-    before = listings(original(arch, handle))
-    after = listings(ptxas(warplift.load(original(arch, handle)).ptx(f"sm_{arch}"), arch))
+    ("arch", "handle", "level"),
+    [
+        (75, "parameter", "ptx"), (75, "memory", "sass"), (90, "memory", "sass"),
+        (120, "parameter", "sass"),
+        pytest.param(75, "parameter", "sass", marks=pytest.mark.every_arch),
+    ],
+)  # fmt: skip
+def test_each_instruction_comes_back(arch, handle, level):
+    original = ptxas(text := source(arch, handle), arch)
+    lifted = warplift.load(original if level == "sass" else saved(text))
+    before, after = listings(original), listings(ptxas(lifted.ptx(f"sm_{arch}"), arch))
     assert len(before) == len(SAMPLES)
     for sample in SAMPLES:
         assert summary(after[sample]) == summary(before[sample]), sample

@@ -5,8 +5,10 @@ slice of one level, with weights. All the weights of a fetch are integers that a
 Results go to four rows of words, one for each channel.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
+from operator import add
 
 from warplift.ir import nans
 from warplift.ir.types import F32
@@ -15,7 +17,7 @@ from warplift.targets.cpu.native.builder import Expr, Operand, vector_of
 from warplift.targets.cpu.native.routine import Routine, subroutine
 from warplift.targets.cpu.native.texture_records import Fields, table
 
-GROUP = 8  # lanes: one register of AVX2
+GROUP = 16  # lanes: fewer spend more on scalar work, and more take longer to compile
 WORDS, FLOATS, ADDRESSES, DOUBLES = (vector_of(x, GROUP) for x in ("i32", "float", "i64", "double"))
 MOST_FOOTPRINTS = 4
 _SIGN, _MAGNITUDE, _INFINITY, _FRACTION = -1 << 31, (1 << 31) - 1, 0xFF << 23, (1 << 23) - 1
@@ -81,7 +83,7 @@ class _Channel:
     """One channel of some taps, whose words are loaded."""
 
     def __init__(self, record: Fields, number: Expr, words: Vectors) -> None:
-        self.number, self._words = number, words
+        self.number, self.words = number, words
         self.reading, self.bits = record["reading"], record["bits"]
         self.is_signed = record["kind"].eq(int(Kind.SIGNED))
         self._shift, self._sign = number * self.bits & 31, self.is_signed.to("i32") << self.bits - 1
@@ -94,7 +96,7 @@ class _Channel:
 
     def code(self, tap: Operand) -> Expr:
         """Its bits, extended to a word."""
-        bits = self._words[tap] >> self._shift & -1 >> 32 - self.bits
+        bits = self.words[tap] >> self._shift & -1 >> 32 - self.bits
         return (bits ^ self._sign) - self._sign
 
 
@@ -209,24 +211,20 @@ def _power_of_two(exponent: Expr) -> Expr:
     return ((exponent + 1023).to("i64") << 52).cast("double")
 
 
-def _decode_floats(
-    r: Routine, channel: _Channel, weights: Vectors, count: Expr
-) -> tuple[Vectors, Vectors]:
-    """Each tap as a float, which is -0 if it has no weight, and the exponent that it brings."""
-    values, exponents = (Vectors.new(r, 4 * MOST_FOOTPRINTS) for _ in range(2))
-    with r.loop(count) as tap:
-        code = channel.code(tap)
-        bits, scale = r.variable(code), r.variable(code)
-        with r.when(channel.reads(Reading.HALF)):
-            bits.set(widened := _widen_half(code))
-            scale.set(widened)
-        with r.when(channel.reads(Reading.SRGB)):  # each eight entries share the last's exponent
-            bits.set(_decode_srgb(r, code))
-            scale.set(_decode_srgb(r, code | 7))
-        counts = weights[tap].ne(0)
-        values[tap] = counts.select(bits.get(), _SIGN)
-        exponents[tap] = counts.select(_exponent(scale.get()), 0)
-    return values, exponents
+def _decode_floats(r: Routine, channel: _Channel, count: Expr) -> tuple[Vectors, Vectors]:
+    """Each tap as a float, and as another whose exponent the filter takes for its own."""
+    values, scales = (r.variable(channel.words.pointer) for _ in range(2))
+    with r.when(~channel.reads(Reading.FLOAT)):
+        decoded, scaled = (Vectors.new(r, 4 * MOST_FOOTPRINTS) for _ in range(2))
+        with r.loop(count) as tap, r.either(channel.reads(Reading.HALF)) as (half, srgb):
+            with half:
+                decoded[tap] = scaled[tap] = _widen_half(channel.code(tap))
+            with srgb:  # each eight entries of its table share the exponent of the last
+                decoded[tap] = _decode_srgb(r, code := channel.code(tap))
+                scaled[tap] = _decode_srgb(r, code | 7)
+        values.set(decoded.pointer)
+        scales.set(scaled.pointer)
+    return Vectors(values.get()), Vectors(scales.get())
 
 
 def _aligned(bits: Expr, top: Expr, kept: Expr) -> Expr:
@@ -236,29 +234,41 @@ def _aligned(bits: Expr, top: Expr, kept: Expr) -> Expr:
     return (significand >> (top - exponent).umin(31) & -1 << lost ^ sign) - sign
 
 
+def _footprint_sum(values: Sequence[Expr], weights: Sequence[Expr], top: Expr, kept: Expr) -> Expr:
+    """Exactly, in the units of `_aligned`. It has 37 bits, so is made in two parts."""
+    texels = [_aligned(bits, top, kept) for bits in values]
+    high = reduce(add, (x.ashr(16) * weight for x, weight in zip(texels, weights)))
+    low = reduce(add, ((x & 0xFFFF) * weight for x, weight in zip(texels, weights)))
+    return high.to("double", True) * 2.0**16 + low.to("double", True)
+
+
 def _blend_floats(r: Routine, channel: _Channel, weights: Vectors, footprints: Expr) -> Expr:
-    values, exponents = _decode_floats(r, channel, weights, 4 * footprints)
+    values, scales = _decode_floats(r, channel, 4 * footprints)
     is_single = channel.reads(Reading.FLOAT)
     kept = is_single.select(_KEPT_BITS, channel.reads(Reading.HALF).select(14, 7))
     highest, signs = r.variable(r.const(WORDS, 0)), r.variable(r.const(WORDS, _SIGN))
-    with r.loop(4 * footprints) as tap:
-        highest.set(highest.get().max(exponents[tap]))
-        signs.set(signs.get() & values[tap])
+    sums, tops = Vectors.new(r, MOST_FOOTPRINTS, DOUBLES), Vectors.new(r, MOST_FOOTPRINTS)
+    with r.loop(footprints) as number:
+        taps = [4 * number + n for n in range(4)]
+        shares, bits = [weights[tap] for tap in taps], [values[tap] for tap in taps]
+        sizes = (share.eq(0).select(0, scales[tap] & _INFINITY) for share, tap in zip(shares, taps))
+        tops[number] = top = reduce(Expr.max, sizes) >> 23
+        sums[number] = _footprint_sum(bits, shares, top, kept)
+        highest.set(highest.get().max(top))
+        for share, x in zip(shares, bits):  # a zero is negative only if all that counts is
+            signs.set(signs.get() & (x | share - 1))
 
-    total = r.variable(r.const(DOUBLES, 0))  # in halves of the units of the highest footprint
-    with r.loop(4 * footprints, step=4) as first:
-        top = exponents[first].max(exponents[first + 1])
-        top = top.max(exponents[first + 2]).max(exponents[first + 3])
-        part = r.variable(r.const(DOUBLES, 0))
-        with r.loop(first + 4, first) as tap:
-            texel = _aligned(values[tap], top, kept).to("double", True)
-            part.set(part.get() + texel * weights[tap].to("double", True))
-        total.set(total.get() + floor(part.get() * _power_of_two(top - highest.get() + 1)))
-
+    total = r.variable(sums[0] * 2)  # in halves of the units of the highest footprint
+    with r.when(footprints > 1):
+        total.set(0)
+        with r.loop(footprints) as number:
+            scale = _power_of_two(tops[number] - highest.get() + 1)
+            total.set(total.get() + floor(sums[number] * scale))
     exact = total.get() * _power_of_two(highest.get() - (127 + _KEPT_BITS + 1 + 8))
     result = r.variable(_flushed(_rounded(r, exact, channel)) | signs.get())
     with r.when(any_lane(is_special := highest.get().eq(0xFF)), likely=False):
-        result.set(is_special.select(_special_sum(r, values, 4 * footprints), result.get()))
+        special = _special_sum(r, values, weights, 4 * footprints)
+        result.set(is_special.select(special, result.get()))
     return result.get()
 
 
@@ -273,11 +283,10 @@ def _rounded(r: Routine, exact: Expr, channel: _Channel) -> Expr:
     return rounded.get().to("float").cast("i32")
 
 
-def _special_sum(r: Routine, values: Vectors, count: Expr) -> Expr:
+def _special_sum(r: Routine, values: Vectors, weights: Vectors, count: Expr) -> Expr:
     """Of the infinities and NaNs alone."""
     total = r.variable(r.const(FLOATS, 0))
     with r.loop(count) as tap:
-        total.set(
-            total.get() + _exponent(values[tap]).eq(0xFF).select(values[tap], 0).cast("float")
-        )
+        counts = _exponent(values[tap]).eq(0xFF) & weights[tap].ne(0)
+        total.set(total.get() + counts.select(values[tap], 0).cast("float"))
     return total.get().eq(total.get()).select(total.get().cast("i32"), _NAN)
