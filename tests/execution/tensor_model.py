@@ -60,7 +60,7 @@ def numbers(codes, kind):
 
 
 def scaled(lines, scales, kind, packed):
-    """Each line has a scale for each of its equal parts. Packed fp4 has just the scale's exponent."""
+    """Each equal part of a line has a scale. Packed fp4 has just the exponent of that."""
     return [
         [
             (value * scale, shift + (0 if packed else exponent))
@@ -132,7 +132,9 @@ def random_codes(rng, shape, kind, style, is_sum=False):
     if style != "full":
         size *= rng.random(shape) > (0.5 if is_sum and style == "tiny" else 0.15)
     if style == "special":
-        ends = rng.choice([top << fraction_bits] * 3 + [2 ** (exponent_bits + fraction_bits) - 1], shape)
+        ends = rng.choice(
+            [top << fraction_bits] * 3 + [2 ** (exponent_bits + fraction_bits) - 1], shape
+        )
         size = np.where(rng.random(shape) < 0.03, ends, size)
     return sign << exponent_bits + fraction_bits | size
 

@@ -25,7 +25,6 @@ from tests.execution.fragments import (
     small_floats,
     sparse_layout,
     sum_fragment,
-    words,
 )
 from tests.support.toolchain import cubin
 

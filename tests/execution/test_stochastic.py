@@ -38,7 +38,9 @@ def convert(x, kind, form, chance):
         return sign - 1
     negative, code = math.copysign(1, x) < 0, bisect.bisect(sizes, abs(x)) - 1
     if code + 1 < len(sizes):
-        code += Fraction(abs(x) - sizes[code]) / Fraction(sizes[code + 1] - sizes[code]) + chance >= 1
+        code += (
+            Fraction(abs(x) - sizes[code]) / Fraction(sizes[code + 1] - sizes[code]) + chance >= 1
+        )
     code = min(code, len(sizes) - 1 - ("satfinite" in form))
     return 0 if negative and "relu" in form else code | sign * negative
 

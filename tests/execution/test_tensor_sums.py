@@ -34,7 +34,11 @@ def widened_dot(row, column, c, sums):
     total = 0
     for half in (0, 1):
         picked = (
-            [number(rounded(x, "f16"), "f16") for k, (x, _) in enumerate(line) if k // 2 % 2 == half]
+            [
+                number(rounded(x, "f16"), "f16")
+                for k, (x, _) in enumerate(line)
+                if k // 2 % 2 == half
+            ]
             for line in (row, column)
         )
         total = model.dot(model.rule_for("hopper", "f16"), *picked, total, sums)
@@ -54,7 +58,10 @@ def warp_product(k, sums, a_kind, b_kind, arch, style, selector=None, scaling=No
     rng, sparse = np.random.default_rng([k, STYLES.index(style)]), selector is not None
     packed = scaling is not None and scaling[1] > 1
     bits = 4 if packed else bits_of(a_kind)
-    a, b = random_codes(rng, (16, k >> sparse), a_kind, style), random_codes(rng, (8, k), b_kind, style)
+    a, b = (
+        random_codes(rng, (16, k >> sparse), a_kind, style),
+        random_codes(rng, (8, k), b_kind, style),
+    )
     c = random_codes(rng, (16, 8), sums, style, is_sum=True)
     lines = [model.numbers(a, a_kind), model.numbers(b, b_kind)]
     given = [
@@ -72,7 +79,9 @@ def warp_product(k, sums, a_kind, b_kind, arch, style, selector=None, scaling=No
         option = f".kind::{'mxf4nvf4' if packed else 'mxf8f6f4'}.block_scale.scale_vec::{count}X"
         types.append(scale)
         for side, rows in enumerate((16, 8)):
-            scales, word, text = scale_operands(rng, style, *scaling, rows, sum(counts) + sparse + side)
+            scales, word, text = scale_operands(
+                rng, style, *scaling, rows, sum(counts) + sparse + side
+            )
             lines[side] = model.scaled(lines[side], scales, scale, packed)
             operands, given = [*operands, text], [*given, word]
     add = partial(model.dot, model.rule_for(GENERATIONS[arch], "fp4" if packed else a_kind))
@@ -101,7 +110,10 @@ def in_quads(a_order, b_order, sums, given, arch, style):
     c = random_codes(rng, (4, 8, 8), given, style, is_sum=True)
     add = partial(model.dot, model.rule_for("volta", "f16")) if arch == 75 else emulated_dot
     add = partial(add, sums=sums, given=given)
-    d = [model.product(add, model.numbers(x, "f16"), model.numbers(y, "f16"), z) for x, y, z in zip(a, b, c)]
+    d = [
+        model.product(add, model.numbers(x, "f16"), model.numbers(y, "f16"), z)
+        for x, y, z in zip(a, b, c)
+    ]
     return quad_case(a_order, b_order, sums, given, a, b.swapaxes(1, 2), c, np.array(d))
 
 
@@ -110,7 +122,9 @@ def wmma_of_tf32(arch, style):
     rng = np.random.default_rng(STYLES.index(style))
     a, b = random_codes(rng, (2, 16, 8), "tf32", style)
     c = random_codes(rng, (16, 16), "f32", style, is_sum=True)
-    add = partial(model.dot, model.rule_for(GENERATIONS[arch], "tf32")._replace(block=4), sums="f32")
+    add = partial(
+        model.dot, model.rule_for(GENERATIONS[arch], "tf32")._replace(block=4), sums="f32"
+    )
     d = model.product(add, model.numbers(a, "tf32"), model.numbers(b, "tf32"), c)
     c, d = ([sum_words(half, 32) for half in np.hsplit(x, 2)] for x in (c, d))
     given = [factor_words(x, 32) for x in (a, b[:8], b[8:])] + c

@@ -23,7 +23,7 @@ def _round(b: Builder, value: Value) -> Value:
 
 
 def _random_bits(b: Builder, word: Value, bits: int) -> tuple[Value, Value]:
-    """For the upper and the lower of a pair. Small floats share 16, which the upper has reversed."""
+    """For the upper and the lower of a pair. Small floats share 16, reversed for the upper."""
     if bits == 16:
         return b.lshr(word, 16), word
     shared = b.lshr(word, 16)

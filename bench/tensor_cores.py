@@ -1,0 +1,106 @@
+"""Times a GEMM on the tensor cores' `mma`, against NumPy's in f32, and perhaps an earlier commit.
+
+Run it as `uv run python bench/tensor_cores.py --against COMMIT`. It uses one core, and CPU time.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+import warplift
+from bench.timing import KERNELS, cpu_model, print_row
+from tests.support import toolchain
+
+ROOT = Path(__file__).resolve().parent.parent
+FORMS = [(80, "f16"), (90, "f16"), (90, "bf16"), (90, "tf32"), (89, "e4m3"), (120, "e4m3")]
+DEPTHS = {"f16": 16, "bf16": 16, "tf32": 8, "e4m3": 32}
+ROUNDS = 3  # the sides take turns, since a shared machine has slow spells
+
+
+def factor(numbers: np.ndarray, kind: str) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers cut to a format: their bits, and their values."""
+    if kind == "f16":
+        return numbers.astype("f2").view("u4"), numbers.astype("f2").astype("f4")
+    if kind == "e4m3":  # it is an f16 with another bias
+        halves = (numbers / 256).astype("f2").view("u2") & 0xFF80
+        codes = (halves >> 8 & 0x80 | halves >> 7 & 0x7F).astype("u1")
+        return codes.view("u4"), halves.view("f2").astype("f4") * 256
+    bits = numbers.view("u4") & (0xFFFF0000 if kind == "bf16" else 0xFFFFE000)
+    return (bits >> 16).astype("u2").view("u4") if kind == "bf16" else bits, bits.view("f4")
+
+
+def best_seconds(work: Callable[[], object]) -> float:
+    seconds = []
+    for _ in range(4):
+        start = time.process_time()
+        work()
+        seconds.append(time.process_time() - start)
+    return min(seconds)
+
+
+def measure(cubin: str, kind: str, size: int) -> list[float]:
+    """The kernel's time, and NumPy's."""
+    numbers = np.random.default_rng(0).standard_normal((2, size, size), "f4")
+    (a, a_values), (b, b_values) = (factor(each, kind) for each in numbers)
+    kernel, d = warplift.load(cubin)["gemm"], np.zeros((size, size), "f4")
+    own = best_seconds(
+        lambda: kernel.launch((size // 32, size // 32), 32, a, b, d, size, len(a[0]))
+    )
+    np.testing.assert_allclose(d, a_values @ b_values.T, atol=0.01 * size**0.5)
+    return [own, best_seconds(lambda: a_values @ b_values.T)]
+
+
+def measure_with(source: Path, *arguments: object) -> list[float]:
+    """In a process of its own, which has that warplift."""
+    command = [sys.executable, __file__, "--one", *map(str, arguments)]
+    environment = os.environ | {"PYTHONPATH": f"{source}:{ROOT}"}
+    seconds: list[float] = json.loads(subprocess.check_output(command, env=environment))
+    return seconds
+
+
+def report(sources: dict[str, Path], size: int) -> None:
+    print(f"{cpu_model()}, one core; {size} by {size} by {size}; CPU time\n")
+    columns = ["Code", "Input", *(f"{name} ms" for name in (*sources, "NumPy f32"))]
+    print_row(*columns)
+    print_row("---", "---", *["---:"] * (len(columns) - 2))
+    for arch, kind in FORMS:
+        form = f'#define FORM "m16n8k{DEPTHS[kind]}.row.col.f32.{kind}.{kind}.f32"\n'
+        cubin = toolchain.cubin(form + (KERNELS / "mma_gemm.cu").read_text(), arch)
+        times = np.array([
+            [measure_with(source, cubin, kind, size) for source in sources.values()]
+            for _ in range(ROUNDS)
+        ]).min(0)  # fmt: skip
+        print_row(
+            f"sm_{arch}", kind, *(f"{1e3 * x:.1f}" for x in (*times[:, 0], times[:, 1].min()))
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--against", metavar="COMMIT", help="also time warplift as it was then")
+    parser.add_argument("--size", type=int, default=512, choices=[256, 512, 1024, 2048])
+    parser.add_argument("--one", nargs=3, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.one:
+        print(json.dumps(measure(options.one[0], options.one[1], int(options.one[2]))))
+        return
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    with tempfile.TemporaryDirectory() as folder:
+        sources = {"Now": ROOT / "src"}
+        if options.against:
+            archive = subprocess.check_output(["git", "archive", options.against, "src"], cwd=ROOT)
+            subprocess.run(["tar", "-xC", folder], input=archive, check=True)
+            sources[options.against] = Path(folder) / "src"
+        report(sources, options.size)
+
+
+if __name__ == "__main__":
+    main()
