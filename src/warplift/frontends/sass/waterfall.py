@@ -17,13 +17,14 @@ from warplift.frontends.sass.operands import Operands
 from warplift.frontends.sass.syntax import UR, Refusal
 from warplift.frontends.sass.thread import Thread
 from warplift.ir import ops
-from warplift.ir.core import Value
+from warplift.ir.core import TRUE, Value, const
 from warplift.ir.ops import IntCC
 from warplift.ir.types import I1, I32, VOID
 
 _Meaning = Callable[[Operands], None]
 _BRANCH = re.compile(r"(?:@(\S+) +)?BRA\S* .*`\((.*)\)")
 _CHOICE = re.compile(r"@(P\d) (?:R2UR|ELECT) (P\d),")
+_FOR_THE_WARP = ("UBLK", "UTMA", "UMEMSETS", "UTC", "UGETNEXTWORKID", "SYNCS.EXCH")
 _SELECTED = UR + 251  # whether this lane is selected, kept where no GPU has a register
 
 
@@ -62,6 +63,22 @@ def selects_lane(i: Operands) -> bool:
     return loop is not None
 
 
+def share_with_warp(i: Operands, x: Value) -> Value:
+    """What an R2UR writes. Under a guard, it must reach whichever lane issues for the warp.
+
+    So the guard becomes whether any lane has it, and the value is the first such lane's.
+    """
+    thread, b = i.thread, i.b
+    if i.guard is TRUE or not thread.may_run(*_FOR_THE_WARP) or waterfall_loop(thread):
+        return x
+    active = b.emit(ops.ACTIVE_MASK, I32)
+    givers = b.emit(ops.BALLOT, I32, i.take_guard(), active, attr=ops.CONVERGED)
+    first = b.unary(ops.CLZ, b.unary(ops.BITREVERSE, givers))
+    reading = ops.Shuffle(ops.ShuffleMode.INDEX)
+    given = b.emit(ops.SHUFFLE, I32, x, first, const(I32, 31), active, attr=reading)
+    return b.select(b.icmp(IntCC.NE, givers, 0), given, thread.read(i.operand(0).number))
+
+
 def for_selected_lanes(meaning: _Meaning) -> _Meaning:
     """Wraps the meaning of a uniform instruction with no results, so only selected lanes run it.
 
@@ -84,7 +101,7 @@ def for_selected_lanes(meaning: _Meaning) -> _Meaning:
 def issued_once(meaning: _Meaning) -> _Meaning:
     """As `for_selected_lanes`, but outside a waterfall loop only one of the active lanes runs it.
 
-    That is the lane that ELECT picks, which may be the only one to have set the operands.
+    That is the lane that ELECT picks, as the source will have had it.
     """
     in_loop = for_selected_lanes(meaning)
 

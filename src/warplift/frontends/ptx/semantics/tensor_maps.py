@@ -1,13 +1,13 @@
 """Changes to tensor maps, which are plain stores as in machine code, and the fences after them."""
 
 from warplift.frontends.ptx.errors import Refusal
-from warplift.frontends.ptx.modifiers import SCOPES
+from warplift.frontends.ptx.modifiers import ORDERINGS, SCOPES
 from warplift.frontends.ptx.operands import Operands
 from warplift.frontends.ptx.semantics.registry import semantics
 from warplift.ir import ops
 from warplift.ir.core import ALL_ONES, TRUE, Value, const
 from warplift.ir.ops import Operation
-from warplift.ir.types import GENERIC, I32, I64, VOID
+from warplift.ir.types import GENERIC, I32, I64, SHARED, VOID
 from warplift.numerics import tensor_map as layout
 from warplift.numerics.tensor_map import Element, Field
 
@@ -98,6 +98,14 @@ def order_changes(i: Operands) -> None:
 def prefetch_map(i: Operands) -> None:
     space = i.name.split(".")[1].replace("tensormap", "generic")
     i.b.emit(ops.TENSOR_MAP_PREFETCH, VOID, i.b.cast(i.address(0, space), GENERIC))
+
+
+@semantics("fence.proxy.async::generic", needs_branch=True)
+def order_copies_in_cluster(i: Operands) -> None:
+    """The restriction to shared memory only weakens it."""
+    i.word([f"sync_restrict::shared::{part}" for part in ("cta", "cluster", "cluster::read")])
+    i.b.fence(i.choice(SCOPES), i.choice(ORDERINGS))
+    i.b.emit(ops.PROXY_FENCE, VOID, attr=SHARED)
 
 
 @semantics("fence.proxy.alias", "membar.proxy.alias", needs_branch=True)
