@@ -245,6 +245,15 @@ def test_coordinates_that_are_no_numbers_stay_inside(device):
         assert (fetch(device, form, texture, inputs).view("f4")[ACTIVE, 0] == 1).all()
 
 
+def test_anisotropy_is_refused_only_where_it_would_matter(device):
+    on_cpu_only(device)
+    levels, inputs = [np.ones((2, 2), "f4"), np.ones((1, 1), "f4")], np.zeros(THREADS, INPUT)
+    texture = Texture(levels, anisotropy=4)
+    assert fetch(device, FORMS[1], texture, inputs).view("f4")[0, 0] == 1
+    with pytest.raises(KernelFault, match="anisotropic"):
+        fetch(device, FORMS[7], texture, inputs)
+
+
 def each_its_own(device, handles):
     out, at = np.zeros((len(handles), 4), np.uint32), np.full(len(handles), 0.5, "f4")
     device.launch("each_its_own", 1, len(handles), np.array(handles, np.uint64), at, out)

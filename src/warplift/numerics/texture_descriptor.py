@@ -121,7 +121,7 @@ def srgb_values() -> NDArray[np.float64]:
     encoded = np.arange(256) / 255
     linear = np.where(encoded <= 0.04045, encoded / 12.92, ((encoded + 0.055) / 1.055) ** 2.4)
     unit = 2.0 ** np.maximum(np.frexp(linear)[1] - 8, -16)
-    return np.rint(linear / unit) * unit
+    return np.asarray(np.rint(linear / unit) * unit)
 
 
 def pack(descriptor: Descriptor, handle: int) -> NDArray[np.void]:

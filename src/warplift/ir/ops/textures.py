@@ -47,6 +47,9 @@ class Detail(Option):
     BASE, LEVEL, GRADIENTS = "base", "level", "gradients"
 
 
+BASE_LEVEL = -32.0  # the level by which ptxas asks for the base, before sm_100
+
+
 class Fetch(NamedTuple):
     geometry: Geometry
     sampling: Sampling = Sampling.FILTER

@@ -27,7 +27,7 @@ _GEOMETRIES = {
     **dict.fromkeys(("ARRAY_1D", "1D_ARRAY"), Geometry.LINES),
     **dict.fromkeys(("ARRAY_2D", "2D_ARRAY"), Geometry.PLANES),
 }
-_BASE_LEVEL = float_const(F32, -32)  # how ptxas asks for it before sm_100
+_BASE_LEVEL = float_const(F32, ops.BASE_LEVEL)
 _STACK_POINTER, _FIRST_RESULT = R + 1, R + 4
 
 

@@ -193,9 +193,10 @@ def _detail(r: Routine, form: ops.Fetch, record: Fields, given: Operands) -> Exp
         return level.umin(record["level_count"] - 1) * STEPS
     steps = r.const(WORDS, 0)
     if form.detail is not Detail.BASE:
-        isotropic = (record["anisotropy"] <= 1) | record["mipmapped"].eq(0)
-        r.trap_unless(isotropic, "anisotropic filtering of a mipmap is not supported")
         (level,) = given["level"] or [_level_from_gradients(record, given)]
+        isotropic = (record["anisotropy"] <= 1) | record["mipmapped"].eq(0)
+        isotropic |= ~texels.any_lane(level.ne(ops.BASE_LEVEL))
+        r.trap_unless(isotropic, "anisotropic filtering of a mipmap is not supported")
         steps = whole(_limited(level, 256) * STEPS) + record["level_bias"]
     steps = steps.max(record["least_level"]).min(record["greatest_level"])
     blends = record["linear_levels"].ne(0) & (form.sampling is Sampling.FILTER)
