@@ -3,6 +3,7 @@
 import re
 import weakref
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,8 +15,10 @@ from warplift.runtime.cuda import copies
 from warplift.runtime.cuda.copies import Span, translate
 from warplift.runtime.cuda.driver import first_gpu
 from warplift.runtime.cuda.images import ImageCopy
+from warplift.runtime.cuda.tensor_maps import encode
 from warplift.runtime.launch import Launch
 from warplift.runtime.storage import Storage
+from warplift.runtime.tensor_maps import TensorMap
 from warplift.runtime.textures import Image
 from warplift.targets.architectures import check_architecture
 from warplift.targets.nvvm.module import to_ptx
@@ -103,6 +106,13 @@ class CudaKernel:
         data = np.frombuffer(bytearray(launch.arguments.data), np.uint8)
         for offset, array in launch.arguments.arrays.items():
             data[offset : offset + 8].view(np.uint64)[0] = translate(spans, array.address)
+        for offset, each in launch.arguments.objects.items():
+            if isinstance(each, TensorMap):
+                moved = replace(
+                    each.description, address=translate(spans, each.description.address)
+                )
+                encoded = np.frombuffer(encode(self._gpu, moved), np.uint8)
+                data[offset : offset + encoded.size] = encoded
         for offset, image in images.items():
             data[offset : offset + 8].view(np.uint64)[0] = image.handle
         parameters = np.array([data.ctypes.data + offset for offset in self._offsets], np.uint64)
