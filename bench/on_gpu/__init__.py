@@ -1,0 +1,1 @@
+"""The jobs of `bench/hardware.py`, which need a GPU."""
