@@ -194,7 +194,7 @@ class TensorMap(Argument):
             kind = Kind.TILED if is_tiled else Kind.WIDE if wide else Kind.IM2COL
             count = 0 if is_tiled else 1 if wide else max(rank - 2, 0)
             ends = (_numbers("a corner", end, count, 0) for end in (lower, upper))
-            self._description = Description(
+            self.description = Description(
                 name, 0, sizes, (),
                 _numbers("the box", box, rank if is_tiled else 2, 0),
                 _numbers("the element strides", element_strides, rank, 1),
@@ -206,11 +206,12 @@ class TensorMap(Argument):
             raise InputError(f"cannot make the tensor map: {error}") from None
 
     def _encode(self) -> None:
-        (view,), description = self.arrays, self._description
+        (view,), description = self.arrays, self.description
         outer = list(zip(view.shape, view.strides))[: len(description.sizes) - 1]
         # NumPy gives a dimension of size 1 any stride.
         strides = [stride if size > 1 else 0 for size, stride in reversed(outer)]
-        self._bytes = replace(description, address=address_of(view), strides=strides).encoded()
+        self.description = replace(description, address=address_of(view), strides=strides)
+        self._bytes = self.description.encoded()
         self._memory = _memory_of(view)
 
     def __bytes__(self) -> bytes:
