@@ -18,7 +18,7 @@ _ROW_BYTES = 32  # of A
 def multiply_rows(r: Routine, attr: InPlace, operands: list[Row], _: list[Row]) -> None:
     form, (origin, *factors, adds, slots) = attr.product, operands
     r.trap_unless(r.lanes.eq(-1), "a warpgroup's product needs all the lanes of each warp")
-    own = r.in_block(origin.at(0), r.rank)
+    own = origin.at(0)
     *left, right = factors[: len(form.a_types) + 1]
     a = _from_registers(r, left) if form.a_in_registers else _from_memory(r, form, left[0], own)
     a = a._replace(negate=form.negate_a)
