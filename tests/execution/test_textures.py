@@ -26,7 +26,7 @@ FORMS = [
     *("tld4.r.2d.v4.f32.f32+", "tld4.g.acube.v4.f32.f32"),
 ]
 GRADIENTS = [
-    *(f"tex.grad.{each}.v4.f32.f32" for each in ("1d", "3d", "cube")),
+    *("tex.grad.1d.v4.f32.f32", "tex.grad.3d.v4.u32.f32", "tex.grad.cube.v4.f32.f32"),
     "tex.grad.a2d.v4.f32.f32+",
 ]
 

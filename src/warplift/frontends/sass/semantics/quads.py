@@ -18,6 +18,7 @@ from warplift.ir.types import F32
 
 _WITHIN_QUAD = 0x1C03  # a shuffle's bounds
 _ALONG_X, _ALONG_Y = "ZPPPZPPP", "ZPZPPPPP"  # for each lane, whether its first addend is zero
+_PLAIN_SUM = "PPPPPPPP"
 _LONGEST_TURN = 256  # instructions
 
 
@@ -61,7 +62,10 @@ def move_in_quad(i: Operands) -> None:
 def spread(i: Operands) -> None:
     """Gives the last lane's sum. It is not simplified, so that `spread_from` can read it."""
     i.require("NDV")
-    if i.operand(3, "name").text not in (_ALONG_X, _ALONG_Y) or not is_in_turn(i.thread):
+    if (pattern := i.operand(3, "name").text) == _PLAIN_SUM:  # integer results pass through one
+        i.write(0, i.b.fadd(i.float(1), i.float(2)))
+        return
+    if pattern not in (_ALONG_X, _ALONG_Y) or not is_in_turn(i.thread):
         raise Refusal("it is known only as a step along a texture's gradient")
     total = Value(ops.FADD, F32, (i.float(2), i.float(1)), NEAREST, i.b.location)
     total.block = i.b.block
