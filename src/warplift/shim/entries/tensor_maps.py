@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from warplift.errors import InputError
-from warplift.numerics.tensor_map import ALIGNMENT, MOST_DIMENSIONS
+from warplift.numerics.tensor_map import MOST_DIMENSIONS
 from warplift.runtime.tensor_maps import SWIZZLES, TYPES, Description, Kind, with_address
 from warplift.shim.caller import Caller
 from warplift.shim.link import Pointer
@@ -24,7 +24,7 @@ def _check_map(c: Caller, place: Pointer, oldest: int = 90) -> None:
     c.check_context()
     if c.driver.gpu.version < oldest:
         raise CudaError("NOT_SUPPORTED", why=f"this tensor map needs --arch sm_{oldest} or later")
-    require(place and place.address % ALIGNMENT == 0)
+    require(place)  # CUDA asks for an aligned one, but NVIDIA's Python bindings give none
 
 
 def _set(place: Pointer, encode: Callable[[], bytes]) -> None:
