@@ -4,7 +4,7 @@ from warplift.frontends.sass.clusters import shared_address
 from warplift.frontends.sass.operands import Operands
 from warplift.frontends.sass.semantics.registry import semantics
 from warplift.frontends.sass.syntax import Refusal
-from warplift.frontends.sass.waterfall import for_selected_lanes
+from warplift.frontends.sass.waterfall import issued_once
 from warplift.ir import ops
 from warplift.ir.core import Value
 from warplift.ir.ops import Operation
@@ -47,7 +47,7 @@ def reduce_in_block(i: Operands) -> None:
 
 
 @semantics("UGETNEXTWORKID", needs_branch=True)
-@for_selected_lanes
+@issued_once
 def cancel_cluster(i: Operands) -> None:
     form = ops.Cancellation(i.choice({"SELFCAST": False, "BROADCAST": True}))
     i.b.emit(ops.CANCEL_CLUSTER, VOID, *_places(i, 0, 1), *_places(i, 1, 1), attr=form)
