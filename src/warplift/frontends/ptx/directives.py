@@ -26,7 +26,7 @@ OF_FUNCTIONS = by_name({
 })  # fmt: skip
 TARGET_OPTIONS = by_name({
     "debug": harmless("It says that there is debug information"),
-    "texmode_unified texmode_independent": harmless("Texture instructions are refused"),
+    "texmode_unified texmode_independent": harmless("A fetch that names a sampler is refused"),
     "map_f64_to_f32": refused("GPUs that have no doubles"),
 })  # fmt: skip
 # Elsewhere. The parsers read these, and nothing else.

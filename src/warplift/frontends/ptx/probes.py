@@ -31,7 +31,7 @@ _OPCODES: dict[Category, str] = {
     "conversion": "cvt cvta",
     "tensor": "mma wmma wgmma tcgen05",
     "move": "mov selp slct mapa getctarank",
-    "global": "cp multimem tex tld4 suld sust sured",
+    "global": "cp multimem tex tld4 txq suq suld sust sured",
     "shared": "ldmatrix stmatrix",
     "warp": "shfl vote match redux activemask elect movmatrix",
     "synchronization": "bar barrier membar fence mbarrier griddepcontrol clusterlaunchcontrol",
