@@ -98,7 +98,6 @@ def test_an_attribute_refuses_only_its_own_kernel(tmp_path, number, reason):
         (module_text("", ".global .attribute(.odd) .u32 x;"), "the attribute .odd is not known"),
         (module_text("ld.global.odd.u32 r0, [out];"), "the modifier .odd is not known"),
         (module_text("ld.global.mmio.u32 r0, [out];"), "the modifier .mmio is not known here"),
-        (module_text("fence.proxy.alias;"), ".alias is for two addresses"),
         (module_text("type: .callprototype _ (); call out, (), type;"), "no function"),
     ],
 )

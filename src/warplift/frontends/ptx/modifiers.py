@@ -38,7 +38,7 @@ MODIFIERS: dict[str, Handling] = {
         (*CACHE_CHOICES, *HINTS, "L2::cache_hint"), harmless("It only guides the caches")
     ),
     **dict.fromkeys(FENCE_RESTRICTIONS, harmless("It weakens a fence, which is kept whole")),
-    "alias": refused("two addresses of the same memory"),
-    "tensormap::generic": refused("tensor maps"),
+    "alias": kept("A fence for two addresses of the same memory"),
+    "tensormap::generic": kept("A fence for tensor maps"),
     "unified": refused("variables that have one address on every device"),
 }

@@ -21,7 +21,7 @@ from warplift.ir.builder import Builder
 from warplift.ir.core import TRUE, Value, const
 from warplift.ir.types import I1, I32, I64, PARAM
 
-_ACCESSES = ("ld", "ldu", "st", "atom", "red")
+_ACCESSES = ("ld", "ldu", "st", "atom", "red", "tensormap")
 _SPACES: dict[str, Category] = {
     "global": "global", "shared": "shared", "local": "local", "const": "constant",
     "param": "constant",
@@ -57,8 +57,10 @@ def _category(thread: Thread, instruction: Instruction) -> Category:
         if any(each.space == "param" and each not in thread.kernel.offsets for each in named):
             return "move"  # a device function's parameters are in registers
         return next((_SPACES[word] for word in modifiers if word in _SPACES), "generic")
-    if opcode == "cp" and "global" not in modifiers:  # it commits or awaits copies
-        return "synchronization"
+    if opcode == "cp" and "prefetch" in modifiers:
+        return "other"
+    if opcode == "cp" and "global" not in modifiers and modifiers.count("shared") < 2:
+        return "synchronization"  # it commits or awaits copies
     floats = (_FLOATS[word] for word in reversed(modifiers) if word in _FLOATS)
     return _BY_OPCODE.get(opcode) or next(floats, "integer")
 

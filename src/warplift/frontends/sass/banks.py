@@ -103,6 +103,11 @@ def _descriptor(_: Thread) -> Value:
     return const(I64, 0)
 
 
+def _aliases_stay_in_gpu(_: Thread) -> Value:
+    """If so, `fence.proxy.alias` takes a narrower fence. The wider one is always right."""
+    return ZERO
+
+
 def _cluster_reciprocal(axis: str) -> Reader:
     """A float just above one over the size: a block's index times it truncates to the quotient."""
 
@@ -179,6 +184,7 @@ _DRIVER_BANK: dict[int, dict[int, Reader]] = {
         0x114: _reserved_bytes,
         **_pair(0x118, _descriptor),
         0x124: _reserved_scratch,
+        0x128: _aliases_stay_in_gpu,
         0x12C: _bank_size,
         **_pair(0x130, gpu_register("current_graph_exec")),
     },
@@ -189,6 +195,7 @@ _DRIVER_BANK: dict[int, dict[int, Reader]] = {
         **_pair(0xD0, _variables_window),
         0x114: _reserved_bytes,
         0x140: _is_explicit_cluster,
+        0x18C: _aliases_stay_in_gpu,
         **_pair(0x190, gpu_register("current_graph_exec")),
         **_cluster_shape(0x144, 0x150, 0x15C, 0x188),
         **_pair(0x198, _parameters_window),
@@ -202,6 +209,7 @@ _DRIVER_BANK: dict[int, dict[int, Reader]] = {
         **_pair(0x140, gpu_register("gridid")),
         0x16C: _reserved_bytes,
         0x2D0: special(Special.NSMID),
+        0x2D8: _aliases_stay_in_gpu,
         **_pair(0x2E8, gpu_register("current_graph_exec")),
         **_BY_CLUSTER_SIZE,
         **_pair(0x2F8, _local_window),

@@ -18,6 +18,7 @@ class Groups(NamedTuple):
 
     bulk: bool = False
     pending: int = 0  # how many of the newest groups a wait leaves unfinished
+    reads: bool = False  # a wait ends once the copies have read their sources
 
 
 class Bytes(Option):

@@ -59,8 +59,9 @@ def _copy(b: Builder, value: Value) -> Value:
 
 @_SINCE_90.on(ops.COMMIT_COPIES, ops.AWAIT_COPIES)
 def _group(b: Builder, value: Value) -> Value:
-    bulk, pending = value.attr_as(Groups)
-    verb = "commit_group" if value.op is ops.COMMIT_COPIES else f"wait_group {pending}"
+    bulk, pending, reads = value.attr_as(Groups)
+    wait = f"wait_group{'.read' * reads} {pending}"
+    verb = "commit_group" if value.op is ops.COMMIT_COPIES else wait
     return _ptx(b, 90 if bulk else 80, f"cp.async{'.bulk' * bulk}.{verb};")
 
 

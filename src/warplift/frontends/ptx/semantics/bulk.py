@@ -6,7 +6,7 @@ from warplift.frontends.ptx.operands import Operands
 from warplift.frontends.ptx.semantics.registry import semantics
 from warplift.ir import ops
 from warplift.ir.core import ZERO, Value, const
-from warplift.ir.ops import BulkCopy, BulkUpdate, BulkType, Groups, Scope, TensorCopy, Traversal
+from warplift.ir.ops import BulkCopy, BulkType, BulkUpdate, Groups, Scope, TensorCopy, Traversal
 from warplift.ir.types import GENERIC, I16, I32, I64, VOID
 
 _SPACES = ("global", "shared::cta", "shared::cluster", "shared")
@@ -104,8 +104,7 @@ def commit_copies(i: Operands) -> None:
 
 @semantics("cp.async.bulk.wait_group", needs_branch=True)
 def await_copies(i: Operands) -> None:
-    i.has("read")
-    i.b.emit(ops.AWAIT_COPIES, VOID, attr=Groups(True, i.immediate(0)))
+    i.b.emit(ops.AWAIT_COPIES, VOID, attr=Groups(True, i.immediate(0), i.has("read")))
 
 
 def _tensor_form(i: Operands, modes: dict[str, Traversal]) -> TensorCopy:

@@ -10,7 +10,6 @@ from warplift.frontends.ptx.errors import Refusal
 from warplift.frontends.ptx.operands import Operands, pack, unpack
 from warplift.frontends.ptx.semantics.registry import semantics
 from warplift.frontends.ptx.types import IN_MEMORY
-from warplift.handling import refusal_reason
 from warplift.ir import ops
 from warplift.ir.core import Value
 from warplift.ir.ops import PROXY_FENCE, Access, Ordering, Scope
@@ -162,7 +161,7 @@ def _store_parameter(i: Operands, fields: list[Value]) -> None:
 @semantics("prefetch", "prefetchu", "applypriority", "discard")
 def advise_cache(i: Operands) -> None:
     """Cache hints, which change no result. A discarded line may keep what it held."""
-    i.has("L1", "L2", "L2::evict_last", "L2::evict_normal", "tensormap")
+    i.has("L1", "L2", "L2::evict_last", "L2::evict_normal")
     i.space(0, "global", "local", "const", "param")
     if i.name in ("applypriority", "discard"):
         i.immediate(1)
@@ -182,8 +181,6 @@ def order_accesses(i: Operands) -> None:
 @semantics("fence.proxy", "membar.proxy", needs_branch=True)
 def order_proxies(i: Operands) -> None:
     if not i.has("async"):
-        kind = "".join(i.modifiers[:1])
-        reason = refusal_reason(f"the proxy .{kind}", modifiers.MODIFIERS.get(kind))
-        raise Refusal(reason or "only the proxy of asynchronous copies is known")
+        raise Refusal(f"the proxy .{''.join(i.modifiers[:1])} is not known")
     spaces = {"global": GLOBAL, "shared::cta": SHARED, "shared::cluster": GENERIC}
     i.b.emit(PROXY_FENCE, VOID, attr=i.choice(spaces, GENERIC))

@@ -2,6 +2,7 @@
 
 import re
 
+from warplift.binary.cubin import INSTRUCTION_BYTES
 from warplift.frontends.sass.operands import Operands
 from warplift.frontends.sass.semantics.registry import semantics
 from warplift.frontends.sass.semantics.sync import active_mask, emit_collective
@@ -47,9 +48,12 @@ def wait_for_scoreboard(i: Operands) -> None:
     scoreboard, pending = i.operand(0, "name").text, i.immediate(1)
     if i.kind(2):
         i.operand(2, "name")
+    # A wait for what bulk copies write differs only in dropping stale lines next.
+    following = i.thread.code.instructions[i.thread.address // INSTRUCTION_BYTES + 1 :][:1]
+    reads = not any("CCTL.IVALL" in text for _, text in following)
     for opcode, bulk in _COMMITS.items() if scoreboard == "SB0" else ():
         if i.thread.may_run(opcode):
-            i.b.emit(ops.AWAIT_COPIES, VOID, attr=Groups(bulk, pending))
+            i.b.emit(ops.AWAIT_COPIES, VOID, attr=Groups(bulk, pending, bulk and reads))
 
 
 @semantics("ARRIVES", needs_branch=True)

@@ -7,7 +7,7 @@ from warplift.frontends.sass.semantics.registry import semantics
 from warplift.frontends.sass.semantics.sync import active_mask
 from warplift.frontends.sass.syntax import UP, P, Refusal
 from warplift.frontends.sass.thread import Thread
-from warplift.frontends.sass.waterfall import selects_lane
+from warplift.frontends.sass.waterfall import selects_lane, share_with_warp
 from warplift.ir import ops
 from warplift.ir.core import ALL_ONES, FALSE, ONE, ZERO, ZERO64, Value, const
 from warplift.ir.ops import Clock, Cluster, Collective, IntCC, Special
@@ -42,7 +42,7 @@ def to_uniform_register(i: Operands) -> None:
     i.has("BROADCAST", "FILL")
     b, outputs = i.b, i.optional_outputs(0, most=1)
     x = i.integer(1)
-    i.write(0, x)
+    i.write(0, x if outputs else share_with_warp(i, x))
     for output in outputs:
         if not selects_lane(i):
             active = active_mask(i.thread)
