@@ -16,13 +16,12 @@ from warplift.passes.legalize.lowering.integer import INTEGER
 from warplift.passes.legalize.lowering.matrix import MATRIX
 from warplift.passes.legalize.lowering.system import SYSTEM
 from warplift.passes.legalize.lowering.tensor_memory import TENSOR_MEMORY
-from warplift.passes.legalize.lowering.textures import TEXTURES
 from warplift.passes.legalize.lowering.warpgroup import WARPGROUP
 from warplift.passes.rewrite import rewrite
 
 _FAMILIES = (
     INTEGER, FLOATING, APPROXIMATIONS, MATRIX, ASYNCHRONOUS, BULK, CLUSTERS, SYSTEM, TENSOR_MEMORY,
-    TEXTURES, WARPGROUP,
+    WARPGROUP,
 )  # fmt: skip
 _EXPANSIONS = reduce(Rules.then, _FAMILIES)
 
