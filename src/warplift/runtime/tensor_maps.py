@@ -192,7 +192,8 @@ class TensorMap(Argument):
             rank = len(sizes := _sizes_of(view, element, interleave))
             is_tiled = lower is None and upper is None and not wide
             kind = Kind.TILED if is_tiled else Kind.WIDE if wide else Kind.IM2COL
-            count = 0 if is_tiled else 1 if wide else max(rank - 2, 0)
+            count = 0 if is_tiled else 1 if wide else rank - 2
+            _need(is_tiled or rank > 2, f"im2col needs 3 to 5 dimensions, not {rank}")
             ends = (_numbers("a corner", end, count, 0) for end in (lower, upper))
             self.description = Description(
                 name, 0, sizes, (),
@@ -201,6 +202,8 @@ class TensorMap(Argument):
                 interleave, swizzle, _chosen("fill", fill, {"zero": False, "nan": True}),
                 kind=kind, corners=list(zip(*ends)),
             )  # fmt: skip
+            rule = "with no interleave, its innermost element stride must be 1"
+            _need(interleave or self.description.steps[0] == 1, rule)  # CUDA would ignore it
             self._encode()
         except InputError as error:
             raise InputError(f"cannot make the tensor map: {error}") from None
@@ -253,7 +256,9 @@ def _type_of(dtype: np.dtype[Any]) -> str:
     if element_of(dtype) is BF16:
         return "bf16"
     letter = "f" if dtype.kind == "f" else "s" if dtype.kind == "i" else "u"
-    return name if (name := f"{letter}{8 * dtype.itemsize}") in TYPES else "u" + name[1:]
+    names = [name for kind in (letter, "u") if (name := f"{kind}{8 * dtype.itemsize}") in TYPES]
+    _need(names, f"it cannot hold {dtype}: give its type")
+    return names[0]
 
 
 def _sizes_of(view: NDArray[Any], element: Element, interleave: int) -> list[int]:
