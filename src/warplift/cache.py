@@ -18,6 +18,7 @@ from warplift.errors import InputError
 
 # Everything that a result depends on, but for warplift itself.
 Key = tuple["bytes | str | float | Key | None", ...]
+Sources = tuple[str, ...]  # paths in this package; none stands for all of it
 
 _DEFAULT_LIMIT = "2G"
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([KMGT]?)(?:I?B)?")
@@ -30,18 +31,21 @@ _TURN_OFF = ("WARPLIFT_NO_CACHE", "WARPLIFT_PRINT_AFTER", "WARPLIFT_TIME_STEPS",
 _wanted = ContextVar("wanted", default=True)
 
 
-def remember(key: Key, make: Callable[[], bytes]) -> bytes:
-    """The cached value for `key`. On a miss, `make` computes it and it is stored."""
-    data = read(key)
+def remember(key: Key, make: Callable[[], bytes], made_by: Sources = ()) -> bytes:
+    """The cached value for `key`. On a miss, `make` computes it and it is stored.
+
+    An entry that is `made_by` only some of warplift's files outlasts changes to the others.
+    """
+    data = read(key, made_by)
     if data is None:
-        write(key, data := make())
+        write(key, data := make(), made_by)
     return data
 
 
-def read(key: Key) -> bytes | None:
+def read(key: Key, made_by: Sources = ()) -> bytes | None:
     if (home := folder()) is None:
         return None
-    path = _entry(home, key)
+    path = _entry(home, key, made_by)
     try:
         with path.open("rb") as file:
             if os.fstat(file.fileno()).st_uid != os.geteuid():  # entries hold code that is run
@@ -56,11 +60,11 @@ def read(key: Key) -> bytes | None:
     return zlib.decompress(packed)
 
 
-def write(key: Key, data: bytes) -> None:
+def write(key: Key, data: bytes, made_by: Sources = ()) -> None:
     if (home := folder()) is None:
         return
-    path, packed, limit = _entry(home, key), zlib.compress(data, 1), _limit() // _DISK_BLOCK
-    blocks = _blocks(_CHECKSUM_BYTES + len(packed))
+    path, packed = _entry(home, key, made_by), zlib.compress(data, 1)
+    blocks, limit = _blocks(_CHECKSUM_BYTES + len(packed)), _limit() // _DISK_BLOCK
     if blocks > limit * _KEPT_SHARE:
         return
     partial = path.with_suffix(f".{os.urandom(8).hex()}.partial")
@@ -120,8 +124,14 @@ def digest(key: Key) -> bytes:
     return state.digest()
 
 
-def _entry(home: Path, key: Key) -> Path:
-    return home / f"{digest((_version(), key)).hex()}.entry"
+def _entry(home: Path, key: Key, made_by: Sources) -> Path:
+    version = _version_of(made_by) if made_by else _version()
+    return home / f"{digest((version, key)).hex()}.entry"
+
+
+@cache
+def _version_of(files: Sources) -> bytes:
+    return digest(tuple(Path(__file__).parent.joinpath(name).read_bytes() for name in files))
 
 
 @cache

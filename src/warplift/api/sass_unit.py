@@ -38,9 +38,9 @@ class SassUnit(Unit):
 
     @cached_property
     def listing(self) -> Listing:
-        from warplift.frontends.sass.listing import disassemble
+        from warplift.frontends.sass.listing import Disassembly
 
-        return disassemble(self.cubin)
+        return Disassembly(self.cubin, self.expected)
 
     def listing_for(self, kernel: KernelInfo) -> Listing:
         """The listing with its relocations applied. Shared offsets differ for each kernel."""
@@ -52,7 +52,7 @@ class SassUnit(Unit):
         return lambda section: relocate(self.data, kernel, listing(section))
 
     def read_kernels(self) -> Mapping[str, Facts]:
-        cubin = self.read_cubin()
+        cubin = self.cubin if "cubin" in vars(self) else self.read_cubin()
         return {
             name: Facts(
                 kernel.instructions if cubin.version >= _FIRST_WITH_16_BYTES else None,

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from warplift import cache, forks
-from warplift.binary.member import LEVELS, Member
+from warplift.binary.member import LEVELS, Member, release_pages
 from warplift.binary.names import parameter_types
 from warplift.errors import UnsupportedError
 from warplift.ir.core import Global, Module, collector_paused
@@ -23,7 +23,9 @@ def cache_key(member: Member) -> bytes:
     from warplift.binary.tools import find_nvdisasm
 
     tool = cache.stamp(find_nvdisasm()) if member.kind == "cubin" else None
-    return cache.digest((member.kind, member.name, member.arch, member.content(), tool))
+    stored = bytes(member.stored), member.compression, member.size, member.part
+    release_pages(member.stored)
+    return cache.digest((member.kind, member.name, member.arch, stored, tool))
 
 
 def check_passes(without: Collection[str]) -> None:
@@ -54,6 +56,7 @@ class Unit(ABC):
         self.arch = member.arch
         self.level = LEVELS[member.kind]
         self.without = tuple(without)
+        self.expected: set[str] = set()  # kernels that will be lifted, and so are read together
         self.lock = forks.lock()  # its kernels share their globals and `storage`
 
     def __reduce__(self) -> tuple[Any, ...]:

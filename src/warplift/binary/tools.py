@@ -8,7 +8,6 @@ import subprocess
 import sys
 from contextlib import suppress
 
-from warplift import cache
 from warplift.errors import InputError, UnsupportedError
 
 TOOL_VARIABLE, TIMEOUT_VARIABLE = "WARPLIFT_NVDISASM", "WARPLIFT_NVDISASM_TIMEOUT"
@@ -36,10 +35,8 @@ def find_nvdisasm() -> str:
 
 
 def nvdisasm(name: str, cubin: bytes, *flags: str) -> str:
-    """Disassembles a cubin, through the cache. A failure is reported as damage to the cubin."""
-    tool = find_nvdisasm()
-    key = ("listing", cubin, cache.stamp(tool), flags)
-    return cache.remember(key, lambda: _run([tool, *flags], name, cubin)).decode(errors="replace")
+    """Disassembles a cubin. A failure is reported as damage to the cubin."""
+    return _run([find_nvdisasm(), *flags], name, cubin).decode(errors="replace")
 
 
 def _run(command: list[str], name: str, cubin: bytes) -> bytes:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from warplift.binary.cubin import INSTRUCTION_BYTES, Cubin
-from warplift.binary.tools import TOOL_VARIABLE, nvdisasm
+from warplift import cache
+from warplift.binary.cubin import INSTRUCTION_BYTES, Cubin, Section
+from warplift.binary.tools import TOOL_VARIABLE, find_nvdisasm, nvdisasm
 from warplift.errors import InputError, UnsupportedError, printable
 from warplift.ir.core import Location
 
@@ -16,6 +17,8 @@ Listing = Callable[[str], str]  # the text of a section, given its name
 
 OLDEST_ARCHITECTURE = 70
 _OLDEST_IN_CUDA_13 = 75
+_NOT_WORTH_LEAVING, _MORE_EACH_RUN = 10_000 * INSTRUCTION_BYTES, 3_000 * INSTRUCTION_BYTES
+_SOURCE_FILES = ("frontends/sass/listing.py", "binary/tools.py")  # all that a listing depends on
 _LINE = re.compile(r"^(?:[ \t]+/\*([0-9a-f]+)\*/ +([^;\n]*);|(\S+):$)", re.M)
 _FIRST_INSTRUCTION = re.compile(r"/\*0+\*/.*;")
 _REMARK = re.compile(r"\(\*.*\*\)")
@@ -70,21 +73,74 @@ def check_version(cubin: Cubin) -> None:
         )
 
 
-def disassemble(cubin: Cubin) -> Listing:
-    check_version(cubin)
-    if cubin.version < _OLDEST_IN_CUDA_13 and not os.environ.get(TOOL_VARIABLE):
-        raise UnsupportedError(
-            f"{cubin.name} is for {cubin.arch}, which needs the nvdisasm of CUDA 12 or earlier:"
-            f" name one with --nvdisasm or {TOOL_VARIABLE}"
-        )
-    # Without its dataflow analysis nvdisasm is twice as fast; .nv.info has the same facts.
-    flags = ["-c", "-ndf", *(["-gi"] if ".debug_line" in cubin.sections else [])]
-    sections = nvdisasm(cubin.name, cubin.data, *flags).split("\n\t.section\t")[1:]
-    texts = {section.partition(',"')[0]: section for section in sections}
+class Disassembly:
+    """A cubin's `Listing`, which has nvdisasm list a section when it is first asked for.
 
-    def section_text(section: str) -> str:
-        if not _FIRST_INSTRUCTION.search(text := texts.get(section, "")):
-            raise InputError(f"{cubin.name}: nvdisasm lists no code for {section}")
+    nvdisasm takes as long to start as to list 20,000 instructions. So a small cubin is listed
+    whole, and in a large one each run after the first brings along more of the small sections.
+    """
+
+    def __init__(self, cubin: Cubin, expected: Collection[str] = ()) -> None:
+        """The `expected` kernels are all listed in the first run."""
+        check_version(cubin)
+        if cubin.version < _OLDEST_IN_CUDA_13 and not os.environ.get(TOOL_VARIABLE):
+            raise UnsupportedError(
+                f"{cubin.name} is for {cubin.arch}, which needs the nvdisasm of CUDA 12 or earlier:"
+                f" name one with --nvdisasm or {TOOL_VARIABLE}"
+            )
+        self._cubin, self._expected, self._runs = cubin, expected, 0
+        # Without its dataflow analysis nvdisasm is twice as fast; .nv.info has the same facts.
+        self._flags = ("-c", "-ndf", *(["-gi"] if ".debug_line" in cubin.sections else []))
+        self._key = cache.digest((cubin.data, cache.stamp(find_nvdisasm()), self._flags))
+        self._texts: dict[str, str] = {}
+        self._symbols = {  # nvdisasm knows a section by the number of a function in it
+            symbol.section: number
+            for number, symbol in enumerate(cubin.symbols)
+            if symbol.is_function and symbol.section
+        }
+
+    def __call__(self, section: str) -> str:
+        if not self._has(section):
+            self._list(self._batch(self._cubin.sections[section]))
+        if not _FIRST_INSTRUCTION.search(text := self._texts.get(section, "")):
+            raise InputError(f"{self._cubin.name}: nvdisasm lists no code for {section}")
         return text
 
-    return section_text
+    def _has(self, section: str) -> bool:
+        if section not in self._texts and (text := cache.read((self._key, section), _SOURCE_FILES)):
+            self._texts[section] = text.decode()
+        return section in self._texts
+
+    def _batch(self, first: Section) -> set[Section]:
+        """The sections to list along with one that is needed."""
+        cubin, room = self._cubin, self._runs * _MORE_EACH_RUN
+        pointed_to = (symbol.section for symbol in cubin.address_taken() if symbol.section)
+        expected = (cubin.kernels[name].code for name in self._expected)
+        batch = _with_callees([first, *pointed_to, *expected])
+        others = sorted(self._symbols.keys() - batch, key=lambda other: (other.size, other.index))
+        if sum(other.size for other in others) <= _NOT_WORTH_LEAVING:
+            return batch.union(others)
+        for other in others:
+            if other.size <= room and not self._has(other.name):
+                batch.add(other)
+                room -= other.size
+        return batch
+
+    def _list(self, batch: set[Section]) -> None:
+        flags, self._runs = self._flags, self._runs + 1
+        if batch < self._symbols.keys():
+            flags += ("-fun", ",".join(map(str, sorted(map(self._symbols.__getitem__, batch)))))
+        listing = nvdisasm(self._cubin.name, self._cubin.data, *flags)
+        for text in listing.split("\n\t.section\t")[1:]:
+            self._texts[section := text.partition(',"')[0]] = text
+            cache.write((self._key, section), text.encode(), _SOURCE_FILES)
+
+
+def _with_callees(pending: list[Section]) -> set[Section]:
+    found = set()
+    while pending:
+        if (section := pending.pop()) not in found:
+            found.add(section)
+            symbols = (relocation.symbol for relocation in section.relocations.values())
+            pending += [each.section for each in symbols if each.is_function and each.section]
+    return found

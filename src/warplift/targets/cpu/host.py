@@ -13,6 +13,7 @@ from warplift.targets.backend import Host, binding, compile_for_cpu, target_mach
 from warplift.targets.isolation import compile_isolated
 
 _TELLING = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU ")
+_SOURCE_FILES = ("targets/backend.py", "targets/errata.py")  # all that turns text into code
 _LLVM_LOCK = forks.lock()  # round every call, since a fork must not find llvmlite's own lock held
 
 
@@ -39,7 +40,7 @@ def processor() -> str:
 
 def object_code(text: str) -> bytes:
     key = ("cpu", host(), binding().llvm_version_info, text)
-    return remember(key, lambda: compile_isolated(compile_for_cpu, text, host()))
+    return remember(key, lambda: compile_isolated(compile_for_cpu, text, host()), _SOURCE_FILES)
 
 
 class MachineCode:
