@@ -56,7 +56,7 @@ def address_of(array: NDArray[Any]) -> int:
 def bind(parameters: Sequence[Parameter], args: Sequence[object]) -> Bound:
     if len(args) != len(parameters):
         raise InputError(f"it takes {len(parameters)} arguments, not {len(args)}")
-    packed, arrays, objects = bytearray(), {}, {}
+    packed, arrays, objects = bytearray(), dict[int, Array](), dict[int, Argument]()
     for parameter, arg in zip(parameters, args):
         slot, name = parameter.slot, parameter.name
         if isinstance(arg, Argument):

@@ -106,7 +106,8 @@ def _free(c: Caller, arrays: list[CudaArray], *others: Mipmap) -> None:
         return
     c.forbid_unsafe_call()
     owner = arrays[0].block.context or c.current()
-    for held in (*arrays, *others):
+    everything: list[CudaArray | Mipmap] = [*arrays, *others]
+    for held in everything:
         owner.owned.discard(held)
         c.handles.drop(held)
     for array in arrays:
