@@ -130,30 +130,33 @@ def extreme(choose, x, y, infinity):
     return np.select([x_is_nan & y_is_nan, y_is_nan | takes_x & ~x_is_nan], [0x7FFF, x], y)
 
 
-def test_atomic_extremes_of_halves(module):
+def test_atomic_extremes_of_halves(module, device="cpu"):
     edges = [0, 0x8000, 1, 0x8001, 0x3C00, 0xBC01, 0x7C00, 0xFC00, 0x7F80, 0xFF80, 0x7FC1, 0xFFFF]
     data = rows(144, "u2")
     x, y = (each.reshape(-1, 1) for each in np.meshgrid(edges, edges))
     data[:, :8], data[:, 8:16] = x, y
     data[:, 1:16:2] = data[::-1, :16:2]
     old = data.copy()
-    module["extremes"].launch(1, 144, data.view("u4"))
-    assert_array_equal(data[:, :2], extreme(np.greater, old[:, :2], old[:, 8:10], 0x7C00))
-    assert_array_equal(data[:, 4:8], extreme(np.less, old[:, 4:8], old[:, 12:16], 0x7F80))
+    module["extremes"].launch(1, 144, data.view("u4"), device=device)
+    for start, stop, choose, infinity in (0, 2, np.greater, 0x7C00), (4, 8, np.less, 0x7F80):
+        found, given = data[:, start:stop], (old[:, start:stop], old[:, 8 + start : 8 + stop])
+        if device == "opencl":  # which may give any NaN
+            found[found & 0x7FFF > infinity] = 0x7FFF
+        assert_array_equal(found, extreme(choose, *given, infinity))
     assert_array_equal(data[:, 8:10], old[:, :2])
 
 
-def test_multimem_has_one_copy(module):
+def test_multimem_has_one_copy(module, device="cpu"):
     data = rows(40, "u4")
     data[:, :16], data[:, 26] = random_bits(40 * 16).reshape(40, 16), 5
     expected = data.copy()
     expected[:, 16:28] += data[:, :12]
     expected[:, 23] = 0
-    module["copies"].launch(1, 40, data)
+    module["copies"].launch(1, 40, data, device=device)
     assert_array_equal(data, expected)
 
 
-def test_the_out_of_bounds_nan_gives_zero(module):
+def test_the_out_of_bounds_nan_gives_zero(module, device="cpu"):
     marked, nan = 0x7FF7, 0x7FFF
     two, three, minus_three, six, eight = np.array([2, 3, -3, 6, 8], "f2").view("u2")
     # In bf16, `two` is 2, `three` is 32 and `minus_three` is -32. Its addend is y's high half.
@@ -165,7 +168,7 @@ def test_the_out_of_bounds_nan_gives_zero(module):
     ]
     data = rows(len(cases), "u2")
     data[:, :6], expected = zip(*cases)
-    module["marked"].launch(1, len(cases), data.view("u4"))
+    module["marked"].launch(1, len(cases), data.view("u4"), device=device)
     assert_array_equal(data[:, 8:11], expected)
 
 
@@ -176,6 +179,20 @@ def test_each_launch_has_the_next_number(module):
     module["registers"].launch(1, 40, second)
     assert first[0, 0] > 0
     assert_array_equal(second[:, :4], np.tile([first[0, 0] + 1, 0, 0, 0], (40, 1)))
+
+
+@pytest.mark.every_arch
+@pytest.mark.usefixtures("opencl")
+def test_on_opencl():
+    test_atomic_extremes_of_halves(built("sass"), "opencl")
+    test_multimem_has_one_copy(built("sass"), "opencl")
+    test_the_out_of_bounds_nan_gives_zero(built("sass"), "opencl")
+
+
+@pytest.mark.parametrize("name", ["waits", "registers"])
+def test_what_opencl_lacks_is_refused(name):
+    with pytest.raises(warplift.UnsupportedError, match="OpenCL cannot run"):
+        built("sass")[name].spirv()
 
 
 def own_instructions(cubin):

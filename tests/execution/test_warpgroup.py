@@ -1,7 +1,4 @@
-"""Warpgroup MMA. The layouts are written here as the PTX manual and CuTe give them.
-
-The numbers are small integers, so every sum is exact however the tensor cores round.
-"""
+"""Warpgroup MMA. The layouts are written here as the PTX manual and CuTe give them."""
 
 import functools
 import re
@@ -14,9 +11,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import warplift
+from tests.compare.measuring import column, compare
+from tests.execution import tensor_model as model
 from tests.execution.conftest import read
 from tests.execution.fragments import bits_of, encode, words
-from tests.frontends.ptx.texts import HEADING, kernel
+from tests.frontends.ptx.texts import HEADING, kernel, saved
 from tests.support.toolchain import CUDA, ptxas
 
 ARCH = "90a"
@@ -127,33 +126,37 @@ class Product:
         unselected = (np.arange(128) // 2 % 2 != self.has("selector")) & (self.bits > 8)
         return whole.reshape(64, -1), np.where(unselected, 0x44444444, layout)
 
+    def sum_words(self, codes):
+        return words(fragment(codes, C_LAYOUT, self.n // 2), bits_of(self.kinds[0]))
+
+    def inputs(self, rng, a, b, c, width=128, phase=0):
+        """Shared memory and each thread's words, for the bits of the three matrices."""
+        image, given = rng.integers(0, 256, IMAGE, "u1"), np.zeros((128, WORDS), "u4")
+        width = 64 if width == 32 and self.has("sparse") else width  # a line of B must fit
+        given[:, : self.registers] = self.sum_words(c)
+        if self.has("registers"):
+            given[:, 20:24] = words(fragment(a, a_layout(self.bits), 128 // self.bits), self.bits)
+        else:
+            given[:, 24:26] = lay_out(image, 0, a, self.bits, self.has("aT"), width, phase)
+        given[:, 26:28] = lay_out(image, B_START, b, self.bits, self.has("bT"), width, phase)
+        return image, given
+
     def example(self, rng, width, phase, adds):
-        """Shared memory, each thread's words, and the words that it should end with."""
+        """Inputs of small integers, whose sums are exact, and the words of their product."""
         (sums, *kinds), has = self.kinds, self.has
         ranges = {"b1": (0, 2), "u8": (0, 256), "s8": (-128, 128)}
         shapes = (64, self.k >> has("sparse")), (self.n, self.k)
         a, b = (rng.integers(*ranges.get(kind, (-4, 5)), x) for kind, x in zip(kinds, shapes))
         c = rng.integers(-99, 99, (64, self.n))
-        if sums == "s32":
+        if sums == "s32":  # near its limits
             c = (c * 1000) % 2**32 - 2**31
-        image, given = rng.integers(0, 256, IMAGE, "u1"), np.zeros((128, WORDS), "u4")
-        width = 64 if width == 32 and has("sparse") else width  # a line of B must fit
-        codes = encode(a, kinds[0])
-        given[:, 20:24] = words(fragment(codes, a_layout(self.bits), 128 // self.bits), self.bits)
-        if not has("registers"):
-            given[:, 24:26] = lay_out(image, 0, codes, self.bits, has("aT"), width, phase)
-        codes = encode(b, kinds[1])
-        given[:, 26:28] = lay_out(image, B_START, codes, self.bits, has("bT"), width, phase)
+        image, given = self.inputs(rng, *map(encode, (a, b, c), (*kinds, sums)), width, phase)
         if has("sparse"):
             a, given[:, 28] = self.thin_out(a, rng)
         d = a @ b.T * (-1) ** (has("-a") + has("-b"))
         d += c * (adds if has("maybe") else not has("fresh"))
         d = d.clip(-(2**31), 2**31 - 1) if "satfinite" in self.types else d
-        c, d = (
-            words(encode(fragment(x, C_LAYOUT, self.n // 2), sums), bits_of(sums)) for x in (c, d)
-        )
-        given[:, : self.registers] = c
-        return image, given, d
+        return image, given, self.sum_words(encode(d, sums))
 
 
 USUAL = (
@@ -240,6 +243,30 @@ def test_products_in_every_layout(products, levels):
             assert_array_equal(found[:, : product.registers], wanted, f"{product} {width} {phase}")
 
 
+@pytest.mark.parametrize("style", ["spread", "special"])
+def test_floats_have_hoppers_bits(style):
+    rng, expected = np.random.default_rng(2), {}
+    images, given = np.zeros((len(USUAL), IMAGE), "u1"), np.zeros((len(USUAL), 128, WORDS), "u4")
+    for number, product in enumerate(USUAL):
+        (sums, left, right), has = product.kinds, product.has
+        if sums == "s32" or has("sparse"):
+            continue
+        a = model.random_codes(rng, (64, product.k), left, style)
+        b = model.random_codes(rng, (product.n, product.k), right, style)
+        c = model.random_codes(rng, (64, product.n), sums, style, is_sum=True)
+        images[number], given[number] = product.inputs(rng, a, b, c)
+        rows = model.numbers(a ^ has("-a") << product.bits - 1, left)
+        columns = model.numbers(b ^ has("-b") << product.bits - 1, right)
+        add = functools.partial(model.dot, model.rule_for("hopper", left), sums=sums)
+        expected[number] = product.sum_words(
+            model.product(add, rows, columns, c * (not has("fresh")))
+        )
+    kernel = built(products_text(USUAL), "ptx sass")
+    kernel.launch(1, 128, images.view("u4"), given, np.int32(1), timeout=60)
+    for number, wanted in expected.items():
+        assert_array_equal(given[number, :, : wanted.shape[1]], wanted, str(USUAL[number]))
+
+
 def test_a_matrix_beyond_shared_memory_is_a_fault():
     kernel = built(products_text(USUAL), "ptx sass")
     images, given = np.zeros((len(USUAL), IMAGE), "u1"), np.zeros((len(USUAL), 128, WORDS), "u4")
@@ -264,17 +291,17 @@ def test_each_instruction_compiles_back(level):
     assert group_instructions(ptxas(read(text, ARCH, level).ptx(), ARCH)) == before
 
 
-# The last warp fills B with 1, 2, 3 and so on. One thread of the first four warps gives it back.
-# A is ones. Two sets of sums change places each round, and the older is kept across a product.
+# A is ones, and the second warpgroup fills B with 1, 2, 3 and so on. Thread 0 gives B back for its
+# whole warpgroup, whose other warps lag. Sums change places, and one is kept across a product.
 ONES = "{one, one, one, one}"
 PIPELINE = f"""{HEADING.format(ARCH)}
 .visible .entry k(.param .u64 out, .param .u32 count) .maxntid 256 .maxnreg 64 {{
-  .shared .align 128 .b8 tile[256]; .shared .align 8 .b64 full, empty;
+  .shared .align 128 .b8 tile[256]; .shared .align 8 .b64 full, empty; .shared .b32 step;
   .reg .b32 t, round, rounds, phase, at, one; .reg .b16 half; .reg .b64 b, own;
   .reg .f32 x<4>, y<4>, old<4>, total; .reg .pred first, p;
   mov.u32 t, %tid.x; setp.eq.u32 first, t, 0; mov.u32 round, 0; ld.param.u32 rounds, [count];
   @first mbarrier.init.shared.b64 [full], 128; @first mbarrier.init.shared.b64 [empty], 1;
-  bar.sync 0; mov.u32 at, tile; setp.lt.u32 p, t, 128; @p bra consumer;
+  st.shared.b32 [step], 1; bar.sync 0; mov.u32 at, tile; setp.lt.u32 p, t, 128; @p bra consumer;
   setmaxnreg.dec.sync.aligned.u32 24; mad.lo.u32 at, t, 2, at;
 fill:
   add.u32 round, round, 1; and.b32 phase, round, 1;
@@ -291,6 +318,9 @@ use:
   and.b32 phase, round, 1;
 filled:
   mbarrier.try_wait.parity.shared.b64 p, [full], phase; @!p bra filled;
+  and.b32 at, t, 96; shl.b32 at, at, 2;
+lag:
+  ld.volatile.shared.b32 phase, [step]; sub.s32 at, at, phase; setp.gt.s32 p, at, 0; @p bra lag;
   {"".join(f"mov.f32 old{n}, x{n}; " for n in range(4))} {FENCE};
   wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {{x0, x1, x2, x3}}, {ONES}, b, 1, 1, 1, 0;
   wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {{y0, y1, y2, y3}}, {ONES}, b, 1, -1, 1, 0;
@@ -316,6 +346,26 @@ def test_sums_go_round_a_loop_that_waits_for_its_matrices(levels):
         chosen = threads % 4 == round
         x[2, chosen], y[1, chosen] = -x[2, chosen], x[1, chosen]
     assert_array_equal(out[:, :9].T, [*x, *y, total])
+
+
+def test_a_warp_that_lacks_lanes_is_a_fault():
+    with pytest.raises(warplift.KernelFault, match="needs all the lanes"):
+        built(products_text(OTHERS[-1:]), "ptx").launch(
+            1, 40, np.zeros(IMAGE // 4, "u4"), np.zeros((40, WORDS), "u4"), np.int32(0)
+        )
+
+
+@pytest.mark.every_arch
+def test_compare_counts_the_products():
+    report = compare(saved(PIPELINE), "k", 1, 256, np.zeros((128, 12), "f4"), np.int32(5))
+    assert report["outputs_match"]
+    assert column(report["ptx"], "executed", "mma_async") == [4 * 5] * 2
+    assert column(report["sass"], "executed", "HGMMA") == [4 * 5] * 2
+
+
+def test_opencl_refuses_them_by_name():
+    with pytest.raises(warplift.UnsupportedError, match="warpgroup MMA"):
+        built(products_text(OTHERS[-1:]), "ptx").spirv()
 
 
 def test_the_trade_of_registers_compiles_back():

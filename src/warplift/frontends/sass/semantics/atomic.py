@@ -132,6 +132,8 @@ def load_and_reduce(i: Operands) -> None:
         i.require("RN")
     if name not in ("add", "min", "max", *("and", "or", "xor") * (not is_float)):
         raise Refusal("this operation is not known")
+    if widens and element.bits > 16:
+        raise Refusal("only sums of narrow floats are known to widen")
     operation = Operation(f"f{name}") if is_float else Operation.of(name, signed)
     form = ops.Multimem(operation, element, words, widens)
     loaded = b.emit(ops.LOAD_COMBINED, VOID, i.address(1, "global"), attr=form)

@@ -18,13 +18,16 @@ _ROW_BYTES = 32  # of A
 def multiply_rows(r: Routine, attr: InPlace, operands: list[Row], _: list[Row]) -> None:
     form, (origin, *factors, adds, slots) = attr.product, operands
     r.trap_unless(r.lanes.eq(-1), "a warpgroup's product needs all the lanes of each warp")
-    own = origin.at(0)
     *left, right = factors[: len(form.a_types) + 1]
-    a = _from_registers(r, left) if form.a_in_registers else _from_memory(r, form, left[0], own)
-    a = a._replace(negate=form.negate_a)
+    if form.a_in_registers:
+        a = _from_registers(r, left)
+    else:
+        first = (r.warp & 3) * _ROWS
+        a = _from_memory(r, origin, left[0], first, _ROWS, _ROW_BYTES, form.transpose_a)
     if form.sparse:
         a = a._replace(layout=_layout(r, form, factors[-1]))
-    b = _from_memory(r, form, right, own, is_b=True)._replace(negate=form.negate_b)
+    b = _from_memory(r, origin, right, 0, form.n, _ROW_BYTES << form.sparse, form.transpose_b)
+    a, b = a._replace(negate=form.negate_a), b._replace(negate=form.negate_b)
 
     registers, sums = slots.at(0).to("ptr"), r.scratch(4 * _ROWS * form.n)
     with r.either(adds.at(0)) as (added, ignored):
@@ -41,14 +44,16 @@ def multiply_rows(r: Routine, attr: InPlace, operands: list[Row], _: list[Row]) 
 
 
 def _from_memory(
-    r: Routine, form: GroupProduct, row: Row, origin: Expr, is_b: bool = False
+    r: Routine,
+    origin: Row,
+    descriptor: Row,
+    first: Expr | int,
+    lines: int,
+    size: int,
+    transposed: bool,
 ) -> Factor:
-    if is_b:
-        lines, size, transposed = form.n, _ROW_BYTES << form.sparse, form.transpose_b
-    else:
-        lines, size, transposed = _ROWS, _ROW_BYTES, form.transpose_a
-    first = 0 if is_b else (r.warp & 3) * _ROWS
-    matrix, copy = hopper_descriptor(r, row.at(0), origin), r.scratch(lines * size)
+    """Only 16-bit elements can be transposed."""
+    matrix, copy = hopper_descriptor(r, descriptor.at(0), origin.at(0)), r.scratch(lines * size)
     return Factor(copy, read_matrix(r, copy, matrix, lines, size, 2, transposed, first), transposed)
 
 
