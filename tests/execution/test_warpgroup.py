@@ -359,8 +359,8 @@ def test_a_warp_that_lacks_lanes_is_a_fault():
 def test_compare_counts_the_products():
     report = compare(saved(PIPELINE), "k", 1, 256, np.zeros((128, 12), "f4"), np.int32(5))
     assert report["outputs_match"]
-    assert column(report["ptx"], "executed", "mma_async") == [4 * 5] * 2
-    assert column(report["sass"], "executed", "HGMMA") == [4 * 5] * 2
+    assert column(report["ptx"], "warp_instructions", "mma_async") == [4 * 5] * 2
+    assert column(report["sass"], "warp_instructions", "HGMMA") == [4 * 5] * 2
 
 
 def test_opencl_refuses_them_by_name():

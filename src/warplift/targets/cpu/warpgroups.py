@@ -30,7 +30,7 @@ SLOT_BYTES = 4 * LANES
 
 class Slots(NamedTuple):
     first: int
-    count: int = 1
+    length: int = 1
 
 
 class InPlace(NamedTuple):
@@ -118,7 +118,7 @@ def _assign_slots(products: Sequence[Value], origins: dict[Value, Value]) -> dic
         if product not in slots:
             sharing = cfg.reachable([product], partners.__getitem__)
             slots |= {each: Slots(end, len(inputs_and_addends(each)[1])) for each in sharing}
-            end += max(slots[each].count for each in sharing)
+            end += max(slots[each].length for each in sharing)
     return slots
 
 

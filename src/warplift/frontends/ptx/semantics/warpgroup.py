@@ -1,7 +1,5 @@
 """Hopper's matrix products by four warps, and the registers that warps trade."""
 
-import re
-
 from warplift.frontends.ptx.errors import Refusal
 from warplift.frontends.ptx.operands import Operands
 from warplift.frontends.ptx.semantics.matrix import FACTORS, SUMS, read_fragment, write_fragment
@@ -12,7 +10,7 @@ from warplift.ir.ops import Format, GroupProduct, RegisterLimit, Trade
 from warplift.ir.types import I32, I64, VOID
 from warplift.ir.warpgroup import product_problem, start_product
 
-_SHAPE = re.compile(r"m64n(\d{1,3})k(\d{1,3})")
+_SHAPES = {f"m64n{n}k{k}": (n, k) for n in range(8, 257, 8) for k in (8, 16, 32, 64, 256)}
 _SWIZZLE_PERIOD = 1024
 
 
@@ -24,14 +22,6 @@ def descriptor_origin(i: Operands) -> Value:
     start = i.thread.kernel.shared.address
     start.variable.align = max(start.variable.align, _SWIZZLE_PERIOD)
     return start
-
-
-def _shape(i: Operands) -> tuple[int, int]:
-    shapes = {found[0]: found for found in map(_SHAPE.fullmatch, i.modifiers) if found}
-    if not shapes:
-        raise Refusal("it names no shape")
-    columns, depth = i.choice(shapes).groups()
-    return int(columns), int(depth)
 
 
 def _flag(i: Operands, index: int, no: int, yes: int) -> bool:
@@ -55,7 +45,7 @@ def _with_immediates(i: Operands, form: GroupProduct, index: int) -> GroupProduc
 @semantics("wgmma.mma_async", needs_branch=True)
 def multiply(i: Operands) -> None:
     i.require("sync", "aligned")
-    (columns, depth), sums, sparse = _shape(i), i.choice(SUMS), i.has("sp")
+    (columns, depth), sums, sparse = i.choice(_SHAPES, (0, 0)), i.choice(SUMS), i.has("sp")
     form = GroupProduct(columns, i.choice(FACTORS), i.choice(FACTORS), sums, sparse=sparse)
     if form.a is Format.B1:
         i.require("and", "popc")

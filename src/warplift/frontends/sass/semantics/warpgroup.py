@@ -1,7 +1,5 @@
 """Hopper's matrix products by four warps, and the resources that warps trade."""
 
-import re
-
 from warplift.frontends.sass.operands import Operands
 from warplift.frontends.sass.semantics.registry import semantics
 from warplift.frontends.sass.syntax import Operand, Refusal
@@ -11,7 +9,7 @@ from warplift.ir.ops import Format, GroupProduct, RegisterLimit, Trade
 from warplift.ir.types import F16, F32, I32, VOID, Type
 from warplift.ir.warpgroup import product_problem, start_product
 
-_SHAPE = re.compile(r"64x(\d{1,3})x(\d{1,3})")
+_SHAPES = {f"64x{n}x{k}": (n, k) for n in range(8, 257, 8) for k in (8, 16, 32, 64, 256)}
 _BYTES = Format.spelled(S8="s8", U8="u8")
 _SMALL_FLOATS = Format.spelled(E4M3="e4m3", E5M2="e5m2")
 _DESCRIPTOR_FLAGS = {"negA", "negB", "tnspA", "tnspB"}
@@ -29,14 +27,6 @@ def _types(i: Operands) -> tuple[Format, Format, Type]:
         return i.choice(_SMALL_FLOATS), i.choice(_SMALL_FLOATS), sums
     element = i.choice(Format.spelled(BF16="bf16", TF32="tf32"), Format.F16)
     return element, element, sums
-
-
-def _shape(i: Operands) -> tuple[int, int]:
-    shapes = {found[0]: found for found in map(_SHAPE.fullmatch, i.modifiers) if found}
-    if not shapes:
-        raise Refusal("it names no shape")
-    columns, depth = i.choice(shapes).groups()
-    return int(columns), int(depth)
 
 
 def _check_scoreboard(operand: Operand) -> None:
@@ -86,7 +76,7 @@ def descriptor_origin(i: Operands) -> Value:
 
 @semantics("HGMMA", "QGMMA", "IGMMA", "BGMMA", needs_branch=True)
 def multiply_matrices(i: Operands) -> None:
-    b, (columns, depth), commits = i.b, _shape(i), _take_commit(i)
+    b, (columns, depth), commits = i.b, i.choice(_SHAPES, (0, 0)), _take_commit(i)
     saturates = i.opcode == "IGMMA" and i.has("SAT")
     form = GroupProduct(columns, *_types(i), sparse=i.has("SP"), saturate=saturates)
     form, inputs = _take_factors(i, form)
