@@ -27,7 +27,7 @@ _KERNEL = """
   setp.lt.u32 leads, tid, 32;
   @leads tcgen05.alloc.cta_group::{group}.sync.aligned.shared::cta.b32 [taken], {columns};
   @leads tcgen05.relinquish_alloc_permit.cta_group::{group}.sync.aligned;
-  setp.eq.u32 p, tid, 0; @p mbarrier.init.shared.b64 [done], 1;
+  setp.eq.u32 p, tid, 5; @p mbarrier.init.shared.b64 [done], 1;
   mad.wide.u32 image, rank, {shared}, image; shl.b32 n, tid, 4;
 stage:
   .pragma "nounroll";
