@@ -114,6 +114,8 @@ def _read_code(code: Section, records: Records) -> None:
     for words in records[NUMBERS["MBARRIER_INSTR_OFFSETS"]]:
         kinds = zip(words[::4], words[3::4])
         code.mbarrier_inits.update(at for at, kind in kinds if kind & 0xFF == _MBARRIER_INIT)
+    for words in records[NUMBERS["IGNOREOOB_CP_ASYNC_BULK_INSTR_OFFSETS"]]:
+        code.overhanging_copies.update(words)
     for words in records[NUMBERS["ANNOTATIONS"]]:
         code.spills.update(at for kind, at in zip(words[::2], words[1::2]) if kind == _SPILL)
 

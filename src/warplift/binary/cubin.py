@@ -28,6 +28,7 @@ class Section:
     branch_targets: dict[int, tuple[int, ...]] = field(default_factory=dict)
     collectives: dict[int, int | None] = field(default_factory=dict)
     mbarrier_inits: set[int] = field(default_factory=set)  # which may be plain stores
+    overhanging_copies: set[int] = field(default_factory=set)  # from PTX's .ignore_oob
     spills: set[int] = field(default_factory=set)  # the instructions that ptxas marks as such
     refusals: list[str] = field(default_factory=list)  # why its attributes cannot be lifted
     frame_bytes: int = 0

@@ -89,7 +89,10 @@ _ROWS: list[tuple[Handling, dict[str, int]]] = [
         harmless("The driver's code that sets up tensor memory. Any other is refused"),
         {"AT_ENTRY_FRAGMENTS": 0x4F},
     ),
-    (refused("bulk copies that ignore bounds"), {"IGNOREOOB_CP_ASYNC_BULK_INSTR_OFFSETS": 0x65}),
+    (
+        kept("The bulk copies whose ends may lie beyond their array"),
+        {"IGNOREOOB_CP_ASYNC_BULK_INSTR_OFFSETS": 0x65},
+    ),
     (
         refused("graphics and ray tracing"),
         {"COROUTINE_RESUME_ID_OFFSETS": 0x3A, "SAM_REGION_STACK_SIZE": 0x3B,

@@ -103,6 +103,11 @@ class Routine(FunctionBuilder):
         self._fault_unless((address & align - 1).eq(0), Fault.MISALIGNED, address)
         return pointer
 
+    def has_memory(self, address: Expr, size: Operand) -> Expr:
+        """Whether those bytes of global memory exist, even in an unchecked launch."""
+        extent = address, self._size(size), self.const("i1", False)
+        return self.call("region_for", "ptr", self.launch, *extent).ne(0)
+
     def _size(self, size: Operand) -> Expr:
         return size.to("i64") if isinstance(size, Expr) else self.const("i64", size)
 
