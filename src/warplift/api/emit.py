@@ -17,6 +17,7 @@ def emit_unit(
     unit: Unit, kernels: Sequence[str], settings: Settings
 ) -> tuple[bytes, list[Outcome]]:
     """Returns one module of the kernels that lift (empty if none does), and each outcome."""
+    unit.expected.update(kernels)
     output = _Emitter(unit, kernels, settings)
     outcomes = [Outcome(name, instructions=unit.kernels[name].instructions) for name in kernels]
     for outcome in outcomes:

@@ -131,6 +131,7 @@ class Module:
             raise InputError(f"{self.name} holds {len(self.units)} units: ask each of its .units")
         if not self.units:
             raise InputError(f"{self.name} holds no kernels")
+        self.kernels[0]._unit.expected.update(kernel.name for kernel in self.kernels)
         return self.kernels
 
     def llvm(self) -> str:

@@ -103,6 +103,9 @@ class Library:
         self.managed = managed
         self._functions: dict[str, Function] = {}
         try:
+            for unit in self.units:
+                if isinstance(unit, SassUnit):
+                    _ = unit.cubin  # which listing the kernels alone would read and not keep
             self._homes = {name: unit for unit in self.units for name in unit.kernels}
         except Error as error:
             kind = "INVALID_PTX" if self.units[0].level == "ptx" else "INVALID_IMAGE"
