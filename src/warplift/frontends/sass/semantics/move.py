@@ -72,7 +72,7 @@ def predicates_to_register(i: Operands) -> None:
 
 @semantics("R2P", "UR2UP")
 def register_to_predicates(i: Operands) -> None:
-    file, byte, mask = _predicate_file(i, 0), i.part(1, I8), i.immediate(2)
+    file, byte, mask = _predicate_file(i, 0), i.part(1, I8), i.immediate(2) if i.kind(2) else 0xFF
     for n in range(7):
         if mask >> n & 1:
             i.write_variable(file + n, i.b.icmp(IntCC.NE, i.b.and_(byte, 1 << n), 0))
