@@ -41,20 +41,17 @@ _POINTER_TYPE = re.compile(r"PFN_(\w+)_v(\d+)(_pt..)?")
 
 
 class Declarations:
-    def __init__(self, include: Path, api: str) -> None:
+    def __init__(self, source: str, include: Path) -> None:
         self.functions: dict[str, list | None] = {}
+        self.parameter_names: dict[str, list[str]] = {}
         self.records: dict[str, list] = {}
         self.enums: dict[str, dict[str, int]] = {}
         self.pointer_types: dict[str, list] = {}
         self._typedefs: dict[str, c_ast.Node] = {}
         self._bodies: dict[str, c_ast.Node] = {}
         self._values: dict[str, int] = {}
-        for node in CParser().parse(_preprocessed(include, api)).ext:
+        for node in CParser().parse(_preprocessed(source, include)).ext:
             self._declare(node)
-        for name in _GRAPHICS[api]:
-            text = (include / name).read_text(errors="replace")
-            for found in re.findall(r"(?:CUDAAPI|CUDARTAPI) (cu\w+)\(", text):
-                self.functions.setdefault(found, None)
 
     def _declare(self, node: c_ast.Node) -> None:
         if isinstance(node, c_ast.FuncDef | c_ast.Pragma):
@@ -66,6 +63,8 @@ class Declarations:
                 self.pointer_types[node.name] = self._signature(node.type.type)
         elif isinstance(node.type, c_ast.FuncDecl) and node.name.startswith(("cu", "__cuda")):
             self.functions[node.name] = self._signature(node.type)
+            parameters = node.type.args.params if node.type.args else []
+            self.parameter_names[node.name] = [each.name for each in parameters if each.name]
 
     def _note_bodies(self, node: c_ast.Node, name: str | None) -> None:
         if isinstance(node, c_ast.Enum) and node.values:
@@ -107,7 +106,7 @@ class Declarations:
         match node:
             case c_ast.TypeDecl():
                 return self._type(node.type)
-            case c_ast.PtrDecl():
+            case c_ast.PtrDecl() | c_ast.ArrayDecl(dim=None):
                 target = self._type(node.type)
                 return "ptr" if target == "void" else target + "*"
             case c_ast.ArrayDecl():
@@ -171,20 +170,28 @@ def _scalar(words: list[str]) -> str:
     return f"{'u' if 'unsigned' in words else 'i'}{bits}"
 
 
-def _preprocessed(include: Path, api: str) -> str:
+def _source(include: Path, api: str) -> str:
     source = _SOURCES[api]
     if api == "runtime":  # the calls that nvcc generates are declared for C++ alone
         for name in ("host_runtime.h", "device_functions.h"):
             for result, function, rest in _FOR_NVCC.findall((include / "crt" / name).read_text()):
                 if not function.endswith(("Texture", "Surface")):
                     source += f"\n{result} {function}{re.sub(r' = [01]', '', rest)};"
+    return source
+
+
+def _preprocessed(source: str, include: Path) -> str:
     defines = [f"-D{text}" for text in ("__CUDA_API_VERSION_INTERNAL", *_PLAIN_C)]
     command = ["gcc", "-E", "-P", "-w", "-std=c99", "-I", include, *defines, "-"]
     return subprocess.check_output(command, input=source, text=True)
 
 
 def describe(include: Path, api: str) -> dict:
-    found = Declarations(include, api)
+    found = Declarations(_source(include, api), include)
+    for name in _GRAPHICS[api]:
+        text = (include / name).read_text(errors="replace")
+        for function in re.findall(r"(?:CUDAAPI|CUDARTAPI) (cu\w+)\(", text):
+            found.functions.setdefault(function, None)
     found.add_unused_records()
     version = re.search(r"#define CUDA_VERSION (\d+)", (include / "cuda.h").read_text())[1]
     versions = found.versions() if api == "driver" else {}

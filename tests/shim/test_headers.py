@@ -12,7 +12,7 @@ from tests.support.toolchain import CUDA, INSTALL_TOOLS, build
 from tools.cuda_headers import GENERATED, as_text, describe
 from warplift.runtime.gpus import GPUS
 from warplift.shim import entries  # noqa: F401
-from warplift.shim.headers import APIS, api, is_declared
+from warplift.shim.headers import CUDA_APIS, api, is_declared
 from warplift.shim.table import ENTRIES, decoders, entry_for
 
 
@@ -26,7 +26,7 @@ def output_of(text, *flags):
     return subprocess.check_output(build(text, ".cpp", ["g++", "-w", *flags], ".exe"), text=True)
 
 
-@pytest.mark.parametrize("name", APIS)
+@pytest.mark.parametrize("name", CUDA_APIS)
 def test_the_tables_are_those_of_the_headers(name):
     """A later toolkit may add to them, but what both have must agree."""
     text = (GENERATED / f"{name}.json").read_text()
@@ -37,7 +37,7 @@ def test_the_tables_are_those_of_the_headers(name):
         assert len(kept["functions"][symbol] or ()) == len(fresh["functions"][symbol] or ())
 
 
-@pytest.mark.parametrize("name", APIS)
+@pytest.mark.parametrize("name", CUDA_APIS)
 def test_records_are_laid_out_as_the_compiler_does(name):
     declared, checks = api(name), {}
     header = "cuda_runtime_api.h" if declared.is_runtime else "cuda.h"
@@ -56,7 +56,7 @@ def test_records_are_laid_out_as_the_compiler_does(name):
 
 def test_every_handler_takes_what_its_functions_declare():
     assert all(is_declared(symbol.partition("@")[0]) for symbol in ENTRIES)
-    for declared in (api(name).declaration(x) for name in APIS for x in api(name).symbols):
+    for declared in (api(name).declaration(x) for name in CUDA_APIS for x in api(name).symbols):
         if found := entry_for(declared):
             assert not {"address32", "f32", "f64"} & {*declared.parameters}, declared.symbol
             try:

@@ -8,7 +8,8 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-APIS = ("driver", "runtime12", "runtime13")
+CUDA_APIS, BLAS_APIS = ("driver", "runtime12", "runtime13"), ("cublas12", "cublas13")
+APIS = (*CUDA_APIS, *BLAS_APIS)
 _SCALARS: dict[str, Any] = {
     **{f"i{bits}": getattr(ctypes, f"c_int{bits}") for bits in (8, 16, 32, 64)},
     **{f"u{bits}": getattr(ctypes, f"c_uint{bits}") for bits in (8, 16, 32, 64)},
@@ -37,7 +38,7 @@ class Api:
     """The driver's interface, or that of one major version of the runtime."""
 
     def __init__(self, name: str) -> None:
-        tables = json.loads((Path(__file__).parent / "generated" / f"{name}.json").read_bytes())
+        tables = self._tables(name)
         self.name, self.is_runtime = name, name != "driver"
         self.version: int = tables["version"]
         self.signatures: dict[str, list[str] | None] = tables["functions"]
@@ -47,9 +48,17 @@ class Api:
         self.enums: dict[str, dict[str, int]] = tables["enums"]
         self._types = dict(_SCALARS)
 
+    def _tables(self, name: str) -> Any:
+        return json.loads((Path(__file__).parent / "generated" / f"{name}.json").read_bytes())
+
     @property
     def library(self) -> str:
         return f"libcudart.so.{self.version // 1000}" if self.is_runtime else "libcuda.so.1"
+
+    @property
+    def libraries(self) -> dict[str, list[str]]:
+        """Each one's symbols."""
+        return {self.library: self.symbols}
 
     @cached_property
     def constants(self) -> dict[str, int]:
@@ -76,13 +85,36 @@ class Api:
         return type(name, (base,), {"_anonymous_": anonymous, "_fields_": fields})
 
 
+class BlasApi(Api):
+    """One major version of cuBLAS and cuBLASLt. Like the runtime, it takes the primary context."""
+
+    def _tables(self, name: str) -> Any:
+        tables = super()._tables("cublas")
+        self.parameter_names: dict[str, str] = {}
+        functions: dict[str, list[str] | None] = dict.fromkeys(tables["names"]["others"].split())
+        for parameters, family in tables["families"].items():
+            self.parameter_names |= dict.fromkeys(family, parameters)
+            functions |= {symbol: types.split() for symbol, types in family.items()}
+        version = tables["releases"][name[-2:]]
+        return tables | {"version": version, "functions": functions, "versions": {}}
+
+    @property
+    def libraries(self) -> dict[str, list[str]]:
+        return {
+            f"lib{name}.so.{self.name[-2:]}": [
+                each for each in self.symbols if each.startswith("cublasLt") == (name == "cublasLt")
+            ]
+            for name in ("cublas", "cublasLt")
+        }
+
+
 @cache
 def api(name: str) -> Api:
-    return Api(name)
+    return BlasApi(name) if name in BLAS_APIS else Api(name)
 
 
 def is_declared(symbol: str) -> bool:
-    return any(symbol in api(name).signatures for name in APIS)
+    return any(symbol in api(name).signatures for name in CUDA_APIS)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Makes `libcuda` and `libcudart` from `client.ll` and the headers' names, with no C compiler."""
+"""Makes the libraries from `client.ll` and the headers' names, with no C compiler."""
 
 import ctypes
 import errno
@@ -8,7 +8,7 @@ import socket
 from pathlib import Path
 from string import Template
 
-from warplift.shim.headers import APIS, Api, api
+from warplift.shim.headers import APIS, BLAS_APIS, Api, api
 from warplift.shim.native import protocol
 from warplift.shim.native.linker import SharedLibrary
 from warplift.targets.backend import compile_for_library
@@ -30,6 +30,10 @@ NATIVE = {
     "cudaGetErrorString": "call_for_text",
     "cudaGetLastError": "get_error",
     "cudaPeekAtLastError": "peek_error",
+    "cublasGetStatusName": "call_for_text",
+    "cublasGetStatusString": "call_for_text",
+    "cublasLtGetStatusName": "call_for_text",
+    "cublasLtGetStatusString": "call_for_text",
     "__cudaLaunchKernel": "launch_runtime",
     "__cudaInitModule": "call_for_success",
     "__cudaGetKernel": "get_kernel",
@@ -45,16 +49,30 @@ NATIVE = {
 
 
 def build_libraries() -> dict[str, bytes]:
-    """By file name. The client is in `libcuda`, on which the runtimes depend."""
-    client = compile_isolated(compile_for_library, _client_text(), "x86_64-unknown-linux-gnu")
+    """By file name. The client is in `libcuda`, on which the others depend."""
+    client, redirection = (
+        compile_isolated(compile_for_library, text, "x86_64-unknown-linux-gnu")
+        for text in (_client_text(), _redirection_text())
+    )
     stop_idle()
-    libraries = {}
+    redirector = SharedLibrary(protocol.REDIRECTOR, ["libdl.so.2", "libc.so.6"], {}, redirection)
+    libraries = {protocol.REDIRECTOR: redirector.file(versioned=False)}
     for each in map(api, APIS):
         needed = ["libcuda.so.1"] if each.is_runtime else ["libpthread.so.0", "libc.so.6"]
-        code = b"" if each.is_runtime else client
-        library = SharedLibrary(each.library, needed, _stubs(each), code)
-        libraries[each.library] = library.file(versioned=each.is_runtime)
+        code, stubs = b"" if each.is_runtime else client, _stubs(each)
+        for name, symbols in each.libraries.items():
+            library = SharedLibrary(name, needed, {x: stubs[x] for x in symbols}, code)
+            libraries[name] = library.file(versioned=each.is_runtime)
     return libraries
+
+
+def _redirection_text() -> str:
+    names = [name for each in BLAS_APIS for name in api(each).libraries]
+    room = max(map(len, names)) + 1
+    padded = (name + "\\00" * (room - len(name)) for name in names)
+    rows = ", ".join(f'[{room} x i8] c"{each}"' for each in padded)
+    text = Path(__file__).with_name("redirection.ll").read_text(encoding="utf-8")
+    return Template(text).substitute(NAMES=rows, COUNT=len(names), NAME_BYTES=room)
 
 
 def _stubs(declared: Api) -> dict[str, tuple[int, str]]:
@@ -76,6 +94,7 @@ def _client_text() -> str:
     codes, driver = api("runtime13").constants, api("driver")
     constants |= {
         "WORDS": ", ".join(f"i64 %a{n}" for n in words),
+        "ARGUMENT_WORDS": len(words),
         "GATHER": "\n".join(gather),
         "ROUTINES": ", ".join(f"ptr @{name}" for name in protocol.ROUTINES),
         "ROUTINE_COUNT": len(protocol.ROUTINES),

@@ -8,6 +8,7 @@ from enum import IntEnum
 from struct import Struct
 
 ADDRESS_VARIABLE = "WARPLIFT_EXEC_SOCKET"
+REDIRECTOR = "libwarplift-dlopen.so"  # the library that `redirection.ll` becomes
 ARGUMENT_WORDS = 16  # the six registers, and the start of the stack's arguments
 MOST_POSTED_BYTES = 4096  # of a launch's parameters
 MOST_REGISTRATIONS = 1 << 22
