@@ -309,7 +309,7 @@ extern "C" __global__ void restarting(const unsigned *a, const unsigned *b, floa
 
 
 def test_a_predicate_operand_restarts_the_sum():
-    a, b = factors((16, 16), "e4m3", "f32"), factors((16, 8), "e4m3", "f32")
+    a, b = factors((16, 16), "e4m3", "f16"), factors((16, 8), "e4m3", "f16")  # Ada keeps 13 bits
     kernel, out = warplift.load(cubin(RESTARTING, 89))["restarting"], np.zeros((32, 4), "f4")
     kernel.launch(1, 32, factor_fragment(a, "e4m3"), factor_fragment(b.T, "e4m3"), out, 7)
     np.testing.assert_array_equal(out, sum_fragment(3 * a @ b, "f32").view("f4"))

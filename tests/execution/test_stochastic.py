@@ -87,7 +87,7 @@ def wrong(kernel):
     return [form for cases in TRIALS for form in mistakes(kernel, cases)]
 
 
-@pytest.mark.parametrize("level", ["sass", "ptx"])
+@pytest.mark.parametrize("level", [pytest.param("sass", marks=pytest.mark.every_arch), "ptx"])
 def test_each_form_agrees_with_exact_fractions(level):
     assert not wrong(build(level))
 
@@ -96,6 +96,7 @@ def test_each_form_recompiles_to_one_instruction():
     ptx = build("sass").ptx()
     assert len(re.findall(r"cvt\.rs", ptx)) == len(FORMS)
     assert not wrong(assembled(ptx, "100a"))
+    assert build("sass").ptx("sm_103a").count("cvt.rs") == len(FORMS)
 
 
 @pytest.mark.every_arch

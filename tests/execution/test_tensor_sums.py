@@ -2,6 +2,7 @@
 
 import functools
 import re
+import subprocess
 from functools import partial
 
 import numpy as np
@@ -24,6 +25,7 @@ from tests.execution.fragments import (
     sum_words,
 )
 from tests.execution.tensor_model import STYLES, number, random_codes, rounded
+from tests.support.toolchain import CUDA, ptxas
 
 EVERY_ARCH = pytest.mark.every_arch
 GENERATIONS = {75: "ampere", 89: "ampere", 90: "hopper", 100: "blackwell", "120a": "blackwell"}
@@ -191,13 +193,15 @@ def wrong(kernel, group, arch, device="cpu"):
 
 
 USUAL = [
-    ("turing", 75, "sass"), ("wide", 89, "sass"), ("wide", 90, "ptx"), ("fp8", 89, "ptx"),
-    ("fp8", 90, "sass"), ("fp8", 90, "ptx"), ("steps", 90, "sass"), ("steps", 90, "ptx"),
-    ("scaled", "120a", "sass"), ("scaled", "120a", "ptx"), ("narrow", "120a", "sass"),
-]  # fmt: skip
+    ("turing", 75, "sass"),
+    ("wide", 89, "sass"),
+    ("fp8", 90, "ptx"),
+    ("scaled", "120a", "sass"),
+]
 ARCHITECTURES = {
-    "turing": [75], "quads": [75, 90], "wide": [89, 90, "120a"], "more": [89, 100],
-    "fp8": [89, 90, 100], "steps": [89, 100, "120a"],
+    "turing": [75],
+    "quads": [75, 90], "wide": [89, 90, "120a"], "more": [89, 100],
+    "fp8": [89, 90, 100], "steps": [89, 90, 100, "120a"],
     "scaled": ["120a"], "more scaled": ["120a"], "narrow": ["120a"],
 }  # fmt: skip
 OTHERS = [
@@ -214,20 +218,25 @@ def test_sums_have_the_bits_of_their_architecture(group, arch, level):
     assert not wrong(build(group, arch, level), group, arch)
 
 
+def products(ptx):
+    """Their opcodes, and the words that say which bytes of which lanes hold the scales."""
+    command = [CUDA / "bin" / "nvdisasm", "-c", ptxas(ptx, "120a")]
+    listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return sorted(re.findall(r"(\wMMA\S*)|UMOV UR\d+, (\w+)", listing))
+
+
 @pytest.mark.parametrize("group", ["scaled", pytest.param("more scaled", marks=EVERY_ARCH)])
 def test_a_scaled_product_recompiles_to_one_instruction(group):
     ptx = build(group, "120a").ptx()
     assert len(re.findall(r"mma\..*block_scale", ptx)) == len(GROUPS[group])
-    assert not mistakes(assembled(ptx, "120a"), cases(group, "120a"))
+    assert not mistakes(assembled(ptx, "120a", "ptx"), cases(group, "120a"))
+    assert products(ptx) == products(kernel_text(cases(group, "120a"), "120a"))
 
 
+@EVERY_ARCH
 @pytest.mark.parametrize(
     ("group", "arch"),
-    [
-        ("one", 90),
-        *(pytest.param(group, 89, marks=EVERY_ARCH) for group in ("wide", "fp8")),
-        *(pytest.param(group, "120a", marks=EVERY_ARCH) for group in ("scaled", "narrow")),
-    ],
+    [("one", 90), ("wide", 89), ("fp8", 89), ("scaled", "120a"), ("narrow", "120a")],
 )
 def test_a_gpu_that_lacks_the_form_gets_the_same_bits(group, arch):
     ptx = build(group, arch).ptx("sm_75")
@@ -235,11 +244,13 @@ def test_a_gpu_that_lacks_the_form_gets_the_same_bits(group, arch):
     assert not wrong(assembled(ptx, 75, "ptx"), group, arch)
 
 
-@pytest.mark.parametrize("group", ["one", pytest.param("wide", marks=EVERY_ARCH)])
+@EVERY_ARCH
+@pytest.mark.parametrize("group", ["one", "wide"])
 def test_opencl_has_the_same_bits(opencl, group):
     assert not wrong(build(group, 90), group, 90, "opencl")
 
 
+@EVERY_ARCH
 @pytest.mark.parametrize("level", ["sass", "ptx"])
 def test_the_selectors_of_scales_may_be_known_only_at_run_time(level):
     (case,) = [make("120a", "close") for make in GROUPS["scaled"][:1]]

@@ -28,10 +28,6 @@ class _Instruction(NamedTuple):
     reversed: bool = False  # PTX has the operands in the other order
 
 
-def matrix_rules(version: int, specific: bool = False) -> Rules:
-    return rules(f"sm_{version}{'a' * specific}")
-
-
 def rules(arch: str) -> Rules:
     version = arch_version(arch)
 
