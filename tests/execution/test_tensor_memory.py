@@ -6,10 +6,11 @@ import pytest
 import warplift
 from tests.execution.tensor_memory import LANE, Program, State, layout, load, packed
 from tests.frontends.ptx.texts import module_text, saved
-from tests.support.toolchain import TOOLS, build, ptxas
+from tests.support.toolchain import CUDA, TOOLS, build, ptxas
+from warplift.ir import text as text_form
 
 MORE = pytest.mark.every_arch
-WAYS = ["sass", "ptx", "sass-again", pytest.param("ptx-again", marks=MORE)]
+WAYS = ["ptx", "sass-again", *(pytest.param(way, marks=MORE) for way in ("sass", "ptx-again"))]
 RARELY = [pytest.param(way, marks=MORE) for way in ("sass", "ptx", "sass-again")]
 FOUR = "{v0, v1, v2, v3}"
 ASIDE = 64  # the column where registers are shown
@@ -103,7 +104,7 @@ def test_bad_addresses(address, message):
     state = State()
     state.words[0] = address
     with pytest.raises(warplift.KernelFault, match=message):
-        SINGLE.run("sass", ANYWHERE, state)
+        SINGLE.run("ptx", ANYWHERE, state)
 
 
 EXTREMES = {
@@ -159,6 +160,11 @@ def assembled_by_cuda_12(text, arch):
     return build(older, ".ptx", [TOOLS / "ptxas", "-arch", f"sm_{arch}"], ".cubin")
 
 
+def assembled_with_checks(text, arch):
+    command = [CUDA / "bin" / "ptxas", "-arch", f"sm_{arch}", "--g-tensor-memory-access-check"]
+    return build(text, ".ptx", command, ".cubin")
+
+
 @pytest.mark.parametrize("assemble", [ptxas, assembled_by_cuda_12, lambda text, _: saved(text)])
 def test_allocation(assemble):
     kernel = warplift.load(assemble(ALLOCATING, "100f"))["k"]
@@ -181,17 +187,26 @@ def test_allocation(assemble):
             addresses(*steps)
 
 
-@pytest.mark.parametrize("assemble", [ptxas, assembled_by_cuda_12])
-@pytest.mark.parametrize("arch", ["100f", pytest.param("110a", marks=MORE)])
+@pytest.mark.parametrize(
+    ("assemble", "arch"),
+    [
+        (assembled_by_cuda_12, "100a"),
+        (assembled_with_checks, "100f"),
+        pytest.param(ptxas, "110a", marks=MORE),
+    ],
+)
 def test_the_allocator_of_a_pair_is_written_once(assemble, arch):
-    if arch == "110a" and assemble is not ptxas:
-        arch = "103a"
     text = Program(pair=True, arch=arch).text
     written = warplift.load(assemble(text, arch)).ptx()
     for name in ("alloc", "dealloc", "relinquish_alloc_permit"):
         assert written.count(f"tcgen05.{name}.cta_group::2") == 1
-    assert "atom" not in written and "st.async" not in written and "trap" not in written
+    assert "atom" not in written and "st.async" not in written
     ptxas(written, arch)
+
+
+def test_the_text_form_is_read_back():
+    shown = text_form.show(load(SINGLE, "ptx")._lifted)
+    assert text_form.show(text_form.parse(shown)) == shown
 
 
 def test_refusals():

@@ -241,7 +241,7 @@ GROUPS = {
         Case("mxf4nvf4", m=128, n=128, **E2M1, flags="pair e4m3"),
     ],
 }
-USUAL = {("usual", "sass"), ("usual", "ptx"), ("pair", "sass-again")}
+USUAL = {("usual", "ptx-again"), ("pair", "sass-again")}
 
 
 def program_of(cases):
@@ -269,7 +269,7 @@ def test_a_sum_is_cut_and_not_rounded():
     state.stage(0, 0, a)
     state.stage(0, 1, b)
     state.cells.view(np.float32)[...] = 1
-    got = program_of(GROUPS["usual"]).run("sass", case.step, state).view(np.float32)
+    got = program_of(GROUPS["usual"]).run("ptx-again", case.step, state).view(np.float32)
     assert got[0, :3, 0].tolist() == [1, 1 + 2**-23, 1]
 
 

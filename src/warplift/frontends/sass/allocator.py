@@ -124,7 +124,7 @@ def _replace_finds(function: Function, entries: list[Value]) -> list[Value]:
         own = [store for store, unit in stores if unit is find]
         if len(own) != 1 or own[0].args[2] is not TRUE:
             raise _Unknown(find)
-        _allocate(find, own[0])
+        _allocate(find, own[0], _parting(find, entries))
         gone += [find, *own]
     return gone
 
@@ -144,13 +144,15 @@ def _is_parity(value: Value) -> bool:
     return value.op is ops.AND and value.args[1] is ONE
 
 
-def _parting(find: Value) -> Block:
+def _parting(find: Value, entries: list[Value]) -> Block:
     """The block whose branch first parts the lane that allocates from the others of its group."""
     assert find.block
     answers = {_is_election: TRUE} | ({_is_parity: ZERO} if find.attr_as(CtaGroup).pair else {})
     awaited = set(answers)
 
     def assuming(value: Value, depth: int) -> Value:
+        if value in entries:
+            return _when_all_is_well(value)
         for test, answer in answers.items():
             if test(value):
                 awaited.discard(test)
@@ -164,7 +166,8 @@ def _parting(find: Value) -> Block:
         if below.preds != [block]:
             break
         if block.terminator.op is ops.BRANCH:
-            if assuming(block.terminator.args[0], 4) is not (TRUE, FALSE)[block.succs.index(below)]:
+            taken = TRUE if below is block.succs[0] else FALSE
+            if assuming(block.terminator.args[0], _DEPTH) is not taken:
                 break
             if not awaited:
                 return block
@@ -173,8 +176,8 @@ def _parting(find: Value) -> Block:
     raise _Unknown(find)
 
 
-def _allocate(find: Value, store: Value) -> None:
-    parting, last = _parting(find), store.block
+def _allocate(find: Value, store: Value, parting: Block) -> None:
+    last = store.block
     assert last
     passed = [last, *(block for block, _ in _dominators(last) if not block.dominates(parting))]
     spills = any(v.op is ops.STORE and v.args[0].type is LOCAL for x in passed for v in x.body)

@@ -67,11 +67,11 @@ def _transfer(i: Operands, split_at: int) -> tuple[TmemShape, int, int]:
 
 
 def _load(i: Operands, form: ops.TmemLoad, address: Value) -> list[Value]:
-    """Writes the registers, and gives the results that are left."""
+    """Writes the registers, and gives all the results."""
     results = i.b.outputs(i.b.emit(ops.TMEM_LOAD, VOID, address, attr=form), form.result_types)
     for register, word in zip(i.items(0, form.registers), results):
         i.write(register, word)
-    return results[form.registers :]
+    return results
 
 
 @semantics("tcgen05.ld", types=("b32",), needs_branch=True)
@@ -87,7 +87,7 @@ def load_with_extreme(i: Operands) -> None:
     form = ops.TmemLoad(*_transfer(i, 3), extreme)
     if form.shape not in (TmemShape.ROWS, TmemShape.HALVES) or form.registers < 2:
         raise Refusal("no load of this shape has a reduction")
-    i.write(1, *_load(i, form, _address(i, 2)))
+    i.write(1, _load(i, form, _address(i, 2))[-1])
 
 
 @semantics("tcgen05.st", types=("b32",), needs_branch=True)
