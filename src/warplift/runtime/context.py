@@ -94,6 +94,10 @@ class Context:
         for launch in list(self.running):
             launch.stop()
 
+    def recover(self) -> None:
+        with self._lock:
+            self.failure, self.streams.failed = None, False
+
     def close(self) -> None:
         self.heap_memory = None
         self.clear_heap()

@@ -133,6 +133,22 @@ class Driver:
         self._show_failures()
         self.drop_plans()
 
+    def report_unnoticed(self) -> None:
+        if self.unnoticed:
+            self.journal.fault("", "a kernel did not run, and the program never asked about it")
+            self.unnoticed.clear()
+
+    def forgive(self) -> list[str]:
+        """Ends any sticky error, and gives the faults since the last time. Streams must be idle."""
+        self.report_unnoticed()
+        faults, self.journal.recent_faults = self.journal.recent_faults, []
+        for device in (context.device for context in self.contexts):
+            if device and device.failure:
+                faults = faults or [getattr(device.failure, "why", "") or "CUDA's work failed"]
+                device.recover()
+        self._show_failures()
+        return faults
+
     def report_bug(self) -> None:
         self.journal.fault("", f"a bug in warplift; please report it:\n{traceback.format_exc()}")
 

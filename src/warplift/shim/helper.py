@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import os
 import resource
@@ -21,7 +22,7 @@ from warplift.shim import entries  # noqa: F401  (they fill the table)
 from warplift.shim.caller import Caller
 from warplift.shim.driver import Driver
 from warplift.shim.headers import APIS, Declaration, api
-from warplift.shim.link import Hangup, Link, Request
+from warplift.shim.link import Hangup, Link, Pointer, Request
 from warplift.shim.native.protocol import Message, State
 from warplift.shim.options import Options
 from warplift.shim.posts import Posts
@@ -130,8 +131,7 @@ class _Helper:
 
     def _end(self) -> NoReturn:
         driver = self.driver
-        if driver.unnoticed:
-            driver.journal.fault("", "a kernel did not run, and the program never asked about it")
+        driver.report_unnoticed()
         driver.journal.save_counts()
         os._exit(0)
 
@@ -144,7 +144,8 @@ class _Helper:
                 return
             while True:
                 with self.driver.lock:
-                    result = self._answer(caller, request)
+                    answer = self._recover if request[0] == Message.RECOVER else self._answer
+                    result = answer(caller, request)
                 link.answer(result)
                 request = link.receive()
         except Exception as error:  # closing the connection keeps the thread from waiting for ever
@@ -154,6 +155,16 @@ class _Helper:
             with self.driver.lock:
                 self.posts.take()
                 caller.leave()
+
+    def _recover(self, caller: Caller, request: Request) -> int:
+        """Unlike a GPU's, a context here is sound after a fault, so a test suite can go on."""
+        driver, (*_, text, room) = self.driver, request[:6]
+        self.posts.take()
+        for context in list(driver.contexts):
+            caller.wait_for_context(context)
+        faults = driver.forgive()
+        Pointer(caller.link, ctypes.c_char, text).write_text("\n".join(faults), room)
+        return bool(faults)
 
     def _answer_in_callback(self, link: Link, request: Request) -> int:
         """As in CUDA, a callback may ask about errors and do nothing else."""

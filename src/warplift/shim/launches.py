@@ -25,6 +25,7 @@ from warplift.shim.code import Function
 from warplift.shim.driver import Driver
 from warplift.shim.graph import Operation
 from warplift.shim.objects import CudaContext
+from warplift.shim.progress import compiling
 from warplift.shim.report import Journal
 from warplift.shim.status import CudaError, require
 from warplift.targets.cpu.layout import Variant
@@ -187,7 +188,7 @@ def _launcher(
     )
     start = time.perf_counter()
     try:
-        with driver.unlocked():
+        with driver.unlocked(), compiling(function.name):
             module = function.lifted()
             require(module.block in (None, variant.block))
             identity = function.unit.cache_key, function.name

@@ -29,6 +29,7 @@ class Journal:
         self.descriptor = os.open(f"/proc/self/fd/{unnamed}", os.O_RDWR | os.O_APPEND)
         os.close(unnamed)
         self._said: set[str] = set()
+        self.recent_faults: list[str] = []
         self._kernels: dict[str, KernelRecord] = {}
         self._saved: dict[str, tuple[int, float, float]] = {}
 
@@ -52,6 +53,7 @@ class Journal:
         """With no kernel's name, it is a fault of the helper as a whole."""
         self._said.discard(text := f"{demangle(kernel)}: {message}" if kernel else message)
         self.say(text)
+        self.recent_faults.append(text)
         self._add(kernel=kernel, faults=[message])
 
     def unsupported(self, what: str) -> None:

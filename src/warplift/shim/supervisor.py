@@ -24,6 +24,7 @@ from warplift.shim.sockets import News, listen, peer_process
 
 _PASSED_ON = {SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2}
 _WATCHED = {SIGCHLD, SIGIO, *_PASSED_ON}
+_SITE = os.path.join(os.path.dirname(__file__), "site")  # what PyTorch finds there sets it up
 _PR_SET_PDEATHSIG = 1
 _NOT_RUNNABLE, _NOT_FOUND = 126, 127  # as a shell gives them
 _REPORTING = 0.2  # seconds for the witness to speak
@@ -37,6 +38,8 @@ def run(command: Sequence[str], options: Options, journal: Journal) -> int:
     gc.disable()  # it would take a tenth of the time in which the helper's modules load
     with installation.libraries() as folder:
         environment = installation.environment(folder, os.environ)
+        paths = [environment.get("PYTHONPATH"), _SITE]
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         signal.signal(SIGCHLD, signal.SIG_DFL)
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _WATCHED)
         supervisor = _Supervisor(options, journal)

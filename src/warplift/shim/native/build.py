@@ -26,6 +26,7 @@ NATIVE = {
     "cuLaunchKernelEx": "launch_configured",
     "cudaLaunchKernel": "launch_runtime",
     "cudaLaunchKernelExC": "launch_configured",
+    "cudaGetDevice": "get_device",
     "cudaGetErrorName": "call_for_text",
     "cudaGetErrorString": "call_for_text",
     "cudaGetLastError": "get_error",

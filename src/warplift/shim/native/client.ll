@@ -519,6 +519,48 @@ define i32 @warplift_peek_error(ptr nest %stub) nounwind {
   ret i32 %last
 }
 
+; There is one device, and PyTorch asks for it several times in every operation.
+define i64 @warplift_get_device(ptr nest %stub, ${WORDS}) nounwind {
+${GATHER}
+  %initialised = load volatile i64, ptr getelementptr (i8, ptr @state, i64 ${INITIALISED})
+  %neither_is_zero = call i64 @llvm.umin.i64(i64 %initialised, i64 %a0)
+  %is_known = icmp ne i64 %neither_is_zero, 0
+  br i1 %is_known, label %answer, label %ask
+answer:
+  %device = inttoptr i64 %a0 to ptr
+  store i32 0, ptr %device
+  ret i64 0
+ask:
+  %result = call i64 @forward(ptr %stub, ptr null, ptr %caller, ptr %request)
+  ret i64 %result
+}
+
+; For the pytest plugin. True if there were faults. A process that has no helper needs none for this.
+define i32 @warplift_recover(ptr %text, i32 %room) nounwind {
+entry:
+  %request = alloca %request
+  %initialised = load volatile i64, ptr getelementptr (i8, ptr @state, i64 ${INITIALISED})
+  %has_begun = icmp ne i64 %initialised, 0
+  br i1 %has_begun, label %ask, label %well
+ask:
+  %text_at = getelementptr %request, ptr %request, i32 0, i32 4, i32 0
+  %room_at = getelementptr %request, ptr %request, i32 0, i32 4, i32 1
+  %wide_room = zext i32 %room to i64
+  store i64 ${RECOVER}, ptr %request
+  store ptr %text, ptr %text_at
+  store i64 %wide_room, ptr %room_at
+  %thread = call ptr @this_thread()
+  %result = call i64 @ask(ptr %thread, ptr %request)
+  %had_faults = icmp eq i64 %result, 1
+  br i1 %had_faults, label %forgive, label %well
+forgive:
+  %last_at = getelementptr %thread, ptr %thread, i32 0, i32 1
+  store i32 0, ptr %last_at
+  ret i32 1
+well:
+  ret i32 0
+}
+
 ; Launches
 
 ; Posts the launch if this thread has a plan for it. Otherwise the helper checks it, and may leave one.

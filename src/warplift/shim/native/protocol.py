@@ -10,6 +10,8 @@ from struct import Struct
 ADDRESS_VARIABLE = "WARPLIFT_EXEC_SOCKET"
 REDIRECTOR = "libwarplift-dlopen.so"  # the library that `redirection.ll` becomes
 ARGUMENT_WORDS = 16  # the six registers, and the start of the stack's arguments
+# Given a buffer and its size, it waits for all work, and describes and forgives any faults.
+RECOVERY = "warplift_recover"
 MOST_POSTED_BYTES = 4096  # of a launch's parameters
 MOST_REGISTRATIONS = 1 << 22
 STUB_BYTES = 16
@@ -31,6 +33,7 @@ class Message(IntEnum):
     AGENT = 0xFF_0001  # a new thread offers to run what it is told
     RESULT = 0xFF_0002  # of a CALL
     SERVICE = 0xFF_0003  # for a kernel that runs in the program
+    RECOVER = 0xFF_0004  # a test has ended
 
 
 class Command(IntEnum):

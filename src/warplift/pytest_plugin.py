@@ -1,0 +1,69 @@
+"""`pytest --warplift`, which runs the tests under `warplift exec`.
+
+Under `exec`, however it was started, a kernel's fault fails the test that launched it, and CUDA is
+then made usable again for the next. Anywhere else this does nothing.
+"""
+
+from __future__ import annotations
+
+import argparse
+import ctypes
+import os
+import sys
+from collections.abc import Generator
+
+import pytest
+
+from warplift.runtime.gpus import GPUS
+from warplift.shim.native.protocol import ADDRESS_VARIABLE, RECOVERY
+
+_ANY_GPU = "any"
+_MOST_TEXT = 1 << 16
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    """An option with an optional value would take the path in `--warplift tests` for it."""
+    add = parser.getgroup("warplift").addoption
+    meaning = "run CUDA on the CPU, as `warplift exec` does; --warplift=sm_120 chooses the GPU"
+    add("--warplift", dest="warplift", action="store_const", const=_ANY_GPU, help=meaning)
+    for arch in (f"sm_{version}" for version in GPUS):
+        option = f"--warplift={arch}"
+        add(option, dest="warplift", action="store_const", const=arch, help=argparse.SUPPRESS)
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """CUDA's libraries must be replaced before a process starts, so pytest starts again."""
+    arch = early_config.known_args_namespace.warplift
+    if not arch or ADDRESS_VARIABLE in os.environ:
+        return
+    if list(early_config.invocation_params.args) != sys.argv[1:]:
+        raise pytest.UsageError("--warplift cannot restart pytest.main(); use `warplift exec`")
+    if capture := early_config.pluginmanager.getplugin("capturemanager"):
+        capture.stop_global_capturing()
+    options = [] if arch == _ANY_GPU else ["--arch", arch]
+    again = [sys.executable, *sys.orig_argv[1:]]
+    os.execv(sys.executable, [sys.executable, "-m", "warplift", "exec", *options, "--", *again])
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if ADDRESS_VARIABLE in os.environ and hasattr(ctypes.CDLL(None), RECOVERY):
+        config.pluginmanager.register(_Faults(), "warplift-faults")
+
+
+class _Faults:
+    def __init__(self) -> None:
+        self._recover = getattr(ctypes.CDLL(None), RECOVERY)
+        self._text = ctypes.create_string_buffer(_MOST_TEXT)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, None, None]:
+        """Waits for the phase's kernels, since a test may end before its fault shows."""
+        if self._recover(self._text, _MOST_TEXT):
+            faults = self._text.value.decode(errors="replace")
+            try:
+                raise pytest.fail.Exception(faults, pytrace=False) from (
+                    call.excinfo and call.excinfo.value
+                )
+            except pytest.fail.Exception:
+                call.excinfo = pytest.ExceptionInfo.from_current()
+        yield
