@@ -130,7 +130,7 @@ def _show_function(function: Function, is_kernel: bool, sources: bool) -> list[s
     return [*lines, "}"]
 
 
-_TOKEN = re.compile(r'@?"(?:[^"\\]|\\.)*"|;.*|->|[-%\w.]+|\S')
+_TOKEN = re.compile(r'@?"(?:[^"\\]|\\.)*"|;.*|->|[-%\w.]+(?:::[\w.]+)?|\S')
 
 
 def parse(text: str) -> Module:
