@@ -11,8 +11,10 @@ from pathlib import Path
 
 from warplift import cache
 from warplift.errors import InputError
+from warplift.shim.native.protocol import REDIRECTOR
 
-_LIBRARIES = ("libcuda.so.1", "libcudart.so.13", "libcudart.so.12")
+_VERSIONED = ("libcudart.so", "libcublas.so", "libcublasLt.so")  # each for CUDA 13 and for 12
+_LIBRARIES = ("libcuda.so.1", *(f"{x}.{n}" for x in _VERSIONED for n in (13, 12)), REDIRECTOR)
 
 
 @contextmanager
@@ -43,9 +45,9 @@ def _build() -> bytes:
 
 def _install(folder: Path, files: dict[str, bytes]) -> bool:
     """Other commands may be using them, so a file is replaced only if it is wrong, and whole."""
-    linked = {"libcuda.so": "libcuda.so.1", "libcudart.so": "libcudart.so.13"}
-    files |= {name: files[target] for name, target in linked.items()}
-    files["cuda12/libcudart.so"] = files["libcudart.so.12"]
+    files["libcuda.so"] = files["libcuda.so.1"]
+    for name in _VERSIONED:
+        files |= {name: files[f"{name}.13"], f"cuda12/{name}": files[f"{name}.12"]}
     try:
         for each in (folder.parent, folder, folder / "cuda12"):
             each.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -2,7 +2,7 @@
 ; Each exported function is a stub that jumps to an entry here, with its own address as `nest`.
 
 %command = type [8 x i64]
-%request = type { i64, i64, ptr, ptr, [16 x i64] }
+%request = type { i64, i64, ptr, ptr, [${ARGUMENT_WORDS} x i64] }
 %configuration = type { i64, i32, i64, i32, i64, ptr }
 ; What the helper fills in, and then the launch that it is for.
 %plan = type { i64, ptr, [6 x i64] }
@@ -438,7 +438,8 @@ entry:
   store ptr %plan, ptr %plan_at
   store ptr %caller, ptr %caller_at
   %result = call i64 @ask(ptr %thread, ptr %request)
-  %is_runtime = icmp uge i64 %number, u0x10000
+  %after_driver = sub i64 %number, u0x10000
+  %is_runtime = icmp ult i64 %after_driver, u0x20000  ; cuBLAS comes after the two runtimes
   %below = sub i64 %result, 1
   %is_code = icmp ult i64 %below, ${UNKNOWN}
   %is_ready = icmp ne i64 %result, ${NOT_READY}
@@ -736,7 +737,8 @@ plain:
   %wide = extractvalue { [6 x i32], i64, i64, ptr, i32 } %fields, 1
   %stream = extractvalue { [6 x i32], i64, i64, ptr, i32 } %fields, 2
   %number = call i64 @number_of(ptr %stub)
-  %is_runtime = icmp uge i64 %number, u0x10000
+  %after_driver = sub i64 %number, u0x10000
+  %is_runtime = icmp ult i64 %after_driver, u0x20000  ; cuBLAS comes after the two runtimes
   %narrow = and i64 %wide, u0xFFFFFFFF
   %shared = select i1 %is_runtime, i64 %wide, i64 %narrow
   %values = inttoptr i64 %a2 to ptr

@@ -9,7 +9,7 @@ from struct import Struct
 
 ADDRESS_VARIABLE = "WARPLIFT_EXEC_SOCKET"
 REDIRECTOR = "libwarplift-dlopen.so"  # the library that `redirection.ll` becomes
-ARGUMENT_WORDS = 16  # the six registers, and the start of the stack's arguments
+ARGUMENT_WORDS = 24  # the six registers, and the start of the stack's arguments
 # Given a buffer and its size, it waits for all work, and describes and forgives any faults.
 RECOVERY = "warplift_recover"
 MOST_POSTED_BYTES = 4096  # of a launch's parameters
