@@ -106,25 +106,29 @@ def difference(on_cpu, on_gpu):
 
 
 def in_three_ways(kernel, grid, block, *args, **options):
-    """Gives each of the GPU's ways that could run, with its difference from `cpu` or its fault.
+    """Gives for each of the GPU's ways its difference from `cpu`, its refusal or its fault.
 
-    The arrays are left with the results of the last of them that ended.
+    The arrays are left with the first results that differ, for a test to judge. If the original did
+    not run they are those of `cpu`, since another architecture may rightly give others.
     """
     outputs, found = Outputs(kernel, args), {}
     before = outputs.save()
     launch(kernel, "cpu", grid, block, *args, **options)
-    expected = last = outputs.save()
+    expected = kept = outputs.save()
     for way in (ORIGINAL, RECOMPILED):
         outputs.restore(before)
         try:
             launch(kernel, way, grid, block, *args, **options)
-            found[way] = difference(expected, last := outputs.save())
+            results = outputs.save()
+            found[way] = difference(expected, results)
+            if way == ORIGINAL or found[ORIGINAL] == "":
+                kept = results
         except warplift.UnsupportedError as refusal:
             found[way] = refusal
         except warplift.KernelFault as fault:
             found[way] = fault
             break
-    outputs.restore(last)
+    outputs.restore(kept)
     return found
 
 

@@ -10,7 +10,7 @@ SPOILT = 75  # the exit status of a job that can go on, but only in a new proces
 
 class Log:
     def __init__(self, folder, job, quick):
-        self.quick = quick
+        self.job, self.quick = job, quick
         self._folder = Path(folder, job)
         self._folder.mkdir(exist_ok=True)
         self._rows = self._folder / "rows.jsonl"

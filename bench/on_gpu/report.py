@@ -18,6 +18,7 @@ SECTIONS = {
         "One that passes all the same has an order of threads, an address or an approximation in"
         " its results."
     ),
+    "Not run": "Why some of the tests' launches were made only on `cpu`.",
     "Random programs": "Each must have the bits of `cpu`.",
     "Times": "The best of several launches, in µs.",
     "MUFU's tables": (

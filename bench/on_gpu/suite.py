@@ -21,6 +21,7 @@ class Plugin:
         self._log, self._version = log, first_gpu().version
         self._done = {cells.get("test") for _, _, cells in log.rows()}  # by an earlier process
         self._counts, self._notes, self._is_spoilt = Counter(), {}, False
+        self._refusals = set()
 
     def pytest_collectstart(self):
         from tests.execution import conftest
@@ -47,6 +48,7 @@ class Plugin:
         for way, outcome in found.items():
             if isinstance(outcome, warplift.UnsupportedError):
                 self._counts[f"{_NAMES[way]}_not_run"] += 1
+                self._note_refusal(way, str(outcome).removeprefix(f"{kernel.demangled}: "))
             elif outcome:
                 self._notes.setdefault(_NAMES[way], f"{kernel.name}: {outcome}")
                 self._is_spoilt |= isinstance(outcome, warplift.KernelFault)
@@ -54,6 +56,11 @@ class Plugin:
                 self._counts[_NAMES[way]] += 1
         if self._is_spoilt:
             pytest.fail("a kernel faulted on the GPU")
+
+    def _note_refusal(self, way, why):
+        if (way, why) not in self._refusals:
+            self._refusals.add((way, why))
+            self._log.row("Not run", job=self._log.job, way=_NAMES[way], why=why[:200])
 
     def pytest_runtest_logreport(self, report):
         if report.when != "call" and not report.failed:
