@@ -22,6 +22,7 @@ from warplift.ir.types import GENERIC, I1, I32, LOCAL, SHARED, VOID
 
 FIND_UNITS = Op("sass.find_units", "i32 -> i32", "Takes so many.", "writes", attr=CtaGroup)
 _ACCOUNTED = (FIND_UNITS, ops.TMEM_FREE, ops.TMEM_RELINQUISH)
+_FOR_GROUPS = (CtaGroup, ops.TmemProduct, ops.TmemCopy, ops.TmemCommit)  # all agree in a kernel
 _ACCOUNT = ("__nv_reservedSMEM_tcgen05", "__nv_reservedSMEM_alloc", "__nv_reservedSMEM_tmem")
 _OFFSET_MASK = (1 << RANK_SHIFT) - 1
 _IN_BLOCK = 0x654  # the permutation that puts a rank above an offset
@@ -35,7 +36,8 @@ def find_allocations(kernel: KernelContext) -> None:
     symbols = (symbol for symbol in kernel.cubin.symbols if symbol.name.startswith(_ACCOUNT))
     start = kernel.cubin.reserved_shared
     account = {each.offset - start + n for each in symbols for n in range(min(each.size, start))}
-    pair = any(getattr(value.attr, "pair", False) for f in functions for value in f.values())
+    forms = (value.attr for function in functions for value in function.values())
+    pair = any(isinstance(form, _FOR_GROUPS) and form.pair for form in forms)
     for function in functions:
         cfg.find_dominators(function)
         entries = [value for value in function.values() if _is_entry(value, account)]
@@ -84,14 +86,10 @@ def _offset(value: Value, depth: int = _DEPTH) -> int | None:
         return 0 if is_const(args[1], RANK_SHIFT if op is ops.SHL else 1 << RANK_SHIFT) else None
     if op is ops.SPACECAST or (op is ops.PERMUTE and is_const(args[2], _IN_BLOCK)):
         return _offset(args[op is ops.PERMUTE], depth)
-    if (
-        op in (ops.ADD, ops.ELEMENT)
-        and depth
-        and (first := _offset(args[0], depth - 1)) is not None
-    ):
-        second = _offset(args[1], depth - 1)
-        return None if second is None else first + second & _OFFSET_MASK
-    return None
+    if op not in (ops.ADD, ops.ELEMENT) or not depth:
+        return None
+    first, second = (_offset(arg, depth - 1) for arg in args)
+    return None if first is None or second is None else first + second & _OFFSET_MASK
 
 
 def _unit_in(data: Value) -> Value | None:
@@ -114,11 +112,9 @@ def _replace_finds(function: Function, entries: list[Value]) -> list[Value]:
         if value.op is ops.STORE and (unit := _unit_in(value.args[1]))
     ]
     # The odd block of a pair is sent the unit, in the place where it then stores the address.
-    gone = [s for s, unit in stores if unit.op is ops.LOAD and unit.args[0] is s.args[0]]
     pairs = [find for find in finds if find.attr_as(CtaGroup).pair]
-    if not pairs:
-        gone = []
-    elif len(gone) != len(pairs):
+    gone = [s for s, unit in stores if pairs and unit.op is ops.LOAD and unit.args[0] is s.args[0]]
+    if len(gone) != len(pairs):
         raise _Unknown(pairs[0])
     for find in finds:
         own = [store for store, unit in stores if unit is find]
