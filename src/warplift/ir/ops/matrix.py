@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from warplift.ir.op import Op, Option
 from warplift.ir.ops.floating import Rounding
-from warplift.ir.ops.formats import Format
+from warplift.ir.ops.formats import MINIFLOATS, Format
 from warplift.ir.types import BF16, F16, F32, F64, I16, I32, Type, vector
 
 _REGISTERS = {
@@ -35,7 +35,9 @@ class Cores(Option):
     @staticmethod
     def of(version: int) -> "Cores":
         """Turing's and Ada's sum as Ampere's do."""
-        return Cores.AMPERE if version < 90 else Cores.HOPPER if version < 100 else Cores.BLACKWELL
+        if version < 90:
+            return Cores.VOLTA if version < 75 else Cores.AMPERE
+        return Cores.HOPPER if version < 100 else Cores.BLACKWELL
 
 
 def _registers(type: Type, bits: int) -> tuple[Type, ...]:
@@ -48,14 +50,14 @@ def _sums(element: Type, count: int) -> tuple[Type, ...]:
 
 
 class Scaling(NamedTuple):
-    """Each row of A and column of B is cut into `count` equal parts, with a scale for each.
+    """Each row of A and column of B is cut into equal `parts`, with a scale for each.
 
     A factor then has three more operands: a word of scales, the first byte to use, and which lanes
     of each four hold it. That is a pair for A, of which one has row g and one g + 8, or one for B.
     """
 
     format: Format
-    count: int
+    parts: int
 
 
 class Product(NamedTuple):
@@ -77,12 +79,19 @@ class Product(NamedTuple):
     @property
     def packed(self) -> bool:
         """Whether e2m1 lies two to a byte."""
-        return self.scaling is not None and self.scaling.count > 1
+        return self.scaling is not None and self.scaling.parts > 1
 
     @property
     def bits(self) -> int:
         """Of an element of A or B, in a register."""
         return 4 if self.packed else self.a.padded_bits
+
+    @property
+    def has_known_shape(self) -> bool:
+        depth = self.k * self.bits // max(self.bits, 32) >> self.sparse  # registers in a row of A
+        if self.scaling or (self.sparse and self.a in MINIFLOATS):
+            return (self.m, depth) == (16, 8)
+        return depth in (4, 8, 16) and not (self.sparse and self.m == 8)
 
     @property
     def a_registers(self) -> tuple[Type, ...]:

@@ -55,8 +55,8 @@ def _first_arch(form: Product) -> int:
     return 75 if turing else 80
 
 
-def _matrices(value: Value) -> list[str]:
-    groups = matrix.d_registers(value), *matrix.split_operands(value.attr, value.args)[:3]
+def _matrices(form: Product | ops.QuadProduct) -> list[str]:
+    groups = form.result_types, *matrix.split_operands(form, form.operand_types)[:3]
     return [ptx_vector(len(group)) for group in groups]
 
 
@@ -68,7 +68,7 @@ def _product(value: Value) -> _Instruction | None:
     # Plain mma.sp takes its layout in any order, but the 6- and 4-bit floats do not have it.
     words = ["mma", "sp::ordered_metadata" if since == 120 else "sp"][: 1 + form.sparse]
     words += ["sync.aligned", f"m{form.m}n8k{form.k}", "row.col"]
-    operands = _matrices(value) + ["$", str(form.selector)] * form.sparse
+    operands = _matrices(form) + ["$", str(form.selector)] * form.sparse
     if form.scaling:
         scale, count = form.scaling
         words += [f"kind::{_SCALED_KINDS[count]}.block_scale.scale_vec::{count}X"]
@@ -87,7 +87,7 @@ def _product(value: Value) -> _Instruction | None:
 def _quad_product(value: Value) -> _Instruction:
     form = value.attr_as(ops.QuadProduct)
     name = f"mma.sync.aligned.m8n8k4.{form.a}.{form.b}.{form.d}.f16.f16.{form.c}"
-    return _Instruction(ptx_instruction(name, *_matrices(value)), form.d_registers)
+    return _Instruction(ptx_instruction(name, *_matrices(form)), form.d_registers)
 
 
 def _move_tiles(value: Value) -> _Instruction:

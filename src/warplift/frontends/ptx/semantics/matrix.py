@@ -70,11 +70,7 @@ def multiply(i: Operands) -> None:
         return
     form = with_options(i, Product(m, k, a, b, d, sparse=i.has("sp", "sp::ordered_metadata")))
     form = form._replace(scaling=_scaling(i, form) if i.has("block_scale") else None)
-    words = k * form.bits // max(form.bits, 32) >> form.sparse  # in a row of A
-    is_shape = words in (4, 8, 16) and not (form.sparse and m == 8)
-    if form.scaling or (form.sparse and a in ops.MINIFLOATS):
-        is_shape = (m, words) == (16, 8)
-    if orders != (Major.ROW, Major.COLUMN) or c is not d or not is_shape:
+    if orders != (Major.ROW, Major.COLUMN) or c is not d or not form.has_known_shape:
         raise Refusal("its shape and layouts do not fit its types")
     operands = _read_fragments(i, form.a_registers, form.b_registers, form.d_registers)
     if form.sparse:

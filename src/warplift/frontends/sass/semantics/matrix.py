@@ -63,8 +63,7 @@ def _matrices(i: Operands, form: Product) -> list[Value]:
 
 def _multiply(i: Operands, form: Product) -> None:
     form = form._replace(sparse=i.has("SP")).built_for(i.thread.kernel.cubin.version)
-    depth = form.k * form.bits // max(form.bits, 32) >> form.sparse  # the registers in a row of A
-    if depth not in (4, 8, 16) or form.a.padded_bits != form.b.padded_bits:
+    if not form.has_known_shape or form.a.padded_bits != form.b.padded_bits:
         raise Refusal("its shape does not fit its types")
     operands = _matrices(i, form)
     if form.scaling:

@@ -50,8 +50,11 @@ class Tile(NamedTuple):
 
 
 class Marks(NamedTuple):
-    """Exponents for what has none. With a zero's, a sum is below half of it, unless the other is
-    the mark of an infinity or a NaN. With that, it is at least the negative of a zero's, less 1."""
+    """The exponents that stand for a zero, and for an infinity or a NaN.
+
+    A product's is then above -zero / 2 just if a factor is special, and else below zero / 2 just if
+    one is zero.
+    """
 
     zero: int
     special: int
@@ -116,7 +119,7 @@ def transposed_fours(vectors: Sequence[Expr]) -> list[Expr]:
         return x.shuffle([start + n for start in range(0, count, 4) for n in places], y)
 
     pairs = [
-        [mixed(*vectors[n : n + 2], picks) for n in (0, 2)]
+        [mixed(vectors[n], vectors[n + 1], picks) for n in (0, 2)]
         for picks in ((0, 4, 1, 5), (2, 6, 3, 7))
     ]
     return [mixed(x, y, picks) for x, y in pairs for picks in ((0, 1, 4, 5), (2, 3, 6, 7))]
@@ -144,10 +147,9 @@ def _number(code: Expr, format: Format) -> Expr:
     """The float for the low bits of each word."""
     if format not in ENCODINGS:
         spare = 32 - format.padded_bits
-        is_signed = format in (Format.S8, Format.S4)
-        return ((code << spare).ashr(spare) if is_signed else code << spare >> spare).to(
-            "float", signed=True
-        )
+        top = code << spare
+        whole = top.ashr(spare) if format in (Format.S8, Format.S4) else top >> spare
+        return whole.to("float", signed=True)
     encoding = ENCODINGS[format]
     if encoding.exponent_bits == 8:
         return (code << 23 - encoding.fraction_bits).cast("float")
