@@ -86,7 +86,7 @@ def random_factor(rng, tile, side, count, style):
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(name, marks=[pytest.mark.every_arch] * (n > 1)) for n, name in enumerate(FLOATS)],
+    [pytest.param(name, marks=[pytest.mark.every_arch] * (n > 0)) for n, name in enumerate(FLOATS)],
 )
 def test_floats_agree_with_the_model(name):
     tile, rng = FLOATS[name], np.random.default_rng(1)
