@@ -3,15 +3,21 @@
 import ctypes
 import inspect
 import json
+import re
 import subprocess
+import sys
+from collections import ChainMap
+from pathlib import Path
 
 import pytest
 
 from tests.shim.running import CUDA_12
 from tests.support.toolchain import CUDA, INSTALL_TOOLS, build
+from tools import cublas_headers
 from tools.cuda_headers import GENERATED, as_text, describe
 from warplift.runtime.gpus import GPUS
 from warplift.shim import entries  # noqa: F401
+from warplift.shim.blas.descriptors import ALGORITHM, LAYOUT, MATMUL, PREFERENCE, TRANSFORM
 from warplift.shim.headers import CUDA_APIS, api, is_declared
 from warplift.shim.table import ENTRIES, decoders, entry_for
 
@@ -52,6 +58,42 @@ def test_records_are_laid_out_as_the_compiler_does(name):
     text = f"#include <{header}>\n#include <cstdio>\n#include <cstddef>\nint main() {{ {lines} }}"
     found = output_of(text, "-I", headers(name), "-D__CUDA_API_VERSION_INTERNAL")
     assert dict(zip(checks, map(int, found.split()))) == checks
+
+
+def blas_headers(release):
+    """They come with the library, whose wheel is 400 MB."""
+    folder, wheel = (
+        ("cu13", "nvidia-cublas") if release == "13" else ("cublas", "nvidia-cublas-cu12")
+    )
+    for include in (Path(each, "nvidia", folder, "include") for each in sys.path):
+        if (include / "cublasLt.h").exists():
+            return include
+    pytest.skip(f"no headers of cuBLAS {release}: pip install {wheel}")
+
+
+def test_the_table_of_cublas_is_that_of_its_headers():
+    text = (GENERATED / "cublas.json").read_text()
+    releases = (cublas_headers.describe(CUDA / "include", blas_headers(x)) for x in ("13", "12"))
+    kept, fresh = json.loads(text), cublas_headers.merged(*releases)
+    if fresh["releases"] == kept["releases"]:
+        assert as_text(fresh) == text
+    old, new = (ChainMap(*each["families"].values()) for each in (kept, fresh))
+    assert all(old[symbol] == new[symbol] for symbol in old.keys() & new.keys())
+
+
+@pytest.mark.parametrize("release", ["12", "13"])
+def test_cublaslts_attributes_have_the_sizes_that_its_comments_give(release):
+    text = (blas_headers(release) / "cublasLt.h").read_text()
+    commented = re.findall(r"(?s)/\*\*((?:(?!\*/).)*)\*/\s*(CUBLASLT_\w+)", text)
+    comments, checked = {name: comment for comment, name in commented}, 0
+    for kind in (MATMUL, LAYOUT, PREFERENCE, TRANSFORM, ALGORITHM):
+        for number, field in kind.fields.items():
+            types = re.findall(r"int\d+_t|void ?\*|float,", comments.get(kind.names[number], ""))
+            for type in types[-1:]:
+                bits = 32 if type == "float," else 64 if "void" in type else int(type[3:-2])
+                assert 8 * getattr(kind.record, field).size == bits, field
+                checked += 1
+    assert checked > 50
 
 
 def test_every_handler_takes_what_its_functions_declare():

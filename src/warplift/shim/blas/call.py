@@ -161,11 +161,10 @@ class Call:
     def _operand(self, name: str, first: int, rows: int, columns: int, *steps: int) -> Operand:
         element, address = self.element(name), self.arguments[name]
         is_listed = self.function.types[name].endswith(("**", "ptr*"))
-        offset, stride = first * element.stored.itemsize, self.arguments.get(f"stride{name}", 0)
-        self.require(not (is_listed and offset), f"inc{name} must be positive in a batch")
+        stride = self.arguments.get(f"stride{name}", 0)
         shown = name.upper() if name in ("a", "b", "c", "ap") else name
         layout = (self.count, rows, columns), (stride, steps[0], steps[1])
-        return Operand(self.caller.driver, shown, element, address + offset, *layout, is_listed)
+        return Operand(self.caller.driver, shown, element, address, *layout, is_listed, first)
 
     def on_device(self, name: str, element: Element, address: int, length: int = 1) -> Operand:
         return Operand(self.caller.driver, name, element, address, *dense(length))

@@ -32,6 +32,7 @@ class Operand(NamedTuple):
     shape: tuple[int, int, int]  # matrices, rows and columns
     steps: tuple[int, int, int]  # along each, in elements
     is_listed: bool = False  # then the address is of an array of the matrices' addresses
+    skipped: int = 0  # elements, from each matrix's address to its first
     is_conjugated: bool = False
 
     def under(self, operation: int) -> Operand:
@@ -82,7 +83,8 @@ class Operand(NamedTuple):
 
     def _checked(self, name: str, address: int, count: int, verb: str) -> Array:
         shape, size = (count, *self.shape[1:]), self.element.stored.itemsize
-        strides = tuple(step * size for step in self.steps)
+        strides = tuple(step * size * (length > 1) for length, step in zip(shape, self.steps))
+        address += self.skipped * size
         start, end = address, address + size
         for length, stride in zip(shape, strides):
             if stride < 0:
