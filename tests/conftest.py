@@ -11,13 +11,11 @@ from warplift.targets.spirv.module import SpirvWriter
 
 steps.verify_always = True
 
-# Blackwell's tensor memory is refused, so a file with this has one kernel that lifts and one not.
+# Only the driver knows %aggr_smem_size, so a file with this has one kernel that lifts and one not.
 PARTLY_LIFTABLE = r"""
 extern "C" __global__ void plain(int *out) { *out = 7; }
-extern "C" __global__ void tensor_memory(unsigned *out, unsigned address) {
-  unsigned word;
-  asm volatile("tcgen05.ld.sync.aligned.32x32b.x1.b32 {%0}, [%1];" : "=r"(word) : "r"(address));
-  *out = word;
+extern "C" __global__ void unknowable(unsigned *out) {
+  asm volatile("mov.u32 %0, %%aggr_smem_size;" : "=r"(*out));
 }
 """
 
@@ -84,4 +82,4 @@ def sample(sample_path):
 
 @pytest.fixture(scope="session")
 def partly_liftable():
-    return cubin(PARTLY_LIFTABLE, "100a")
+    return cubin(PARTLY_LIFTABLE)

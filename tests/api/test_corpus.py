@@ -65,7 +65,7 @@ def test_any_executor_gives_each_result_in_order(kind, library, partly_liftable,
     assert (older.error, older.kernels[0].params) == (None, ["ptr<i32>"])
     assert "No such file" in missing.error
     assert kernels_in(partly.code) == {"plain"}
-    assert {k.name: k.status for k in partly.kernels}["tensor_memory"] == "refused"
+    assert {k.name: k.status for k in partly.kernels}["unknowable"] == "refused"
 
 
 def test_jobs_need_no_file_and_few_are_out_at_once(library):

@@ -202,8 +202,8 @@ def test_launches_from_several_threads_keep_apart(sample):
 
 def test_a_refused_kernel_is_named_and_the_others_still_run(partly_liftable):
     module, out = warplift.load(partly_liftable), np.zeros(1, np.int32)
-    for use in (module["tensor_memory"].llvm, module.llvm):
-        with pytest.raises(warplift.UnsupportedError, match=r"tensor_memory: .* 0x0\w+ `LDTM"):
+    for use in (module["unknowable"].llvm, module.llvm):
+        with pytest.raises(warplift.UnsupportedError, match=r"unknowable: .* 0x0\w+ `.*0x13c"):
             use()
     module["plain"].launch(1, 1, out)
     assert out == 7

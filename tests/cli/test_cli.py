@@ -95,12 +95,12 @@ def test_lift_to_ptx_for_another_gpu(warplift, sample_path, tmp_path):
 def test_a_refusal_gives_status_1_and_the_rest_is_written(warplift, partly_liftable, tmp_path):
     status, out, err = warplift("lift", partly_liftable, "--report", "report.json")
     assert status == 1
-    assert "@plain" in out and "@tensor_memory" not in out
-    assert "tensor_memory" in err and "LDTM" in err
+    assert "@plain" in out and "@unknowable" not in out
+    assert "unknowable" in err and "c[0x0][0x13c]" in err
     report = {k["name"]: k for k in json.loads((tmp_path / "report.json").read_text())["kernels"]}
     assert (report["plain"]["status"], report["plain"]["casts"]) == ("lifted", 0)
-    assert report["tensor_memory"]["status"] == "refused"
-    assert "LDTM" in report["tensor_memory"]["reason"]
+    assert report["unknowable"]["status"] == "refused"
+    assert "c[0x0][0x13c]" in report["unknowable"]["reason"]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ USUAL = [(75,), (90,), (120,), (89, 100), (90, None, "ptx")]
 EVERY = [
     *((arch, None, level) for level in ("sass", "ptx") for arch in ARCHITECTURES),
     *((89, 100), (75, 120), (90, 90), (120, 120)),
-    *((80, 80, "ptx"), (120, 120, "ptx"), (86, 90, "sass", "ptx")),
+    *((80, 80, "ptx"), (120, 120, "ptx"), (86, 90, "sass", "ptx"), (90, 90, "sass", "ptx")),
 ]
 ON_OPENCL = (90, "opencl")
 PROMISES = re.compile(r"\b(atom|red|membar|fence|bar|barrier)\.|\.(volatile|maxntid|reqntid)\b")

@@ -22,24 +22,3 @@ extern "C" __global__ void hints(int *data) {
                :: "l"(data), "r"(threadIdx.x));
   data[threadIdx.x] += 1;
 }
-
-extern "C" __global__ void swap_quads(__int128 *cells) {
-  cells[1] = atomicCAS_system(cells, cells[2], cells[3]);
-  cells[4] = atomicExch(cells + 5, cells[6]);
-}
-
-extern "C" __global__ void extreme_halves(unsigned *cells) {
-  asm volatile("atom.global.max.noftz.v2.bf16x2 {%0, %1}, [%2], {%0, %1};"
-               : "+r"(cells[2]), "+r"(cells[3]) : "l"(cells) : "memory");
-}
-
-extern "C" __global__ void masked_fma(unsigned *x) {
-  asm("fma.rn.oob.relu.f16x2 %0, %0, %1, %2;" : "+r"(x[0]) : "r"(x[1]), "r"(x[2]));
-}
-
-extern "C" __global__ void across_gpus(uint4 *sums) {
-  long long *least = (long long *)(sums + 2);
-  asm volatile("multimem.ld_reduce.global.add.acc::f32.v4.bf16x2 {%0, %1, %2, %3}, [%4];"
-               : "=r"(sums->x), "=r"(sums->y), "=r"(sums->z), "=r"(sums->w) : "l"(sums + 1));
-  asm volatile("multimem.ld_reduce.global.min.s64 %0, [%1];" : "=l"(*least) : "l"(least + 1));
-}

@@ -10,7 +10,14 @@ from tests.execution.inputs import cuda_source, random_bits
 
 SOURCE = cuda_source("clusters.cu")
 BUILDS = [("100a",), ("100a", None, "ptx")]
-MORE = [(90,), (90, 90), ("120a",), ("100a", "100a"), ("100a", "100a", "ptx")]
+MORE = [
+    (90,),
+    (90, 90),
+    (90, 90, "sass", "ptx"),
+    ("120a",),
+    ("100a", "100a"),
+    ("100a", "100a", "ptx"),
+]
 
 
 @pytest.fixture(

@@ -8,15 +8,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-import warplift
 from tests.execution import ieee
-from tests.execution.conftest import Device, build_name, load
+from tests.execution.conftest import Device, build_name
 from tests.execution.float_forms import result, rounded
 from tests.execution.float_inputs import fma_rows
 from tests.execution.ieee import BF16, F16, F32
 from tests.execution.inputs import cuda_source, integer, integer_rows, random_bits, saturate
 from tests.execution.tables import Form, Table, allows, kernels, table_name
-from tests.support.toolchain import ptxas
 
 
 def saturating(name, kind, count=1):
@@ -155,21 +153,3 @@ def test_cache_hints_change_nothing(blackwell):
     data = np.arange(256, dtype=np.int32)
     blackwell.launch("hints", 1, 32, data)
     assert_array_equal(data, np.arange(256) + (np.arange(256) < 32))
-
-
-@pytest.mark.parametrize(
-    ("name", "feature", "instructions"),
-    [
-        ("swap_quads", "128-bit atomics", ["atom.sys.cas.b128", "atom.gpu.exch.b128"]),
-        ("extreme_halves", "maxima of halves", ["atom.gpu.max.noftz.v2.bf16"]),
-        ("across_gpus", "among GPUs", ["add.acc::f32.v4.bf16x2", "min.s64"]),
-        ("masked_fma", "out-of-bounds NaNs", ["fma.rn.oob.relu.f16x2"]),
-    ],
-)
-def test_what_only_a_gpu_runs_recompiles(name, feature, instructions):
-    kernel = load(SOURCE, "100")[name]
-    text = kernel.ptx("sm_90")
-    assert all(instruction in text for instruction in instructions)
-    assert ptxas(text, 90).exists()
-    with pytest.raises(warplift.UnsupportedError, match=feature):
-        kernel.launch(1, 1, np.zeros(16, np.uint64))

@@ -66,6 +66,8 @@ class SharedMemory:
             start: SharedArray(v.name, self._offsets.get(v, self._all.size), v.size or None)
             for v, start in self._starts.items()
         }
+        if len(arrays) == 1:  # it may go on into the dynamic bytes, as in recompiled code
+            arrays = {start: array._replace(size=None) for start, array in arrays.items()}
         if arrays:
             _mark_accesses(module, arrays)
             for start, array in arrays.items():
