@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from warplift.targets.errata import without_errata
+from warplift.targets.outlining import outlined
 
 PTX_TRIPLE = "nvptx64-nvidia-cuda"
 UNMANGLED = "\x01"  # LLVM prints a name that starts with this as the rest of it
@@ -71,6 +72,25 @@ def compile_for_cpu(text: str, host: Host) -> bytes:
     if safer := without_errata(str(module)):
         module = llvm.parse_assembly(safer)
     _sink_instructions(len(text) < _LARGE_TEXT)
+    return bytes(machine.emit_object(module))
+
+
+def compile_quickly(text: str, host: Host) -> bytes:
+    """The fast instruction selector makes calls only in the small code model."""
+    llvm, text = binding(), outlined(text)
+    target = llvm.Target.from_triple(host.triple)
+    machine = target.create_target_machine(host.name, host.features, 0, "pic", "small", jit=True)
+    module = llvm.parse_assembly(without_errata(text) or text)
+    module.triple, module.data_layout = host.triple, str(machine.target_data)
+    module.verify()
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.add_always_inliner_pass()
+    passes.add_sccp_pass()  # most of a support routine is ruled out by its constants
+    passes.add_simplify_cfg_pass()
+    passes.add_global_dead_code_eliminate_pass()
+    options = llvm.create_pipeline_tuning_options(speed_level=0)
+    passes.run(module, llvm.create_pass_builder(machine, options))
     return bytes(machine.emit_object(module))
 
 

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import math
 import pickle
 import time
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from warplift import cache
 from warplift.ir.core import Global, Module, collector_paused
 from warplift.passes.steps import report_time
 from warplift.runtime.arguments import address_of
+from warplift.runtime.cpu.tiers import Object, Tiers, when_to_optimise
 from warplift.runtime.geometry import Extent
 from warplift.runtime.gpus import GPUS
 from warplift.runtime.storage import Storage
 from warplift.targets import isolation
 from warplift.targets.cpu import ops as cpu
-from warplift.targets.cpu.host import object_code, processor
+from warplift.targets.cpu.host import processor
 from warplift.targets.cpu.layout import Layout, Variant
 from warplift.targets.preparation import synchronises_grid
 
@@ -25,13 +27,14 @@ if TYPE_CHECKING:
     from warplift.targets.cpu.compile import Compilation
 
 _BRIEF_OPS = 100_000  # of a warp: a few tenths of a millisecond
+_MANY_WARPS = 1024  # a launch of so many is real work, and may be timed
 _MOST_RESIDENT_BYTES = 1 << 30  # of blocks that nothing promised would be resident together
 
 
 class _Built(NamedTuple):
     """All that a launch needs unless it faults or calls a service. It holds no IR."""
 
-    object: bytes
+    object: Object
     layout: Layout
     variables: list[int | Global]  # by their places among the module's, unless a step made them
     most_ops: int | None
@@ -40,17 +43,25 @@ class _Built(NamedTuple):
 
 class Compiled:
     def __init__(
-        self, module: Module, variant: Variant, storage: Storage, identity: cache.Key | None
+        self,
+        module: Module,
+        variant: Variant,
+        storage: Storage,
+        identity: cache.Key | None,
+        grid: Extent | None,
     ) -> None:
-        """If an `identity` stands for the module, the cache can spare the whole pipeline."""
+        """If an `identity` stands for the module, the cache can spare the whole pipeline.
+
+        `grid` is that of the first launch. With none, the code is optimised at once.
+        """
         self._module, self._variant, self.context = module, variant, storage.context
-        own = module.globals()
+        own, key = module.globals(), None
         if identity is None:
-            built = self._build(own)
+            built = self._build(own, grid)
         else:
             order = tuple((variable.name, variable.size, variable.data) for variable in own)
-            key = "built", identity, order, variant, processor()
-            built = pickle.loads(cache.remember(key, lambda: pickle.dumps(self._build(own))))
+            key = "built", identity, order, variant, processor(), when_to_optimise()
+            built = pickle.loads(cache.remember(key, lambda: pickle.dumps(self._build(own, grid))))
         self.layout, self.calls_services = built.layout, built.calls_services
         self.variables = [storage[own[x] if isinstance(x, int) else x] for x in built.variables]
         self.addresses = list(map(address_of, self.variables))
@@ -62,7 +73,7 @@ class Compiled:
         threads = 32 * self.layout.warps
         fitting = max(g.multiprocessors * g.resident_blocks(threads, 0, 0) for g in GPUS.values())
         self._most_resident = min(fitting, _MOST_RESIDENT_BYTES // self.layout.worker_bytes or 1)
-        self.code = self.context.load_code(built.object)
+        self.tiers = Tiers(built.object, self.context.load_code, partial(_keep, key, built))
         self.spare: list[Any] = []  # the memory of launches that have ended well
 
     def _translate(self) -> Compilation:
@@ -71,18 +82,31 @@ class Compiled:
         with collector_paused():
             return translate(self._module, self._variant)
 
-    def _build(self, own: list[Global]) -> _Built:
+    def _build(self, own: list[Global], grid: Extent | None) -> _Built:
         _expect_compiling(self._module.kernel.name, self._variant)
         program = self._translate()
         layout = self.layout_with_sites = program.layout
         start = time.perf_counter()
-        code = object_code(program.text)
+        code = Object.of(program.text, self._suits_quick_code(layout, grid))
         report_time(start, "LLVM's compilation", self._module)
         places = {variable: number for number, variable in enumerate(own)}
         variables = [places.get(variable, variable) for variable in layout.globals]
         calls_services = any(site.op in cpu.SERVICES for site in layout.sites)
         bare = replace(layout, globals=[], sites=[])
         return _Built(code, bare, variables, program.most_ops, calls_services)
+
+    def _suits_quick_code(self, layout: Layout, grid: Extent | None) -> bool:
+        """It runs a few blocks at a time, and can hand over only to code in this process."""
+        if grid is None or self.context.memory.process:
+            return False
+        blocks = math.prod(grid)
+        may_wait = layout.may_wait and blocks > layout.cluster_size
+        return blocks * layout.warps < _MANY_WARPS and not may_wait
+
+    def expect(self, grid: Extent | None) -> None:
+        """Optimises the code before a launch that quick code does not suit."""
+        if not self._suits_quick_code(self.layout, grid):
+            self.tiers.optimise()
 
     @cached_property
     def layout_with_sites(self) -> Layout:
@@ -97,6 +121,11 @@ class Compiled:
         if not self.layout.may_wait:
             return 1
         return -(-(blocks if cooperative else min(blocks, self._most_resident)) // cores)
+
+
+def _keep(key: cache.Key | None, built: _Built, optimised: Object) -> None:
+    if key:
+        cache.write(key, pickle.dumps(built._replace(object=optimised)))
 
 
 def _expect_compiling(name: str, variant: Variant) -> None:

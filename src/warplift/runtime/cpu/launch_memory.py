@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
+import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,6 +25,8 @@ _TURNS_PER_CORE = 64  # enough to even out uneven blocks; few enough that claimi
 _LAUNCH, _REGION, _WORD = abi.packing(abi.LAUNCH), abi.packing(abi.REGION), struct.Struct("Q")
 _INPUTS_AT = abi.aligned(_LAUNCH.size)
 _STOP_AT, _FAULTED_AT = (abi.offset_of("launch", name) for name in ("stop", "faulted"))
+_NEXT_AT, _BLOCKS_AT = (abi.offset_of("launch", name) for name in ("next_block", "blocks"))
+_TAKEOVER_AT = abi.offset_of("launch", "takeover")
 _WORKSPACE_BYTES = 16  # in which a cooperative launch's blocks count themselves
 _GIVE_WAY = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value or 0
 
@@ -37,6 +40,7 @@ class LaunchMemory:
     def __init__(self, compiled: Compiled, workers: int, lender: Launch | None = None) -> None:
         """Services may read the arrays of the `lender`."""
         self.compiled, self.cores, self.slots = compiled, 1, 1
+        self.seconds_in_slices = 0.0
         self.regions_in_use: object = None  # the context's table may be replaced during a launch
         layout, addresses = compiled.layout, compiled.addresses
         at = _INPUTS_AT + layout.parameter_bytes
@@ -77,18 +81,41 @@ class LaunchMemory:
             view, 0, 0, False, *grid, blocks, turn, self.slots, workspace, 0,
             regions, len(listed) + 1, (table or memory.table).address, self.address + _INPUTS_AT,
             services, give_way, memory.textures.address,
-            next(self.compiled.context.launch_numbers),
+            next(self.compiled.context.launch_numbers), 0,
         )  # fmt: skip
         view[_INPUTS_AT : _INPUTS_AT + len(parameters)] = parameters
 
     def work(self, core: int) -> None:
         """As a method, it keeps the memory alive for as long as a thread runs in it."""
-        code, worker = self.compiled.code, self.workers[core * self.slots]
+        code, worker = self.compiled.tiers.code, self.workers[core * self.slots]
         if self._process:
             serve = self.services.serve if self.services else None
             self._process.run(code.object, self.address, worker, serve)
         else:
             code.run(self.address, worker)
+
+    def work_in_slices(self, most_seconds: float) -> None:
+        """Runs more and more blocks at a time on one core, and leaves the rest once time is up."""
+        (blocks,), end = _WORD.unpack_from(self._view, _BLOCKS_AT), 0
+        start, self.seconds_in_slices = time.thread_time(), 0.0
+        while end < blocks and self.seconds_in_slices < most_seconds and not self.is_stopped:
+            _WORD.pack_into(self._view, _BLOCKS_AT, end := min(2 * end + 1, blocks))
+            self.work(0)
+            _WORD.pack_into(self._view, _NEXT_AT, end)
+            self.seconds_in_slices = time.thread_time() - start
+        _WORD.pack_into(self._view, _BLOCKS_AT, blocks)
+
+    @property
+    def has_blocks_left(self) -> bool:
+        taken, blocks = (_WORD.unpack_from(self._view, at) for at in (_NEXT_AT, _BLOCKS_AT))
+        return taken < blocks
+
+    def hand_over(self, takeover: int) -> None:
+        self.bytes[_TAKEOVER_AT:][:8].view(np.uint64)[0] = takeover  # in one store
+
+    @property
+    def is_stopped(self) -> bool:
+        return bool(self._view[_STOP_AT])
 
     def stop(self) -> None:
         self._view[_STOP_AT] = True

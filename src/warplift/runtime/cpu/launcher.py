@@ -25,6 +25,8 @@ from warplift.runtime.threads import Task
 from warplift.targets.cpu.layout import Variant
 
 _SHORT_SECONDS = 50e-6  # about what it costs to bring in another core
+_HOT_SECONDS = 0.005  # a launch that takes so long in quick code has it optimised
+_STUCK_SECONDS = 0.25  # and a block that takes so long does not stay in it
 _tables: weakref.WeakKeyDictionary[Memory, tuple[Sequence[Region], RegionTable]]
 _tables = weakref.WeakKeyDictionary()
 
@@ -43,11 +45,12 @@ class CpuKernel:
         self._variants: dict[tuple[object, ...], Compiled] = {}
         self._lock = forks.RenewedLock()
 
-    def compiled(self, variant: Variant) -> Compiled:
+    def compiled(self, variant: Variant, grid: Extent | None = (1, 1, 1)) -> Compiled:
+        """`grid` is that of the launch to come. With none, the code is optimised at once."""
         with self._lock:
             if variant not in self._variants:
                 self._variants[variant] = Compiled(
-                    self.module, variant, self.storage, self._identity
+                    self.module, variant, self.storage, self._identity, grid
                 )
             return self._variants[variant]
 
@@ -62,15 +65,16 @@ class CpuKernel:
         `serial` keeps it to one core. `prepare` may add to the memory before the code starts.
         """
         key = launch.block, launch.shared_bytes, launch.checked, launch.cluster
-        compiled = self._variants.get(key) or self.compiled(Variant(*key))
+        grid = None if prepare else launch.grid  # counters do not survive a change of code
+        compiled = self._variants.get(key) or self.compiled(Variant(*key), grid)
+        if compiled.tiers.provisional:
+            compiled.expect(grid)
         blocks, together = compiled.clusters_in(launch.grid), compiled.synchronises_grid
         listed, table = _lend(launch, compiled.context.memory)
         if blocks <= compiled.few_blocks and not prepare:
             memory = _take(compiled, 1, 1)
             memory.fill(launch.grid, launch.arguments.data, together, listed, table)
-            if compiled.code.run_briefly(memory.address, memory.workers[0]):
-                memory.finish(launch)
-            _keep(memory)
+            _run_briefly(memory, launch)
             return
         cores = 1 if serial else min(usable_cores(), blocks)
         slots = 1 if prepare and not together else compiled.slots(blocks, cores, together)
@@ -83,6 +87,15 @@ class CpuKernel:
         memory.finish(launch)
         if not finished:
             raise KernelFault(f"it was stopped after its timeout of {launch.timeout:g} s")
+
+
+def _run_briefly(memory: LaunchMemory, lender: Launch | None = None) -> None:
+    tiers = memory.compiled.tiers
+    if tiers.code.run_briefly(memory.address, memory.workers[0]):
+        memory.finish(lender)
+    _keep(memory)
+    if tiers.provisional:
+        tiers.count_launch()
 
 
 def _take(compiled: Compiled, cores: int, slots: int) -> LaunchMemory:
@@ -126,6 +139,11 @@ def _run_workers(memory: LaunchMemory, timeout: float | None) -> bool:
     """The calling thread only waits, so that it can answer Ctrl-C. False if time ran out."""
     deadline, running = time.monotonic() + (timeout or math.inf), []
     try:
+        if memory.compiled.tiers.provisional:
+            running.append(first := Task(partial(memory.work_in_slices, _HOT_SECONDS)))
+            deadline += _watch_quick_code(memory, first, deadline)
+            if not (finished := first.wait(deadline)) or not memory.has_blocks_left:
+                return finished
         for core in range(memory.cores):
             running.append(Task(partial(memory.work, core)))
         return all(task.wait(deadline) for task in running)
@@ -136,8 +154,43 @@ def _run_workers(memory: LaunchMemory, timeout: float | None) -> bool:
         memory.flush()
 
 
-def _start_others(memory: LaunchMemory) -> list[Task]:
-    return [Task(partial(memory.work, core)) for core in range(1, memory.cores)]
+def _watch_quick_code(memory: LaunchMemory, task: Task, deadline: float = math.inf) -> float:
+    """Waits for a launch's slices, and optimises if they are slow. Gives the seconds compiling."""
+    tiers, compiling = memory.compiled.tiers, 0.0
+    stuck_at = time.monotonic() + _STUCK_SECONDS
+    if stuck_at < deadline and not task.wait(stuck_at):
+        start = time.monotonic()
+        memory.hand_over(tiers.takeover())
+        compiling = time.monotonic() - start
+    if not task.wait(deadline + compiling) or memory.is_stopped:
+        return compiling
+    if memory.seconds_in_slices < _HOT_SECONDS:
+        tiers.count_launch(memory.seconds_in_slices)
+        return compiling
+    start = time.monotonic()
+    tiers.optimise()
+    return compiling + time.monotonic() - start
+
+
+def _work_together(memory: LaunchMemory) -> float:
+    """The calling thread works too. Gives the seconds that its own share took."""
+    others = [Task(partial(memory.work, core)) for core in range(1, memory.cores)]
+    start = time.perf_counter()
+    memory.work(0)
+    seconds = time.perf_counter() - start
+    for task in others:
+        task.wait()
+    return seconds
+
+
+def _warm_up(memory: LaunchMemory) -> float:
+    task = Task(partial(memory.work_in_slices, _HOT_SECONDS))
+    try:
+        return _watch_quick_code(memory, task)
+    except BaseException:
+        memory.stop()
+        task.wait()
+        raise
 
 
 class StreamLauncher:
@@ -153,15 +206,16 @@ class StreamLauncher:
         self._doubt = self._next_doubt = 0  # short launches to see before believing in the next
 
     def run(self, grid: Extent, parameters: bytes, cooperative: bool = False) -> float:
-        """Gives the seconds that it took."""
-        compiled, start = self.compiled, time.perf_counter()
+        """Gives the seconds that it took, less any that went on compiling."""
+        compiled = self.compiled
+        if compiled.tiers.provisional:
+            compiled.expect(grid)
+        start = time.perf_counter()
         context, blocks = compiled.context, compiled.clusters_in(grid)
         if blocks <= compiled.few_blocks and not context.memory.process:
             memory = _take(compiled, 1, 1)
             memory.fill(grid, parameters, cooperative)
-            if compiled.code.run_briefly(memory.address, memory.workers[0]):
-                memory.finish()
-            _keep(memory)
+            _run_briefly(memory)
             return time.perf_counter() - start
         alone = blocks <= self._short_blocks and not self._doubt
         cores = 1 if alone else min(self._cores, blocks)
@@ -172,14 +226,13 @@ class StreamLauncher:
         try:
             if context.failure:
                 memory.stop()
-            others = _start_others(memory) if cores > 1 else ()
-            began = time.perf_counter()
-            memory.work(0)
+            if compiled.tiers.provisional:
+                start += _warm_up(memory)
+                if memory.has_blocks_left:
+                    _work_together(memory)
+            else:
+                self._learn(blocks, alone, _work_together(memory))
             end = time.perf_counter()
-            self._learn(blocks, alone, end - began)
-            for task in others:
-                task.wait()
-                end = time.perf_counter()
         finally:
             context.running.discard(memory)
             if memory.services:

@@ -49,6 +49,7 @@ LAUNCH = _struct(
     ("regions", "u8"), ("region_count", "u8"), ("index", "u8"), ("inputs", "u8"),
     ("services", "u8"), ("give_way", "u8"), ("textures", "u8"),
     ("number", "u8"),  # among its context's launches, from 1
+    ("takeover", "u8"),  # code that the warps are to go on in, if theirs is quick code
 )  # fmt: skip
 
 # The state of a block that is running. A LAST for each site follows it.

@@ -2,18 +2,19 @@
 
 import ctypes
 import weakref
+from collections.abc import Callable
 from functools import cache
 from itertools import takewhile
 from typing import Any
 
 from warplift import forks
-from warplift.cache import remember
+from warplift.cache import Key, read, remember
 from warplift.errors import UnsupportedError
-from warplift.targets.backend import Host, binding, compile_for_cpu, target_machine
+from warplift.targets.backend import Host, binding, compile_for_cpu, compile_quickly, target_machine
 from warplift.targets.isolation import compile_isolated
 
 _TELLING = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU ")
-_SOURCE_FILES = ("targets/backend.py", "targets/errata.py")  # all that turns text into code
+_SOURCE_FILES = tuple(f"targets/{name}.py" for name in ("backend", "errata", "outlining"))
 _LLVM_LOCK = forks.lock()  # round every call, since a fork must not find llvmlite's own lock held
 
 
@@ -39,8 +40,23 @@ def processor() -> str:
 
 
 def object_code(text: str) -> bytes:
-    key = ("cpu", host(), binding().llvm_version_info, text)
-    return remember(key, lambda: compile_isolated(compile_for_cpu, text, host()), _SOURCE_FILES)
+    return _compiled(compile_for_cpu, text)
+
+
+def quick_code(text: str) -> bytes:
+    return _compiled(compile_quickly, text)
+
+
+def cached_object_code(text: str) -> bytes | None:
+    return read(_key(compile_for_cpu, text), _SOURCE_FILES)
+
+
+def _compiled(how: Callable[[str, Host], bytes], text: str) -> bytes:
+    return remember(_key(how, text), lambda: compile_isolated(how, text, host()), _SOURCE_FILES)
+
+
+def _key(how: Callable[[str, Host], bytes], text: str) -> Key:
+    return how.__name__, host(), binding().llvm_version_info, text
 
 
 class MachineCode:
@@ -48,15 +64,17 @@ class MachineCode:
 
     def __init__(self, code: bytes, address: int = 0) -> None:
         """With the `address` of its entry, the code is in memory already."""
-        self.object, address = code, address or self._load(code)
+        self.object, self.address = code, address or self._load(code)
         signature = ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p
-        self.run = ctypes.CFUNCTYPE(*signature)(address)
-        self.run_briefly = ctypes.PYFUNCTYPE(*signature)(address)  # it keeps Python's lock
+        self.run = ctypes.CFUNCTYPE(*signature)(self.address)
+        self.run_briefly = ctypes.PYFUNCTYPE(*signature)(self.address)  # it keeps Python's lock
 
     def _load(self, code: bytes) -> int:
         with _LLVM_LOCK:
             llvm = binding()
-            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(host()))
+            # llvmlite's own memory manager keeps the sections close, as quick code needs.
+            empty, machine = llvm.parse_assembly(""), target_machine(host())
+            engine = llvm.create_mcjit_compiler(empty, machine, use_lmm=True)
             weakref.finalize(self, _unload, engine).atexit = False  # a thread may still run it
             engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             engine.finalize_object()

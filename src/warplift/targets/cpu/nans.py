@@ -17,7 +17,7 @@ from warplift.ir.core import Function, Value, const
 from warplift.ir.ops import CANONICALIZE, FloatCC, IntCC
 from warplift.ir.types import BF16, F64, I16
 from warplift.targets.cpu.host import host
-from warplift.targets.cpu.ops import OPAQUE
+from warplift.targets.cpu.ops import DIFFERENCE, OPAQUE
 from warplift.targets.preparation import is_plain_float
 
 _MOVES = frozenset({ops.PHI, ops.SELECT, ops.VECTOR, ops.EXTRACT, ops.FLUSH})
@@ -148,12 +148,20 @@ def _place(b: Builder, value: Value) -> None:
             value.args = [b.unary(OPAQUE, value.args[0])]  # or LLVM moves the sign into a product
     elif _is_as_on_gpu(value):
         value.args = _faithful_operands(b, value)
+        if value.op is ops.FADD and (negated := [x for x in value.args if _negates_double(x)]):
+            (other,) = (x for x in value.args if x is not negated[0])
+            value.forward = b.emit(DIFFERENCE, F64, other, negated[0].args[0])
+            return
     else:
         result = b.emit(value.op, value.type, *value.args, attr=value.attr)
         result = b.unary(OPAQUE, result) if value.op is ops.SQRT else result
         value.forward = b.select(b.fcmp(FloatCC.UNO, result, result), _nan_of(b, value), result)
         return
     b.block.body.append(value)
+
+
+def _negates_double(x: Value) -> bool:
+    return x.op is ops.FNEG and x.type is F64
 
 
 def _is_as_on_gpu(value: Value) -> bool:
@@ -186,8 +194,8 @@ def _faithful_operands(b: Builder, value: Value) -> list[Value]:
     operands, may_subtract = [], value.op is ops.FADD
     for x in value.args:
         plain = _unmodified(x)
-        negated = x.op is ops.FNEG and x.type is F64 and x.args[0].args[0] is plain  # made opaque
-        if negated and may_subtract:  # LLVM makes the sum a difference
+        negated = _negates_double(x) and x.args[0].args[0] is plain  # made opaque
+        if negated and may_subtract:  # the sum becomes a difference
             x, may_subtract = b.unary(ops.FNEG, b.unary(OPAQUE, plain)), False
         elif negated:
             x = b.fmul(b.unary(OPAQUE, plain), b.unary(OPAQUE, float_const(F64, -1)))

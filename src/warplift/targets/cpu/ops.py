@@ -56,6 +56,7 @@ INPUT = Op("cpu.input", "-> T", "From the launch's bytes, at this offset.", attr
 RANK = Op("cpu.rank", "-> i32", "Of the block, in its cluster.")
 OPERAND = Op("cpu.operand", "-> T", "This operand of an out-of-line routine.", "reads", attr=int)
 OPAQUE = Op("cpu.opaque", "F -> F", "Its operand, which LLVM may not look into.")
+DIFFERENCE = Op("cpu.difference", "F F -> F", "Unlike a sum with `fneg`, it keeps a NaN's sign.")
 LOAD = Op("cpu.load", "i64 I i1 -> T", "From an address, under a guard.", "reads", attr=Place)
 STORE = Op("cpu.store", "i64 I i1 T ... -> void", "Neighbouring elements.", "writes", attr=Place)
 ATOMIC = Op("cpu.atomic", "i64 I i1 T ... -> T", "With two operands, a swap.", "writes", attr=Place)

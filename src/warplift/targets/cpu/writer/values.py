@@ -183,6 +183,10 @@ class LaneValues(PureEmitter):
         name = f"llvm.arithmetic.fence.{self.mangled(value.type)}"
         return self.call_with(name, value.type, *value.args)
 
+    @emits(cpu.DIFFERENCE)
+    def difference(self, value: Value) -> str:
+        return f"fsub {self.typed(value.args[0])}, {self.operand(value.args[1])}"
+
     @emits(cpu.INPUT)
     def input(self, value: Value) -> str:
         address = self.let(f"getelementptr i8, ptr %inputs, i64 {value.imm}")
