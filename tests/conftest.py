@@ -52,6 +52,17 @@ def _private_cache(request, tmp_path_factory):
 
 
 @pytest.fixture
+def optimised(monkeypatch):
+    """Otherwise a small launch runs in quickly compiled code."""
+    monkeypatch.setenv("WARPLIFT_OPTIMISE", "always")
+
+
+@pytest.fixture(params=["always", "never"], ids=["optimised", "quick"])
+def each_tier(request, monkeypatch):
+    monkeypatch.setenv("WARPLIFT_OPTIMISE", request.param)
+
+
+@pytest.fixture
 def empty_cache(tmp_path, monkeypatch):
     """The folder of a cache that only this test uses."""
     monkeypatch.setenv("WARPLIFT_CACHE_DIR", str(tmp_path / "cache"))

@@ -19,6 +19,7 @@ EVERY = [
     *((89, 100), (75, 120), (90, 90), (120, 120)),
     *((80, 80, "ptx"), (120, 120, "ptx"), (86, 90, "sass", "ptx"), (90, 90, "sass", "ptx")),
 ]
+OPTIMISED = [(90,), (90, None, "sass"), (120, None, "ptx")]  # the rest mostly run in quick code
 ON_OPENCL = (90, "opencl")
 PROMISES = re.compile(r"\b(atom|red|membar|fence|bar|barrier)\.|\.(volatile|maxntid|reqntid)\b")
 
@@ -100,5 +101,7 @@ def device(request):
     if request.param == ON_OPENCL:
         request.getfixturevalue("opencl")
         return Device(request.module.SOURCE, 90, kind="opencl")
+    if request.param in OPTIMISED:
+        request.getfixturevalue("optimised")
     kind = request.config.getoption("device")
     return Device(request.module.SOURCE, *request.param, kind=kind, may_refuse=kind != "cpu")

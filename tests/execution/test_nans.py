@@ -15,6 +15,8 @@ from tests.frontends.ptx.texts import kernel
 from warplift.targets.backend import Host
 from warplift.targets.cpu import nans
 
+pytestmark = pytest.mark.usefixtures("each_tier")
+
 INVALID = 0xFFF8 << 48
 QUIET = 1 << 51
 

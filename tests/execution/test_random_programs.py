@@ -15,6 +15,8 @@ from tests.support.sweeps import sweep
 from tests.support.toolchain import ARCHITECTURES, ROOT
 from warplift.passes.pipeline import PASSES, run_passes
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 SAMPLE = list(enumerate(ARCHITECTURES))
 KERNELS = [(*each, number) for each in SAMPLE for number in range(KERNELS_PER_SEED)]
 # Seed 1's first takes LLVM longer than all the others together.

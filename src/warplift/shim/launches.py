@@ -116,7 +116,7 @@ class KernelLaunch(Operation):
             most = size * resident_clusters(driver.gpu, size, each)
             require(math.prod(launch.blocks) <= most, "COOPERATIVE_LAUNCH_TOO_LARGE")
         variant = Variant(self.block, self.shared_bytes, driver.options.checked, cluster)
-        launcher = _launcher(driver, self.context, function, variant)
+        launcher = _launcher(driver, self.context, function, variant, launch.blocks)
         launch.runner = Runner(function.name, launcher, driver.journal)
         return launch
 
@@ -176,7 +176,7 @@ def _read_parameters(c: Caller, function: Function, values: int, extra: int) -> 
 
 
 def _launcher(
-    driver: Driver, context: CudaContext, function: Function, variant: Variant
+    driver: Driver, context: CudaContext, function: Function, variant: Variant, grid: Extent
 ) -> StreamLauncher:
     """Compiles it on first use. Other threads' calls go on meanwhile."""
     if known := context.launchers.get(key := (function, variant)):
@@ -193,7 +193,7 @@ def _launcher(
             require(module.block in (None, variant.block))
             identity = function.unit.cache_key, function.name
             kernel = context.kernels.get(function) or CpuKernel(module, storage, identity)
-            compiled = kernel.compiled(variant)
+            compiled = kernel.compiled(variant, grid)
     except Error as error:
         reason = str(error).removeprefix(f"{function.name}: ")
         driver.journal.refusal(function.name, reason)

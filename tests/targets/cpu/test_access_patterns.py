@@ -9,6 +9,8 @@ from tests.frontends.ptx.texts import kernel
 from tests.support.toolchain import cubin
 from warplift.targets.cpu import host
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 # Thread (x, y) of a 32×4 or 16×8 block, numbered t, touches the element of this index.
 PATTERNS = {
     "contiguous": "t",

@@ -15,6 +15,8 @@ from tests.support.toolchain import build
 from warplift.targets.cpu import host
 from warplift.targets.cpu.compile import Variant, translate
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 OTHER_HOSTS = [
     host.Host("x86_64-unknown-linux-gnu", "znver4", "+avx512bw"),
     host.Host("aarch64-unknown-linux-gnu", "neoverse-n1", ""),

@@ -7,6 +7,8 @@ import pytest
 from tests.support.hosts import compile_for, runnable_hosts
 from tests.support.narrow_expressions import Program
 
+pytestmark = pytest.mark.usefixtures("each_tier")
+
 
 @pytest.fixture(autouse=True, params=runnable_hosts(), ids=lambda host: host.name)
 def _each_host(request, monkeypatch):
