@@ -14,6 +14,7 @@ from warplift.targets.cpu.ops import Memory, Place
 from warplift.targets.preparation import frame_bytes, static_shared_bytes
 
 REGION_CACHE = aligned(WORKER.itemsize)  # in a worker: what each site last touched
+_USUAL_ORIGIN = 1024  # as from sm_90, on which PTX that was recompiled from there may count
 
 
 class Variant(NamedTuple):
@@ -54,7 +55,8 @@ class Layout:
         block, dynamic_shared, _, cluster = variant
         end = max((a.slot.offset + a.slot.size for a in module.kernel.arguments), default=0)
         variables = [variable for variable in module.globals() if variable.space != "shared"]
-        shared, origin = static_shared_bytes(module) + dynamic_shared, module.shared_origin or 0
+        shared = static_shared_bytes(module) + dynamic_shared
+        origin = _USUAL_ORIGIN if module.shared_origin is None else module.shared_origin
         layout = cls(block, aligned(end, 16), variables, shared, origin, frame_bytes(module.kernel))
         layout.cluster = cluster or (1, 1, 1)
         layout.clustered = layout.cluster_size > 1 or module.kernel.has(CLUSTER_WAIT)
