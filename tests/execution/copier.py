@@ -10,12 +10,12 @@ import pytest
 
 import warplift
 from tests.execution.conftest import build_name, read
-from tests.frontends.ptx.texts import HEADING
 from tests.support.sweeps import sweep
 from warplift.runtime.memory import aligned_zeros
 
 SHARED_BYTES, UNTOUCHED = 20 << 10, 0xA5
 DONE = "mbarrier::complete_tx::bytes"
+_HEADING = ".version 9.2\n.target sm_{}\n.address_size 64\n"
 _WORDS = "form awaited offset size mask to signalled c0 c1 c2 c3 c4 o0 o1 o2".split()
 _BUILDS = sweep(
     [("100a", None, "sass"), ("100a", None, "ptx")],
@@ -33,7 +33,7 @@ _KERNEL = """
   .param .align 64 .b8 given[128], .param .u64 _held, .param .u64 _memory, .param .u64 _words) {{
   .shared .align 1024 .b8 tile[{size}];
   .shared .align 8 .b64 barrier;
-  .reg .pred p, issues; .reg .b16 h0, h1, h2, bits; .reg .b64 map, held, memory, words, at, word;
+  .reg .pred p, issues; .reg .b16 h0, h1, h2, bits; .reg .b64 map, held, memory, words, at, word, start;
   .reg .b32 {words}, lane, block, n, place, own, bar, far, far_bar;
   mov.b64 map, given; cvta.param.u64 map, map;
   ld.param.u64 held, [_held]; ld.param.u64 memory, [_memory]; ld.param.u64 words, [_words];
@@ -41,7 +41,7 @@ _KERNEL = """
   mad.wide.u32 held, block, {size}, held; mad.wide.u32 words, block, {stride}, words;
   {loads}
   cvt.u16.u32 h0, o0; cvt.u16.u32 h1, o1; cvt.u16.u32 h2, o2; cvt.u16.u32 bits, mask;
-  mov.u32 own, tile; mov.u32 bar, barrier;
+  and.b64 start, memory, -16; mov.u32 own, tile; mov.u32 bar, barrier;
   mul.lo.u32 n, lane, 8;
 fill:
   cvt.u64.u32 at, n; add.u64 at, held, at; add.u32 place, own, n;
@@ -69,7 +69,7 @@ _FAR = "mapa.shared::cluster.u32 far, place, to; mapa.shared::cluster.u32 far_ba
 def _text(forms, arch, clustered):
     loads = (f"ld.global.u32 {name}, [words+{4 * n}];" for n, name in enumerate(_WORDS))
     guarded = (f"setp.eq.and.u32 p, form, {n}, issues; @p {f};" for n, f in enumerate(forms, 1))
-    return HEADING.format(arch) + _KERNEL.format(
+    return _HEADING.format(arch) + _KERNEL.format(
         size=SHARED_BYTES,
         words=", ".join(_WORDS),
         stride=4 * len(_WORDS),
@@ -92,7 +92,7 @@ class Copier:
     def __init__(self, forms, arch, target, level, blocks=1):
         self._forms = {name: text for name, (text, only) in forms.items() if arch in (only or arch)}
         self._build, self._blocks = (arch, target, level), blocks
-        self.level = level
+        self.level, self.is_recompiled = level, target is not None
 
     def __call__(self, form, tensor_map=None, at=(), offsets=(), *, held=None, **given):
         """Gives shared memory afterwards. In a cluster, each number may be a list for the blocks."""

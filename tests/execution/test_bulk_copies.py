@@ -27,6 +27,10 @@ REDUCTIONS = {
 }
 FORMS = {
     "load": (f"cp.async.bulk.shared::cta.global.{DONE} [place], [memory], size, [bar]", None),
+    "loose": (
+        f"cp.async.bulk.shared::cta.global.{DONE}.ignore_oob [place], [start], size, 3, 9, [bar]",
+        None,
+    ),
     "store": (f"cp.async.bulk.{OUT} [memory], [place], size", None),
     "masked": (f"cp.async.bulk.{OUT}.cp_mask [memory], [place], size, bits", BLACKWELL),
     "zero": ("st.bulk.weak.shared::cta [place], size, 0", BLACKWELL),
@@ -72,6 +76,15 @@ def test_bytes_go_both_ways(copy):
     copy("store", memory=out, held=holding(data, 16), size=4112, offset=16)
     assert_array_equal(out, np.pad(data, (0, 88)))
     assert_array_equal(copy("prefetch", memory=data, size=32), holding())
+
+
+def test_a_load_may_ignore_the_bytes_beyond_its_array(copy):
+    if copy.is_recompiled:
+        pytest.skip("LLVM's PTX cannot say so")
+    data = noise(48)[3:39]
+    assert_array_equal(copy("loose", memory=data, size=48, awaited=48)[3:39], data)
+    with faults("out-of-bounds access at byte 36 of argument 3"):
+        copy("loose", memory=data, size=64, awaited=64)
 
 
 def test_a_mask_picks_bytes_of_each_sixteen(copy):

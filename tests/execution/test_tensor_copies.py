@@ -105,15 +105,17 @@ def test_boxes_of_each_rank_and_at_each_edge(copy):
 
 
 def test_a_view_with_a_ragged_edge_and_element_strides(copy):
-    """The gaps between its rows are neither read nor written."""
+    """A load fills from the edge on, but a store writes 16 bytes at a time, within the array."""
     whole, box, steps, at = noise((6, 11, 16), np.uint16), (5, 7, 16), (2, 3, 1), (1, 5, 0)
     view = whole[:, 1:, :13]
     tensor_map, expected = TensorMap(view, box, element_strides=steps), whole.copy()
     assert_loads(copy, "load 3", tensor_map, at, cut(view, at, box, steps))
     data = noise((3, 3, 16), np.uint16, seed=1)
     copy("store 3", tensor_map, at[::-1], held=data)
-    expected[1::2, 6::3, :13] = data[:, :2, :13]
+    expected[1::2, 6::3] = data[:, :2]
     assert_array_equal(whole, expected)
+    copy("store 3", TensorMap(view, (1, 1, 16)), (0, 9, 5), held=data)
+    assert_array_equal(whole[5, 10], [*data[0, 0, :13], *expected[5, 10, 13:]])
 
 
 def test_every_swizzle(copy):
@@ -138,7 +140,7 @@ def test_floats_are_filled_with_nans_and_rounded_to_tf32(copy):
     for type, row in (("f32", words), ("f32_ftz", words), ("tf32", rounded)):
         expected = cut(np.array([row], np.uint32), (0, 0), (2, 8), fill=0x7FF77FF7)
         assert_loads(
-            copy, "load 2", TensorMap(array, (2, 8), type=type, fill="nan"), (0, 0), expected
+            copy, "load 2", TensorMap(array, (2, 8), type=type, fill=np.nan), (0, 0), expected
         )
 
 
@@ -175,8 +177,8 @@ def test_reductions_take_the_type_of_the_map(copy):
         rng = np.random.default_rng(0)
         whole, data = (aligned(rng.integers(-999, 999, (4, 16)).astype(dtype)) for _ in range(2))
         expected = whole.copy()
-        expected[2:, 8:13] = combine(whole[2:, 8:13], data[:2, :5])
-        copy(form, TensorMap(whole[:, :13], (4, 16)), (8, 2), held=data)
+        expected[2:, 8:] = combine(whole[2:, 8:], data[:2, :8])
+        copy(form, TensorMap(whole, (4, 16)), (8, 2), held=data)
         assert_array_equal(whole, expected)
     for type, total in (("f32", 2), ("f32_ftz", 0)):
         tiny = aligned(np.ones((1, 4), np.uint32))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -177,7 +178,7 @@ class TensorMap(Argument):
         swizzle: int | str = 0,
         type: str | None = None,
         element_strides: _Sizes | None = None,
-        fill: str = "zero",
+        fill: float = 0,
         interleave: int = 0,
         lower: _Sizes | None = None,
         upper: _Sizes | None = None,
@@ -187,6 +188,8 @@ class TensorMap(Argument):
             view = array if isinstance(array, np.ndarray) else as_array(array, "its array").data
             self.arrays, name = [view], type or _type_of(view.dtype)
             element, _ = _chosen("type", name, TYPES)
+            is_known = isinstance(fill, Real) and (fill == 0 or math.isnan(fill))
+            _need(is_known, f"its fill must be 0 or a NaN, not {fill!r}")
             _chosen("swizzle", swizzle, SWIZZLES)
             _chosen("interleave", interleave, dict.fromkeys((0, 16, 32)))
             rank = len(sizes := _sizes_of(view, element, interleave))
@@ -199,7 +202,7 @@ class TensorMap(Argument):
                 name, 0, sizes, (),
                 _numbers("the box", box, rank if is_tiled else 2, 0),
                 _numbers("the element strides", element_strides, rank, 1),
-                interleave, swizzle, _chosen("fill", fill, {"zero": False, "nan": True}),
+                interleave, swizzle, bool(fill),
                 kind=kind, corners=list(zip(*ends)),
             )  # fmt: skip
             rule = "with no interleave, its innermost element stride must be 1"

@@ -1,7 +1,7 @@
-"""Bulk copies, warpgroup MMA and clusters must come back the same from lifting and recompiling.
+"""Bulk copies must come back the same from lifting and recompiling; and what clusters keep.
 
-No CPU runs them, so ptxas is the judge. Each sample's operands are distinct numbers: what is lifted
-from its machine code must be the sample again, and must compile to the same instructions.
+Each sample's operands are distinct numbers. Its machine code must give the op that its PTX gives,
+with the same operands, and must compile back to the same instructions.
 """
 
 import functools
@@ -9,17 +9,18 @@ import re
 import subprocess
 from collections import Counter
 
-import numpy as np
 import pytest
 
 import warplift
+from tests.frontends.ptx.texts import saved
+from tests.support.sweeps import sweep
 from tests.support.toolchain import CUDA, ptxas
 from warplift.ir import ops
-from warplift.ir.ops import CLUSTER
+from warplift.ir.op import ops_of
+from warplift.ir.ops import CLUSTER, bulk
 
 DONE = "mbarrier::complete_tx::bytes"
 LOAD, TENSOR = f"shared::cluster.global.{DONE}", "cp.async.bulk.tensor"
-TO_BLOCK = f"shared::cluster.{DONE}"
 HINT, MULTICAST = "L2::cache_hint", "multicast::cluster"
 COPIES = [
     f"cp.async.bulk.{LOAD} [2048], [65536], 160, [1032]",
@@ -45,28 +46,23 @@ COPIES = [
     "cp.reduce.async.bulk.tensor.2d.global.shared::cta.max.tile.bulk_group [65536, {1, 2}], [2048]",
     "cp.async.bulk.prefetch.tensor.4d.L2.global.im2col [65536, {11, 12, 13, 14}], {7, 8}",
     "prefetch.tensormap [%data]",
-    f"st.async.weak.{TO_BLOCK}.v4.b32 [2048], {{11, 12, 13, 14}}, [1032]",
-    f"red.async.relaxed.cluster.{TO_BLOCK}.min.s32 [2048], 11, [1032]",
-    f"red.async.relaxed.cluster.{TO_BLOCK}.add.u64 [2048], 11, [1032]",
+    "fence.proxy.tensormap::generic.acquire.sys [65536], 128",
+    "cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 2",
+    "cp.async.bulk.commit_group; cp.async.bulk.wait_group 1",
 ]
-MMA, SUMS, FACTORS = "wgmma.mma_async.sync.aligned", "{%0, %1, %2, %3}", "{%4, %5, %6, %7}"
-PRODUCTS = [
-    f"{MMA}.m64n8k16.f32.f16.f16 {SUMS}, 100, 200, %p, 1, 1, 0, 0",
-    f"{MMA}.m64n8k16.f32.bf16.bf16 {SUMS}, 100, 200, 1, -1, 1, 1, 0",
-    f"{MMA}.m64n16k16.f16.f16.f16 {SUMS}, 100, 200, 0, 1, -1, 0, 1",
-    f"{MMA}.m64n8k16.f32.f16.f16 {SUMS}, {FACTORS}, 200, 1, -1, 1, 1",
-    f"{MMA}.m64n8k8.f32.tf32.tf32 {SUMS}, {FACTORS}, 200, 1, 1, -1",
-    f"{MMA}.m64n8k32.f32.e4m3.e5m2 {SUMS}, 100, 200, 1, 1, 1",
-    f"{MMA}.m64n8k32.s32.s8.u8.satfinite {SUMS}, 100, 200, 1",
-    f"{MMA}.m64n8k256.s32.b1.b1.and.popc {SUMS}, 100, 200, 1",
-    f"wgmma.mma_async.sp.sync.aligned.m64n8k32.f32.f16.f16 {SUMS}, 100, 200, %4, 1, %p, 1, 1, 0, 0",
+FOUR_ROWS, WIDE = "[65536, {11, 12, 13, 14, 15}]", "[2048], [65536, {1, 2, 3}], [1032], {29, 30}"
+BLACKWELLS = [
+    f"cp.async.bulk.global.shared::cta.bulk_group.{HINT}.cp_mask [65536], [2048], 48, 77, 9",
+    "st.bulk.shared::cta [2048], 24, 0",
+    f"{TENSOR}.2d.{LOAD}.tile::gather4.{MULTICAST}.cta_group::2 [2048], {FOUR_ROWS}, [1032], 6",
+    f"{TENSOR}.2d.global.shared::cta.tile::scatter4.bulk_group {FOUR_ROWS}, [2048]",
+    f"cp.async.bulk.prefetch.tensor.2d.L2.global.tile::gather4 {FOUR_ROWS}",
+    f"{TENSOR}.3d.{LOAD}.im2col::w {WIDE}",
+    f"{TENSOR}.3d.{LOAD}.im2col::w::128.{MULTICAST} {WIDE}, 6",
 ]
-# The driver takes im2col's offsets on the stack, where a lone half of a word is no plain number.
-SAMPLES = {"90a": COPIES + PRODUCTS, "120": [s for s in COPIES if "im2col." not in s or "4d" in s]}
-SAMPLES["120"].append(
-    f"clusterlaunchcontrol.try_cancel.async.shared::cta.{DONE}.b128 [2048], [1032]"
-)
-OWN_OPCODES = r"UTMA|UBLK|STAS|REDAS|[HIQB]GMMA|WARPGROUP|USETMAX|UCGA|UGET|ACQBULK|PREEXIT|CALL"
+SAMPLES = {"90a": COPIES, "100a": COPIES + BLACKWELLS}
+OWN_OPCODES = r"UTMA[^C]|UTMACCTL|UBLK|UMEMSETS|DEPBAR\.LE|USETMAX|UCGA|ACQBULK|PREEXIT|CALL"
+COMPARED = {*ops_of(bulk), ops.AWAIT_COPIES}
 
 
 def module_text(arch, *bodies, directives=""):
@@ -82,12 +78,6 @@ def module_text(arch, *bodies, directives=""):
 
 
 def body_for(sample):
-    if sample in PRODUCTS:
-        text = f"""ld.global.v4.b32 {SUMS}, [%data]; ld.global.v4.b32 {FACTORS}, [%data+16];
-            mov.u32 %t, %ctaid.x; setp.ne.u32 %p, %t, 0; wgmma.fence.sync.aligned; {sample};
-            wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;
-            st.global.v4.b32 [%data], {SUMS}"""
-        return re.sub(r"%(\d)", r"%r\1", text)
     moves = []
     for n, address in enumerate(re.findall(r"\[(\d+)", sample)):  # PTX has no literal addresses
         moves.append(f"mov.b64 %a{n}, {address};")
@@ -96,8 +86,8 @@ def body_for(sample):
 
 
 @functools.cache
-def original(arch):
-    return ptxas(module_text(arch, *map(body_for, SAMPLES[arch])), arch)
+def source(arch):
+    return module_text(arch, *map(body_for, SAMPLES[arch]))
 
 
 def recompiled(cubin, arch):
@@ -110,75 +100,84 @@ def instructions(cubin):
     text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     return {
         name: Counter(
-            re.sub(r"\b(U?[RP])\d+|\.reuse| ", r"\1", found)
+            re.sub(r"\b(U?[RP])\d+|\.reuse| ", r"\1", found.replace("[0x800]", "[UR]"))
             for found in re.findall(rf"\*/ +(?:@\S+ )?((?:{OWN_OPCODES}).*?);", code)
         )
         for name, code in re.findall(r"^\.text\.(\w+):(.*?)(?=\.section|\Z)", text, re.M | re.S)
     }
 
 
-def number(value):
+def number(value, origin):
     """What an operand is in the first block of a cluster, or None if that depends on the data."""
     if value.op is ops.CONST:
         return value.attr
     if value.op is ops.SYMBOL or value.op is CLUSTER:
-        return 0x400 if value.op is ops.SYMBOL else 0
-    if value.op not in (ops.ELEMENT, ops.INTTOPTR, ops.SHL, ops.SUB, ops.MUL):
+        return origin if value.op is ops.SYMBOL else 0
+    if value.op in (ops.INTTOPTR, ops.SPACECAST):
+        return number(value.args[0], origin)
+    if value.op not in (ops.ELEMENT, ops.SHL, ops.SUB, ops.MUL):
         return None
-    first, *rest = numbers = list(map(number, value.args))
+    first, *rest = numbers = [number(arg, origin) for arg in value.args]
     if None in numbers:
         return None
     if value.op is ops.ELEMENT:
         return first + rest[0] * value.attr.size
-    assert value.op is ops.INTTOPTR or 0 in numbers  # the rank's part of an address
-    return first if value.op is ops.INTTOPTR else 0
+    return first - rest[0] if value.op is ops.SUB else 0  # the rest is the rank's part
 
 
-def lifted_ptx(kernel):
-    for value in kernel._lifted.kernel.values():
-        if value.op is ops.ASSEMBLY:
-            text, _, _, outputs, updated = value.attr
-            numbers = [None] * len(outputs) + [number(arg) for arg in value.args[updated:]]
-            yield re.sub(r"\$(\d+)", lambda n, known=numbers: str(known[int(n[1])]), text[:-1])
+def lifted(kernel, origin):
+    """Machine code counts shared addresses from before the bytes that the driver reserves."""
+    values = (value for value in kernel._lifted.kernel.values() if value.op in COMPARED)
+    return [(v.op, v.attr, *(number(arg, origin) for arg in v.args)) for v in values]
 
 
-@pytest.mark.parametrize("arch", SAMPLES)
+@pytest.mark.parametrize("arch", sweep(["100a"], ["90a"]))
 def test_each_instruction_is_lifted_with_its_operands(arch):
-    module = warplift.load(original(arch))
+    from_ptx, from_sass = (
+        warplift.load(saved(source(arch))),
+        warplift.load(ptxas(source(arch), arch)),
+    )
     for n, sample in enumerate(SAMPLES[arch]):
-        expected = {re.sub(r"%\w+", "None", sample)}
-        if arch == "120" and "shared::cluster.global" in sample:
-            # The driver's routine, where ptxas leaves a copy to it, is given no cache policy.
-            expected.add(sample.replace(f".{HINT}", "").removesuffix(", 77"))
-            expected.add(sample.replace("shared::cluster.global", "shared::cta.global"))
-        lifted = {text for text in lifted_ptx(module[f"k{n}"]) if text.count(",") or " [" in text}
-        assert lifted - {"mov.pred None, %is_explicit_cluster"} <= expected
-        assert lifted & expected
+        (expected,) = lifted(from_ptx[f"k{n}"], 0)
+        assert None not in expected[2:] or "%data" in sample
+        assert lifted(from_sass[f"k{n}"], 0x400) == [expected], sample
 
 
-def test_each_instruction_compiles_back():
-    before, after = instructions(original("90a")), instructions(recompiled(original("90a"), "90a"))
-    assert len(before) == len(SAMPLES["90a"])
+@pytest.mark.parametrize("arch", sweep(["100a"], ["90a"]))
+def test_each_instruction_compiles_back(arch):
+    cubin = ptxas(source(arch), arch)
+    before, after = instructions(cubin), instructions(recompiled(cubin, arch))
+    assert len(before) == len(SAMPLES[arch])
     assert all(before.values())
     assert after == before
 
 
-def test_copies_by_the_driver_compile_back():
-    before, after = instructions(original("120")), instructions(recompiled(original("120"), "120"))
-    assert any(text.startswith("CALL") for kernel in before.values() for text in kernel)
-    for name, kernel in before.items():
-        assert kernel.keys() <= after[name].keys()
+def test_copies_by_the_driver_have_the_same_operands():
+    """Where a copy may leave its block, sm_120 has both a call and an instruction for it."""
+    samples = [s for s in COPIES if "shared::cluster.global" in s and HINT not in s]
+    text = module_text("120", *map(body_for, samples))
+    from_ptx, from_sass = warplift.load(saved(text)), warplift.load(ptxas(text, 120))
+    for n, sample in enumerate(samples):
+        ((op, form, *operands),) = lifted(from_ptx[f"k{n}"], 0)
+        calls = [each for each in lifted(from_sass[f"k{n}"], 0x400) if each[1].remote]
+        # Offsets go by the stack, where a lone half of a word is no plain number.
+        if len(form.offset_widths if op is ops.TENSOR_LOAD else ()) % 2:
+            operands[4] = calls[0][6]
+        assert calls == [(op, form, *operands)], sample
 
 
-def test_a_copy_under_a_guard_is_issued_only_by_its_lanes():
-    """ptxas serves them in a loop, where the copy has only the guard of the whole warp."""
-    copy = body_for(COPIES[0]).replace("cp.", "@%p cp.")
-    body = f"ld.global.b32 %t, [%data]; setp.ne.u32 %p, %t, 0; {copy}; st.b32 [%data+4], %t"
-    function = warplift.load(ptxas(module_text("90", body), 90))["k0"]._lifted.kernel
-    (lifted,) = (value for value in function.values() if value.op is ops.ASSEMBLY)
-    assert lifted.location.text.startswith("@UP")
-    (test,) = lifted.block.preds[0].terminator.args
-    assert test.args[0].op is ops.LOAD
+@pytest.mark.parametrize(
+    ("sample", "arch"),
+    [(COPIES[0], "sm_89"), (BLACKWELLS[0], "sm_90a"), (BLACKWELLS[3], "sm_120a")],
+)
+def test_a_gpu_that_lacks_an_instruction_is_refused(sample, arch):
+    with pytest.raises(warplift.UnsupportedError, match=f"{arch} has nothing for .*cp.async.bulk"):
+        warplift.load(saved(module_text("100a", body_for(sample)))).ptx(arch)
+
+
+def test_opencl_refuses_them_by_name():
+    with pytest.raises(warplift.UnsupportedError, match="bulk and tensor copies"):
+        warplift.load(saved(module_text("90", body_for(COPIES[3]))))["k0"].spirv()
 
 
 TRADING = """setp.lt.u32 %p, %t, 128; griddepcontrol.wait; @%p bra producer;
@@ -214,20 +213,7 @@ def test_the_rank_is_kept_unless_it_only_finds_the_blocks_own_memory():
         assert ("cluster.ctarank" in module[f"k{n}"].llvm()) == kept, use
 
 
-@pytest.mark.parametrize(
-    ("sample", "feature"),
-    [(COPIES[0], "TMA"), (COPIES[-1], "clusters"), (PRODUCTS[0], "warpgroup MMA")],
-)
-def test_the_cpu_refuses_them_by_name(sample, feature):
-    kernel = warplift.load(original("90a"))[f"k{SAMPLES['90a'].index(sample)}"]
-    with pytest.raises(warplift.UnsupportedError, match=feature):
-        kernel.launch(1, 128, np.zeros(4096, np.uint8))
-
-
 def test_a_fixed_cluster_is_refused_where_there_are_none():
     text = module_text("90", "st.global.b32 [%data], %t", directives=".reqnctapercluster 2, 1, 1")
-    kernel = warplift.load(ptxas(text, 90))["k0"]
     with pytest.raises(warplift.UnsupportedError, match="clusters"):
-        kernel.launch(2, 1, np.zeros(32, np.uint8))
-    with pytest.raises(warplift.UnsupportedError, match="clusters"):
-        kernel.ptx("sm_80")
+        warplift.load(ptxas(text, 90))["k0"].ptx("sm_80")

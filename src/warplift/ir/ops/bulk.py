@@ -34,7 +34,7 @@ class BulkCopy(NamedTuple):
     scope: Scope = Scope.THREAD  # beyond the thread's, its writes are relaxed atomics
     remote: bool = False  # a load may go to another block of the cluster
     multicast: bool = False
-    overhangs: bool = False  # a load's last unit may end beyond its array
+    overhangs: bool = False  # a load's first and last units may lie partly beyond its array
 
 
 class Traversal(Option):

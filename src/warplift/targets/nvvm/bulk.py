@@ -90,6 +90,7 @@ def _destination(form: BulkCopy | TensorCopy) -> str:
 
 
 def _load(b: Builder, value: Value) -> Value:
+    """`.ignore_oob` is newer than the PTX that LLVM writes, and changes no instruction."""
     (*copy, receivers, policy), form = value.args, value.attr_as(BulkCopy)
     ptx = _Instruction(b, _bulk_name(form, f"{_destination(form)}.global.{_COMPLETES}"))
     ptx.add("[{}], [{}], {}, [{}]", *copy)

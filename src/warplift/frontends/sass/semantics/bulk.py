@@ -83,8 +83,11 @@ def copy_bytes(i: Operands) -> None:
     if not from_global:
         b.emit(ops.BULK_SEND, VOID, target, *_shared(i, 1, 1), size, barrier, attr=form)
         return
-    # PTX's .ignore_oob leaves no trace in machine code.
-    form = form._replace(remote=_loads_remotely(i), multicast=i.has("MULTICAST"), overhangs=True)
+    form = form._replace(
+        remote=_loads_remotely(i),
+        multicast=i.has("MULTICAST"),
+        overhangs=i.thread.address in i.thread.section.overhanging_copies,
+    )
     source, receivers = _pointer(i, 1, GLOBAL), _mask(i) if form.multicast else ZERO
     b.emit(ops.BULK_LOAD, VOID, target, source, size, barrier, receivers, _policy(i), attr=form)
 

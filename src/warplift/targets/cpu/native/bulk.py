@@ -30,13 +30,30 @@ def _check_size(r: Routine, size: Expr) -> None:
     r.trap_unless((size % BULK_UNIT).eq(0), reason, size)
 
 
+def _check_address(r: Routine, address: Expr) -> None:
+    reason = f"the address of a bulk copy is {{}} bytes past a multiple of {BULK_UNIT}"
+    r.trap_unless((address % BULK_UNIT).eq(0), reason, address % BULK_UNIT)
+
+
+def _overhanging(r: Routine, address: Expr, size: Expr) -> Expr:
+    """Each unit must have a byte in the array, and so lies in one of its pages."""
+    _check_address(r, address)
+    first = r.variable(r.const("i64", 0))
+    with r.repeat(lambda: (first.get() < BULK_UNIT - 1) & ~r.has_memory(address + first.get(), 1)):
+        first.set(first.get() + 1)
+    skipped = first.get()
+    return r.memory(address + skipped, (size.to("i64") - skipped - BULK_UNIT).max(0) + 1) - skipped
+
+
 @per_lane(ops.BULK_LOAD)
 def load(r: Routine, form: BulkCopy, *operands: Expr) -> None:
     target, address, size, barrier, receivers, _ = operands
     _check_size(r, size)
     with r.when(size.ne(0)):
-        # An aligned unit that starts in an array ends in the same page.
-        source = r.memory(address, size - form.overhangs * (BULK_UNIT - 1), align=BULK_UNIT)
+        if form.overhangs:
+            source = _overhanging(r, address, size)
+        else:
+            source = r.memory(address, size, align=BULK_UNIT)
         with each_receiver(r, target, receivers, form.multicast) as rank:
             r.shared(r.in_block(target, rank), size, BULK_UNIT).copy_from(source, size)
             r.complete_bytes(r.in_block(barrier, rank), size)
@@ -58,8 +75,7 @@ def store(r: Routine, form: BulkCopy, *operands: Expr) -> None:
         with whole:
             _write(r, form, r.memory(address, size, True, BULK_UNIT), source, size)
         with masked:  # the bytes that it leaves out may lie beyond the array
-            reason = f"the address of a bulk copy is {{}} bytes past a multiple of {BULK_UNIT}"
-            r.trap_unless((address % BULK_UNIT).eq(0), reason, address % BULK_UNIT)
+            _check_address(r, address)
             with r.loop(size, step=BULK_UNIT) as start, r.set_bits(mask) as byte:
                 place = r.memory(address + (start + byte).to("i64"), 1, writes=True)
                 place.store((source + (start + byte)).load("i8"))

@@ -110,8 +110,13 @@ def _pack_six_bits(r: Routine, chunk: Expr) -> None:
 def _store_row(
     r: Routine, update: BulkUpdate, shared: Expr, at: Expr, address: Expr, exists: Expr, *same: Expr
 ) -> None:
+    """A GPU writes whole chunks, even past the end of a row. Here they stop with their array."""
     rows, chunk = Rows(*same), r.scratch(BULK_UNIT)
-    with _each_chunk(r, rows, exists) as (byte, start, count), r.when(count.ne(0)):
+    with _each_chunk(r, rows, exists) as (byte, start, inside), r.when(inside.ne(0)):
+        whole = r.variable(rows.packed)
+        with r.when(inside < rows.packed):
+            whole.set(r.has_memory(address + start, rows.packed).select(rows.packed, inside))
+        count = whole.get()
         chunk.store((shared + _swizzled(rows, at + byte)).load(UNIT))
         target = r.memory(address + start, count, writes=True)
         if update is BulkUpdate.NONE:
