@@ -27,6 +27,8 @@ typedef struct { double x, y; } c64, cuDoubleComplex;
 _HALVES = re.compile(r"#if defined\(__cplusplus\)(?=\s+(CUBLASAPI )?cublasStatus_t)")
 _KERNEL_SHAPES = re.compile(r"cublasLt(MatmulTile|MatmulStages|ClusterShape|MatmulInnerShape)_t")
 _NAMED_ONLY = ("cublas.h", "cublasXt.h")  # the legacy interface, and that for several GPUs
+# No header declares it, so it is never implemented. But cuSOLVER 12 does not load without the name.
+_PRIVATE = {"cublasSetEnvironmentMode"}
 
 
 def describe(cuda: Path, include: Path) -> dict:
@@ -61,7 +63,7 @@ def merged(newer: dict, older: dict) -> dict:
         name: older["enums"].get(name, {}) | newer["enums"].get(name, {})
         for name in sorted({*older["enums"], *newer["enums"]})
     }
-    others = sorted((older["others"] | newer["others"]) - functions.keys())
+    others = sorted((older["others"] | newer["others"] | _PRIVATE) - functions.keys())
     return {
         "releases": older["releases"] | newer["releases"],
         "families": families,

@@ -254,7 +254,8 @@ def case_statuses():
             == INVALID_VALUE
         )
     call("cublasLtMatmulDescDestroy", operation)
-    assert attempt(square) == status("cublasLtMatmulDescDestroy", operation) == INVALID_VALUE
+    assert status("cublasLtMatmulDescDestroy", square[1]) == INVALID_VALUE
+    assert status("cublasLtMatmulDescCreate", 0, COMPUTE_32F, R_32F) == INVALID_VALUE
 
 
 main(globals())

@@ -438,6 +438,11 @@ def case_statuses():
     operands = a, R_64F, 1, a, R_32F, 1, one, a, R_32F, 1, COMPUTE_32F, -1
     assert status("cublasGemmEx", HANDLE, N, N, 1, 1, 1, one, *operands) == NOT_SUPPORTED
     assert status("cublasSetPointerMode_v2", HANDLE, 2) == INVALID_VALUE
+    for mode, wanted in [(19, 0), (4, 0), (5, INVALID_VALUE), (0, 0)]:
+        assert status("cublasSetMathMode", HANDLE, mode) == wanted
+        call("cublasGetMathMode", HANDLE, found := np.zeros((), "i4"))
+        same(found, 4 if wanted else mode)
+    assert status("cublasSetEnvironmentMode") == NOT_SUPPORTED  # cuSOLVER links to it
     assert status("cublasSetWorkspace_v2", HANDLE, on_device + 4, 0) == INVALID_VALUE
     assert status("cublasXtCreate", 0) == status("cublasXtCreate", 0) == NOT_SUPPORTED
     call("cudaGetLastError")  # cuBLAS's statuses are not the runtime's errors

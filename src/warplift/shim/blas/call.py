@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -12,11 +13,12 @@ import numpy as np
 from warplift.runtime.streams import Stream
 from warplift.shim.blas.elements import DECLARED, Element, element_of
 from warplift.shim.blas.operands import PLAIN, Fault, HostValues, Operand, Values, dense
+from warplift.shim.blas.records import SESSION_TAG, SESSION_WORDS
 from warplift.shim.caller import Caller
 from warplift.shim.graph import Operation
 from warplift.shim.link import Pointer
 from warplift.shim.report import Journal
-from warplift.shim.status import CudaError, require
+from warplift.shim.status import CudaError
 
 Work = Callable[[], object]
 Handler = Callable[["Call"], int | None]
@@ -53,12 +55,27 @@ class Function(NamedTuple):
     types: dict[str, str]  # of the parameters
 
 
-@dataclass(eq=False)
 class Session:
-    """What a handle stands for."""
+    """What one of cuBLAS's handles stands for. The handle is the address of its words."""
 
-    handle: int = 0
-    settings: dict[str, int] = field(default_factory=dict)  # those that are not named are 0
+    def __init__(self, caller: Caller) -> None:
+        memory = caller.driver.arena.host.zeros(8 * len(SESSION_WORDS))
+        self._words, self.address, self.handle = memory.data.cast("Q"), memory.ctypes.data, 0
+        self["tag"], self["handle"] = SESSION_TAG, caller.handles.of(self)
+
+    @staticmethod
+    def at(caller: Caller, address: int) -> Session:
+        if (place := address + 8 * SESSION_WORDS["handle"]) in caller.driver.arena.host.range[:-8]:
+            found = caller.handles.find(ctypes.c_uint64.from_address(place).value, Session)
+            if found and found.address == address:
+                return found
+        raise CudaError("NOT_INITIALIZED")
+
+    def __getitem__(self, name: str) -> int:
+        return self._words[SESSION_WORDS[name]]
+
+    def __setitem__(self, name: str, value: int) -> None:
+        self._words[SESSION_WORDS[name]] = value % (1 << 64)
 
 
 @dataclass
@@ -183,7 +200,7 @@ class Call:
 
     def scalars(self, names: str, element: Element | None = None, length: int = 1) -> list[Values]:
         """They lie where the handle's pointer mode says."""
-        if not self.session.settings.get("PointerMode"):
+        if not self.session["PointerMode"]:
             return self.on_host(names, element, length)
         for name in names.split():
             self.require(self.arguments[name], f"{name} is null")
@@ -204,7 +221,7 @@ class Call:
 
     def enqueue(self, work: Work) -> None:
         c, driver = self.caller, self.caller.driver
-        stream = c.stream(self.arguments.get("stream", self.session.settings.get("Stream", 0)))
+        stream = c.stream(self.arguments.get("stream", self.session["Stream"]))
         if self._results:
             c.forbid_capture([c.capture_of(stream)])
         c.enqueue(stream, Computation(driver.journal, self.function.symbol, work))
@@ -212,8 +229,3 @@ class Call:
             c.synchronise(stream)
         for address, values in self._results:
             c.link.write(address, values.raw.tobytes())
-
-    def open_session(self, handle: int) -> None:
-        require(session := self.caller.handles.find(handle, Session), "NOT_INITIALIZED")
-        assert session
-        self.session = session

@@ -15,7 +15,7 @@ from warplift.shim.blas import (  # noqa: F401  (they fill the tables)
     level3,
     matmul,
 )
-from warplift.shim.blas.call import FUNCTIONS, ROUTINES, Call, Function, Handler
+from warplift.shim.blas.call import FUNCTIONS, ROUTINES, Call, Function, Handler, Session
 from warplift.shim.caller import Caller
 from warplift.shim.headers import BlasApi, Declaration
 from warplift.shim.native.protocol import REQUEST
@@ -59,7 +59,7 @@ def handler_for(declared: Declaration) -> Callable[[Caller], int]:
         call = Call(c, function, dict(zip(types, words.unpack_from(REQUEST.pack(*c.request)))))
         try:
             if has_session:
-                call.open_session(call.handle)
+                call.session = Session.at(c, call.handle)
             return handler(call) or 0
         except CudaError as error:
             if error.why and c.driver.journal.say(error.why) and isinstance(error, NotSupported):

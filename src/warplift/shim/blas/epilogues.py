@@ -28,7 +28,8 @@ def _tanh(x: Array) -> Array:
 
 def _gelu_slope(x: Array) -> Array:
     tanh = _tanh(x)
-    return 0.5 * (1 + tanh + x * (1 - tanh * tanh) * _SLOPE * (1 + 3 * _CUBIC * x * x))
+    slope: Array = 0.5 * (1 + tanh + x * (1 - tanh * tanh) * _SLOPE * (1 + 3 * _CUBIC * x * x))
+    return slope
 
 
 class Output:

@@ -37,7 +37,7 @@ def _reporting(call: Call) -> Iterator[None]:
 def _first_zero(factors: Array) -> Array:
     """On each diagonal, counting from 1; or 0."""
     is_zero = np.diagonal(factors, axis1=1, axis2=2) == 0
-    return np.argmax(np.pad(is_zero, [(0, 0), (1, 0)]), axis=1)[:, None, None]
+    return np.expand_dims(np.pad(is_zero, [(0, 0), (1, 0)]).argmax(1), (1, 2))
 
 
 def _swap_rows(matrices: Array, row: int, others: Array) -> None:

@@ -1,62 +1,39 @@
 """What cuBLAS calls its helper functions: handles and their settings, versions, and copies."""
 
 from warplift.shim.blas.call import Call, Session, function
+from warplift.shim.blas.records import SETTINGS
 from warplift.shim.entries.copies import TO_DEVICE, TO_HOST, make_copy, perform
 from warplift.shim.headers import api
 from warplift.shim.transfers import Box, Size
-
-_WORKSPACE_ALIGNMENT = 256
-_ANY_WORD, _COUNTS = range(1 << 64), range(1 << 31)
-_MATH_MODES = {
-    mode | emulated | exact for mode in range(5) for emulated in (0, 8) for exact in (0, 16)
-}
-# The values that each may have. Only the first two change what a routine does.
-_SETTINGS = {
-    "Stream": _ANY_WORD,
-    "PointerMode": range(2),
-    "MathMode": _MATH_MODES,
-    "AtomicsMode": range(2),
-    "SmCountTarget": _COUNTS,
-    "EmulationStrategy": range(3),
-    "FixedPointEmulationMantissaControl": range(2),
-    "FixedPointEmulationMaxMantissaBitCount": _COUNTS,
-    "FixedPointEmulationMantissaBitOffset": range(-1 << 31, 1 << 31),
-}
 
 
 @function("Create LtCreate")
 def create(call: Call) -> None:
     call.start()
-    call.pointer("handle").set(call.caller.handles.of(Session()))
+    call.pointer("handle").set(Session(call.caller).address)
 
 
 @function("Destroy LtDestroy")
 def destroy(call: Call) -> None:
     """cuBLAS documents that it synchronises the device, and programs rely on that."""
-    c = call.caller
+    c, call.session["tag"] = call.caller, 0
     c.handles.drop(call.session)
     if not c.driver.captures:
         c.wait_for_context(c.current())
 
 
-@function(" ".join(f"Set{name}" for name in _SETTINGS))
+@function(" ".join(f"Set{name}" for name in SETTINGS))
 def change_setting(call: Call) -> None:
-    name, (_, value) = call.function.routine[3:], call.arguments.values()
-    call.require(value in _SETTINGS[name], f"it cannot be {value}")
-    call.session.settings[name] = value
+    name, (_, (parameter, value), *_) = call.function.routine[3:], call.arguments.items()
+    why = "is not aligned" if name == "Workspace" else f"cannot be {value}"
+    call.require(value in SETTINGS[name], f"{parameter} {why}")
+    call.session[name] = value
 
 
-@function(" ".join(f"Get{name}" for name in _SETTINGS))
+@function(" ".join(f"Get{name}" for name in SETTINGS if name != "Workspace"))
 def show_setting(call: Call) -> None:
     _, result = call.arguments
-    call.pointer(result).set(call.session.settings.get(call.function.routine[3:], 0))
-
-
-@function("SetWorkspace")
-def set_workspace(call: Call) -> None:
-    """No routine here needs one."""
-    is_aligned = call.workspace % _WORKSPACE_ALIGNMENT == 0
-    call.require(is_aligned, f"the workspace must be aligned to {_WORKSPACE_ALIGNMENT} bytes")
+    call.pointer(result).set(call.session[call.function.routine[3:]])
 
 
 @function("GetVersion")
@@ -64,9 +41,11 @@ def get_version(call: Call) -> None:
     call.pointer("version").set(version(call))
 
 
-@function("LtGetVersion")
 def version(call: Call) -> int:
     return call.caller.declared.api.version
+
+
+function("LtGetVersion")(version)
 
 
 @function("GetProperty LtGetProperty")

@@ -11,6 +11,8 @@ from warplift.shim.blas.elements import BF16, C32, C64, F16, F32, F64, Array, el
 from warplift.shim.blas.operands import Operand
 from warplift.shim.status import NotSupported
 
+# The types that may go with each type of vector.
+_COMPANIONS = {x: (x, F32) for x in (F16, BF16, F32, C32)} | {x: (x, F64) for x in (F64, C64)}
 # The flags of a modified rotation: which of its matrix's elements are given.
 _WHOLE, _OFF_DIAGONAL, _DIAGONAL, _IDENTITY = -1, 0, 1, -2
 _GAMMA = 4096.0  # its scales are kept within a factor of this, squared, of 1
@@ -19,14 +21,14 @@ _GAMMA = 4096.0  # its scales are kept within a factor of this, squared, of 1
 def _check_types(call: Call) -> None:
     """Those of an `Ex` form are floats of one precision, and none is more complex than x."""
     given = {x: element_of(call.arguments[x]) for x in call.arguments if x.endswith("type")}
-    first = given.get("xtype") or next(iter(given.values()), None)
     for name, each in given.items():
-        assert first
-        is_fitting = each in (F16, BF16, F32, F64, C32, C64) and (name != "ytype" or each == first)
-        if is_fitting and name == "resulttype" and call.has("y"):
-            is_fitting = each.is_complex == first.is_complex
-        if not (is_fitting and each.wide in (first.wide, np.finfo(first.wide).dtype)):
-            raise NotSupported(f"{call.function.symbol} with a {name} of CUDA_{each.name}")
+        first = given.get("xtype") or next(iter(given.values()))
+        is_fitting = each in _COMPANIONS.get(first, ()) and (name != "ytype" or each == first)
+        if name == "resulttype" and call.has("y"):
+            is_fitting &= each.is_complex == first.is_complex
+        if not is_fitting:
+            types = ", ".join(f"CUDA_{x.name}" for x in given.values())
+            raise NotSupported(f"{call.function.symbol} with {types}")
 
 
 def _pair(call: Call) -> tuple[Operand, Operand]:

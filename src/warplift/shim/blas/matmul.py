@@ -6,13 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from warplift.shim.blas import descriptors
 from warplift.shim.blas.call import Call, function
-from warplift.shim.blas.descriptors import ALGORITHM, record_of
-from warplift.shim.blas.elements import BF16, E2M1, F16, F32, I8, I32, Array, Element, element_of
+from warplift.shim.blas.descriptors import records_of
+from warplift.shim.blas.elements import (
+    BF16,
+    C8,
+    E2M1,
+    F16,
+    F32,
+    I8,
+    I32,
+    Array,
+    Element,
+    element_of,
+)
 from warplift.shim.blas.epilogues import Epilogue, Output
 from warplift.shim.blas.operands import CONJUGATED, PLAIN, TRANSPOSED, HostValues, Operand, Values
 from warplift.shim.blas.products import check_types, combine, product, sum_type, unsupported_types
+from warplift.shim.blas.records import ALGORITHM, LAYOUT, MATMUL, PREFERENCE, TRANSFORM, Kind
 from warplift.shim.blas.scaling import Factor
 from warplift.shim.status import NotSupported
 
@@ -21,9 +32,9 @@ _STRIDED, _LISTED = range(2)  # as in `cublasLtBatchMode_t`
 _HOST, _DEVICE, _VECTORS, _VECTOR_AND_ZERO, _VECTOR_AND_HOST = range(5)  # where alpha and beta are
 
 
-def _matrix(call: Call, name: str, operation: int = PLAIN) -> Operand:
+def _matrix(call: Call, records: dict[str, Any], name: str, operation: int = PLAIN) -> Operand:
     """A heuristic is given layouts, and no addresses."""
-    layout = record_of(call, f"{name}desc", descriptors.LAYOUT)
+    layout = records[f"{name}desc"]
     if layout.order not in (_BY_COLUMNS, _BY_ROWS) or layout.plane_offset:
         raise NotSupported("a tiled or planar layout of cuBLASLt")
     if layout.batch_mode not in (_STRIDED, _LISTED):
@@ -74,14 +85,20 @@ def _check_types(sums: Element, scale: Element, *matrices: Element) -> None:
 class Matmul:
     """D = epilogue(alpha × A × B + beta × C). It keeps nothing that the program could change."""
 
-    def __init__(self, call: Call, parameter: str) -> None:
-        self.settings = settings = record_of(call, parameter, descriptors.MATMUL)
-        a, b = _matrix(call, "a", settings.transa), _matrix(call, "b", settings.transb)
-        c, d = _matrix(call, "c"), _matrix(call, "d")
+    def __init__(self, call: Call, parameter: str, **others: Kind) -> None:
+        """`parameter` is its descriptor. The call's other records are only checked."""
+        layouts = {f"{name}desc": LAYOUT for name in "abcd"}
+        records = records_of(call, **{parameter: MATMUL}, **layouts, **others)
+        self.settings = settings = records[parameter]
+        a, b = (
+            _matrix(call, records, "a", settings.transa),
+            _matrix(call, records, "b", settings.transb),
+        )
+        c, d = _matrix(call, records, "c"), _matrix(call, records, "d")
         (count, m, n), k = d.shape, a.shape[2]
-        shapes = ", ".join(f"{x.name} is {x.shape[1]} by {x.shape[2]}" for x in (a, b, c, d))
-        is_fitting = [x.shape[1:] for x in (a, b, c)] == [(m, k), (k, n), (m, n)]
-        call.require(is_fitting, f"the shapes do not fit: after transposition, {shapes}")
+        if [x.shape[1:] for x in (a, b, c)] != [(m, k), (k, n), (m, n)]:
+            shapes = ", ".join(f"{x.name} is {x.shape[1]} by {x.shape[2]}" for x in (a, b, c, d))
+            call.require(False, f"the shapes do not fit: after transposition, {shapes}")
         call.require(all(x.shape[0] in (1, count) for x in (a, b, c)), "the batch counts differ")
         self.sums = sum_type(settings.compute_type, d.element)
         self.scale = element_of(settings.scale_type)
@@ -110,7 +127,7 @@ class Matmul:
 
 
 def _check_settings(call: Call, settings: Any, a: Element) -> None:
-    if settings.transc != PLAIN or settings.fill_mode != descriptors.MATMUL.defaults["fill_mode"]:
+    if settings.transc != PLAIN or settings.fill_mode != MATMUL.defaults["fill_mode"]:
         raise NotSupported("a product of cuBLASLt with a transposed or triangular C")
     modes = settings.c_scale_mode, settings.d_scale_mode, settings.epilogue_aux_scale_mode
     if any(modes) or settings.d_out_scale_mode or settings.d_out_scale_pointer:
@@ -121,9 +138,7 @@ def _check_settings(call: Call, settings: Any, a: Element) -> None:
 
 @function("LtMatmul")
 def multiply(call: Call) -> None:
-    matmul = Matmul(call, "computedesc")
-    if call.algo:
-        record_of(call, "algo", ALGORITHM)
+    matmul = Matmul(call, "computedesc", **({"algo": ALGORITHM} if call.algo else {}))
     mode, stride = matmul.settings.pointer_mode, matmul.settings.alpha_vector_batch_stride
     alpha, beta = _scalars(call, mode, matmul.scale, matmul.d.operand, stride)
     call.enqueue(lambda: matmul.run(alpha, beta))
@@ -137,8 +152,7 @@ def _algorithm() -> bytes:
 def choose_algorithm(call: Call) -> None:
     call.at_least("requestedalgocount", 1)
     call.pointer("returnalgocount").set(0)
-    record_of(call, "preference", descriptors.PREFERENCE)
-    Matmul(call, "operationdesc")
+    Matmul(call, "operationdesc", preference=PREFERENCE)
     call.pointer("heuristicresultsarray").fill(wavesCount=1)
     call.caller.link.write(call.heuristicresultsarray, _algorithm())
     call.pointer("returnalgocount").set(1)
@@ -147,8 +161,7 @@ def choose_algorithm(call: Call) -> None:
 @function("LtMatmulAlgoCheck LtMatmulAlgoCheckForStream")
 def check_algorithm(call: Call) -> None:
     """The result's own algorithm is left as it is."""
-    record_of(call, "algo", ALGORITHM)
-    Matmul(call, "operationdesc")
+    Matmul(call, "operationdesc", algo=ALGORITHM)
     result = call.pointer("result")
     result.fill(algo=result.get().algo, wavesCount=1)
 
@@ -176,33 +189,26 @@ def initialise_algorithm(call: Call) -> None:
 
 @function("LtMatrixTransform")
 def transform(call: Call) -> None:
-    """C = alpha × A + beta × B. A matrix with no layout is left out."""
-    settings, c = record_of(call, "transformdesc", descriptors.TRANSFORM), _matrix(call, "c")
+    """C = alpha × A + beta × B. A matrix with no address and no layout is left out."""
+    given = [x for x in "ab" if call.arguments[x] or call.arguments[f"{x}desc"]]
+    layouts = {f"{name}desc": LAYOUT for name in (*given, "c")}
+    records = records_of(call, transformdesc=TRANSFORM, **layouts)
+    settings, c = records["transformdesc"], _matrix(call, records, "c")
     scale, terms = element_of(settings.scale_type), []
     if (mode := settings.pointer_mode) not in (_HOST, _DEVICE):
         raise NotSupported("cublasLtMatrixTransform with vectors of scales")
-    for name, factor, operation in (
-        ("a", "alpha", settings.transa),
-        ("b", "beta", settings.transb),
-    ):
-        if call.arguments[name] or call.arguments[f"{name}desc"]:
-            matrix, address = _matrix(call, name, operation), call.arguments[factor]
-            call.require(matrix.shape == c.shape, f"{matrix.name} and C differ in shape")
-            if {x.element.is_complex for x in (matrix, c)} != {scale.is_complex} or any(
-                x.is_tiny for x in (matrix.element, c.element, scale)
-            ):
-                raise NotSupported(
-                    f"transforming CUDA_{matrix.element.name} to CUDA_{c.element.name}"
-                )
-            value = (
-                call.on_device(factor, scale, address) if mode else call.on_host(factor, scale)[0]
-            )
-            terms.append((value, matrix))
+    for name in given:
+        matrix = _matrix(call, records, name, getattr(settings, f"trans{name}"))
+        call.require(matrix.shape == c.shape, f"{matrix.name} and C differ in shape")
+        types = matrix.element, c.element, scale
+        if C8 in types or any(x.is_tiny or x.is_complex != scale.is_complex for x in types):
+            raise NotSupported(f"transforming CUDA_{matrix.element.name} to CUDA_{c.element.name}")
+        factor = "alpha" if name == "a" else "beta"
+        on_device = call.on_device(factor, scale, call.arguments[factor])
+        terms.append((on_device if mode == _DEVICE else call.on_host(factor, scale)[0], matrix))
 
     def work() -> None:
-        values = [
-            x.load() * matrix.load().astype(scale.wide) for x, matrix in terms if x.load().any()
-        ]
+        values = (x.load() * y.load().astype(scale.wide) for x, y in terms if x.load().any())
         c.store(sum(values, np.zeros((), scale.wide)))
 
     call.enqueue(work)

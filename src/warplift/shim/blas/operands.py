@@ -61,7 +61,7 @@ class Operand(NamedTuple):
 
     def view(self, verb: str = "read") -> Array:
         """The memory of its one matrix."""
-        return self._views(verb)[0][0]
+        return self._views(verb)[0].squeeze(0)
 
     def _views(self, verb: str) -> list[Array]:
         """One of all the matrices, or one of each."""

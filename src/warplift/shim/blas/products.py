@@ -15,7 +15,7 @@ from warplift.shim.headers import api
 from warplift.shim.status import CudaError, NotSupported
 
 # By the type of the sums: the types of the factors, each with those that the result may have.
-_TYPES = {
+_TYPES: dict[Element, dict[Element, tuple[Element, ...]]] = {
     F16: {F16: (F16,)},
     F32: {F16: (F16, F32), BF16: (BF16, F32), F32: (F32,), I8: (F32,)},
     C32: {C8: (C32,), C32: (C32,)},
@@ -72,7 +72,7 @@ def product(a: Array, b: Array, sums: Element | None = None) -> Array:
     # The pieces do not depend on the number of cores, so neither do the sums.
     pieces = min(count * columns * depth * rows // _LEAST_SHARED, _MOST_PIECES)
     if pieces < 2:
-        return np.matmul(left, right).mT
+        return np.matrix_transpose(left @ right)
     result = np.empty((count, columns, rows), np.result_type(a, b))
     if len(a) == len(b) >= pieces:
         parts = [np.array_split(each, pieces) for each in (left, right, result)]

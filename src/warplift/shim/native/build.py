@@ -9,7 +9,7 @@ from pathlib import Path
 from string import Template
 
 from warplift.shim.headers import APIS, BLAS_APIS, Api, api
-from warplift.shim.native import protocol
+from warplift.shim.native import blas, protocol
 from warplift.shim.native.linker import SharedLibrary
 from warplift.targets.backend import compile_for_library
 from warplift.targets.isolation import compile_isolated, stop_idle
@@ -46,6 +46,7 @@ NATIVE = {
     "__cudaRegisterVar": "register_variable",
     "__cudaRegisterManagedVar": "register_managed",
     "__cudaUnregisterFatBinary": "unregister",
+    **{symbol: symbol for symbol in blas.SHORTCUTS},
 }
 
 
@@ -122,4 +123,4 @@ def _client_text() -> str:
     for name in ("AF_UNIX", "MSG_NOSIGNAL", "SOL_SOCKET", "SO_PEERCRED"):
         constants[name] = int(getattr(socket, name))
     text = Path(__file__).with_name("client.ll").read_text(encoding="utf-8")
-    return Template(text).substitute(constants)
+    return Template(text + blas.text()).substitute(constants)
