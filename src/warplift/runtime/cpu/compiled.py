@@ -49,18 +49,20 @@ class Compiled:
         storage: Storage,
         identity: cache.Key | None,
         grid: Extent | None,
+        any_size: bool,
     ) -> None:
         """If an `identity` stands for the module, the cache can spare the whole pipeline.
 
-        `grid` is that of the first launch. With none, the code is optimised at once.
+        `grid` is that of the first launch. With none, the code is optimised at once. Code for
+        `any_size` of dynamic shared memory is found in the cache when the next size comes.
         """
         self._module, self._variant, self.context = module, variant, storage.context
-        own, key = module.globals(), None
+        self._any_size, own, key = any_size, module.globals(), None
         if identity is None:
             built = self._build(own, grid)
         else:
             order = tuple((variable.name, variable.size, variable.data) for variable in own)
-            key = "built", identity, order, variant, processor(), when_to_optimise()
+            key = "built", identity, order, variant, any_size, processor(), when_to_optimise()
             built = pickle.loads(cache.remember(key, lambda: pickle.dumps(self._build(own, grid))))
         self.layout, self.calls_services = built.layout, built.calls_services
         self.variables = [storage[own[x] if isinstance(x, int) else x] for x in built.variables]
@@ -80,7 +82,7 @@ class Compiled:
         from warplift.targets.cpu.compile import translate  # the cache may spare loading it too
 
         with collector_paused():
-            return translate(self._module, self._variant)
+            return translate(self._module, self._variant, self._any_size)
 
     def _build(self, own: list[Global], grid: Extent | None) -> _Built:
         _expect_compiling(self._module.kernel.name, self._variant)

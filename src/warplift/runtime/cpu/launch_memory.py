@@ -53,6 +53,9 @@ class LaunchMemory:
         self._view, inputs = self.bytes.data, start + _INPUTS_AT
         struct.pack_into(f"{1 + len(addresses)}Q", self._view, at, inputs, *addresses)
         _REGION.pack_into(self._view, regions_at, inputs, regions_at - _INPUTS_AT, True)
+        if layout.shared_room:
+            blocks = self.bytes[workers_at:].reshape(-1, layout.block_bytes)
+            blocks[:, : abi.WORKER.itemsize].view(abi.WORKER)["shared_bytes"] = layout.shared_bytes
         self.services = Services(compiled, lender) if compiled.calls_services else None
 
     def fill(

@@ -36,7 +36,10 @@ def usable_cores() -> int:
 
 
 class CpuKernel:
-    """Compiles once for each shape of block and cluster, and each size of dynamic shared memory."""
+    """Compiles once for each shape of block and cluster.
+
+    The first size of dynamic shared memory is a constant in the code, and later ones are not.
+    """
 
     def __init__(self, module: Module, storage: Storage, identity: cache.Key | None = None) -> None:
         self.module, self.storage, self._identity = module, storage, identity
@@ -49,8 +52,12 @@ class CpuKernel:
         """`grid` is that of the launch to come. With none, the code is optimised at once."""
         with self._lock:
             if variant not in self._variants:
+                any_size = any(
+                    block == variant.block and size != variant.dynamic_shared
+                    for block, size, *_ in self._variants
+                )
                 self._variants[variant] = Compiled(
-                    self.module, variant, self.storage, self._identity, grid
+                    self.module, variant, self.storage, self._identity, grid, any_size
                 )
             return self._variants[variant]
 

@@ -61,6 +61,7 @@ WORKER = _struct(
     ("fault", "u4"), ("fault_site", "u4"), ("fault_lane", "u4"), ("fault_address", "u8"),
     ("barriers_in_use", "u4"), ("expected", "u4", BARRIERS), ("arrived", "u4", BARRIERS),
     ("tally", "u4", BARRIERS), ("tallied", "u4", BARRIERS),
+    ("shared_bytes", "u8"),  # if its code is for any size
     ("counters", "u8"),  # the address of its counts, if the kernel keeps any
 )  # fmt: skip
 

@@ -36,6 +36,7 @@ class Compilation:
 
     module: Module
     variant: Variant
+    any_size: bool = False  # of dynamic shared memory: the text is then the same for most
     layout: Layout = field(default_factory=Layout)
     loops: list[Loop] = field(default_factory=list)
     polling: list[Loop] = field(default_factory=list)
@@ -49,8 +50,8 @@ class Compilation:
         self.kernel = self.module.kernel
 
 
-def translate(original: Module, variant: Variant) -> Compilation:
-    c = Compilation(copy_module(original), variant)
+def translate(original: Module, variant: Variant, any_size: bool = False) -> Compilation:
+    c = Compilation(copy_module(original), variant, any_size)
     CPU.run(c.module, c)
     return c
 
@@ -69,6 +70,8 @@ def _normalise_loops(c: Compilation) -> None:
 
 def _lower_memory(c: Compilation) -> None:
     c.layout = Layout.of(c.module, c.variant)
+    if c.any_size:
+        c.layout.allow_other_sizes()
     c.layout.may_wait = watches_other_blocks(c.kernel, c.loops)
     lower_memory(c.kernel, c.layout, c.variant.checked)
 

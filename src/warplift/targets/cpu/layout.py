@@ -14,6 +14,7 @@ from warplift.targets.cpu.ops import Memory, Place
 from warplift.targets.preparation import frame_bytes, static_shared_bytes
 
 REGION_CACHE = aligned(WORKER.itemsize)  # in a worker: what each site last touched
+_LEAST_ROOM = 16 << 10
 _USUAL_ORIGIN = 1024  # as from sm_90, on which PTX that was recompiled from there may count
 
 
@@ -40,6 +41,7 @@ class Layout:
     shared_bytes: int = 0
     shared_origin: int = 0  # where shared memory starts in its window
     stack_bytes: int = 0  # for one thread
+    shared_room: int = 0  # if the code is for any shared size up to this, and reads which it is
     suspends: bool = False
     may_wait: bool = False  # for other blocks, so that a block pauses now and then
     sites: list[Value] = field(default_factory=list)  # what can fault, by the number it reports
@@ -83,6 +85,16 @@ class Layout:
         _, start, size = place.array or ("", 0, None)
         return range(start, self.shared_bytes if size is None else start + size)
 
+    def ends_with_launch(self, place: Place) -> bool:
+        """Whether the code must read where those bounds end."""
+        is_open = place.array is None or place.array.size is None
+        return bool(self.shared_room) and place.memory is not Memory.LOCAL and is_open
+
+    def allow_other_sizes(self) -> None:
+        self.shared_room = _LEAST_ROOM
+        while self.shared_room < self.shared_bytes:
+            self.shared_room *= 4
+
     @property
     def warps(self) -> int:
         return -(-math.prod(self.block) // LANES)
@@ -97,7 +109,7 @@ class Layout:
 
     @property
     def warps_at(self) -> int:
-        return aligned(self.shared_at + self.shared_bytes)
+        return aligned(self.shared_at + (self.shared_room or self.shared_bytes))
 
     @property
     def stacks_at(self) -> int:

@@ -16,7 +16,7 @@ from warplift.targets.cpu.abi import LANES, LAST, aligned, offset_of
 from warplift.targets.cpu.coalescing import Run, runs_at
 from warplift.targets.cpu.layout import REGION_CACHE, Layout
 from warplift.targets.cpu.ops import Memory
-from warplift.targets.cpu.writer.code import MASK, WHOLE_WARP, lanes, listed, scalar
+from warplift.targets.cpu.writer.code import INVARIANT, MASK, WHOLE_WARP, lanes, listed, scalar
 from warplift.targets.cpu.writer.routines import LaneAccess
 from warplift.targets.cpu.writer.values import LaneValues, OpWriter
 from warplift.targets.llvm import emits
@@ -203,7 +203,12 @@ class _Access:
         if self.in_window:
             bounds = self.layout.bounds(self.place)
             first = aligned(bounds.start, self.size)
-            return str(first), str(max((bounds.stop - first - self.span) // self.size + 1, 0))
+            unusable = first + self.span - self.size
+            if not self.layout.ends_with_launch(self.place):
+                return str(first), str(max(bounds.stop - unusable, 0) // self.size)
+            end = self.let(f"load i64, ptr {self.code.field('worker', 'shared_bytes')}{INVARIANT}")
+            room = self.code.call("llvm.usub.sat.i64", "i64", ("i64", end), ("i64", str(unusable)))
+            return str(first), self.let(f"udiv i64 {self.let(room)}, {self.size}")
         last = REGION_CACHE + LAST.itemsize * self.site
         start, places = (
             self.let(f"getelementptr i8, ptr %worker, i64 {last + offset_of('last', name)}")

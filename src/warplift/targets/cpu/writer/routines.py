@@ -88,9 +88,10 @@ def support_routines(
     layout: Layout, lockstep: bool, checked: bool, accesses: dict[LaneAccess, str]
 ) -> str:
     """The entry point, the scheduler of a block's warps, and a routine for each of the accesses."""
-    names = "shared_bytes stack_bytes shared_at warps_at stacks_at warp_stride warps worker_bytes"
+    names = "stack_bytes shared_at warps_at stacks_at warp_stride warps worker_bytes"
     names += " block_bytes cluster_size tensor_memory_at"
     constants = {name: getattr(layout, name) for name in names.split()}
+    constants["shared_bytes"] = "%given" if layout.shared_room else layout.shared_bytes
     constants["last_lanes"] = (1 << (math.prod(layout.block) - 1) % abi.LANES + 1) - 1
     constants["shared_window"] = SHARED_WINDOW + layout.shared_origin
     flags = {"may_wait": layout.may_wait, "clustered": layout.clustered, "checks": checked}
@@ -108,9 +109,7 @@ def support_routines(
     parts += ["cluster" if layout.clustered else "single", host().family]
     routines = [fill(name, **constants) for name in parts]
     for access, name in accesses.items():
-        bounds = layout.bounds(access.place)
-        facts = {**_describe(access), **constants}
-        facts |= {"window_start": bounds.start, "window_bytes": len(bounds)}
+        facts = {**_describe(access), **constants, **_window(layout, access.place)}
         if access.scattered:
             facts |= _scatter(access)
             routines.append(fill("scattered", name=name, lane_by_lane=f"{name}.by_lane", **facts))
@@ -118,11 +117,20 @@ def support_routines(
         overhang = "add i1 0, 0"
         if access.may_overhang:
             routines.append(fill("overhang", name=f"{name}.overhang", **_overhang(access), **facts))
-            overhang = f"call i1 {name}.overhang(ptr %launch, ptr %shared, ptr %mine, i64 %address)"
+            arguments = "ptr %launch, ptr %worker, ptr %shared, ptr %mine, i64 %address"
+            overhang = f"call i1 {name}.overhang({arguments})"
         routines.append(fill("lanes", name=name, overhang=overhang, **facts))
     if any(access.may_overhang for access in accesses):
         routines.append(fill("overlap"))
     return "\n".join(routines)
+
+
+def _window(layout: Layout, place: cpu.Place) -> dict[str, object]:
+    bounds = layout.bounds(place)
+    size = f"add i64 {len(bounds)}, 0"
+    if layout.ends_with_launch(place):
+        size = f"call i64 @shared_from(ptr %worker, i64 {bounds.start})"
+    return {"window_start": bounds.start, "window_size": size}
 
 
 def _overhang(access: LaneAccess) -> dict[str, object]:

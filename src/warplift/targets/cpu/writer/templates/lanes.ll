@@ -7,13 +7,14 @@ entry:
   %caches = getelementptr i8, ptr %worker, i64 ${REGION_CACHE}
   %last = getelementptr [${LAST_BYTES} x i8], ptr %caches, i32 %site
   %length_at = field(last.size)
+  %window_bytes = ${window_size}
   br label %refresh
 refresh:
   %to_do = phi i32 [ %lanes, %entry ], [ %left, %search ]
   %last_start = load i64, ptr %last
   %last_length = load i64, ptr %length_at
   %start = select i1 ${in_window}, i64 ${window_start}, i64 %last_start
-  %length = select i1 ${in_window}, i64 ${window_bytes}, i64 %last_length
+  %length = select i1 ${in_window}, i64 %window_bytes, i64 %last_length
   br label %pick
 pick:
   %left = phi i32 [ %to_do, %refresh ], [ %rest, %next ]
@@ -44,7 +45,9 @@ try_cluster:
   %narrow = trunc i64 %address to i32
   %in_cluster = call ptr @find_shared(ptr %worker, ptr %shared, i32 %narrow, i64 ${size})
   %fits_cluster = icmp ne ptr %in_cluster, null
-  %is_beyond = icmp uge i32 %narrow, ${shared_bytes}
+  %own_bytes = call i64 @shared_from(ptr %worker, i64 0)
+  %own_end = trunc i64 %own_bytes to i32
+  %is_beyond = icmp uge i32 %narrow, %own_end
   %is_other = and i1 %fits_cluster, %is_beyond
   %is_reached = and i1 %is_other, ${in_shared}
   br i1 %is_reached, label %move, label %outside

@@ -1,13 +1,14 @@
 ; One lane's access that lies partly outside its array. False if it is a fault even so. It works on
 ; a copy, with zeros for the bytes that are outside. Being aligned, they are in the same page.
-define internal i1 ${name}(ptr %launch, ptr %shared, ptr %mine, i64 %address) noinline cold #0 {
+define internal i1 ${name}(ptr %launch, ptr %worker, ptr %shared, ptr %mine, i64 %address) noinline cold #0 {
 entry:
   %cell = alloca ${whole}, align 16
   %word_step = add i64 4, 0
   %given = load ${type}, ptr %mine
   %window_address = select i1 ${in_window}, i64 0, i64 ${shared_window}
   %from_shared = sub i64 %address, %window_address
-  %shared_part = call i32 @bytes_within(i64 ${window_start}, i64 ${window_bytes}, i64 %from_shared, i64 ${size})
+  %window_bytes = ${window_size}
+  %shared_part = call i32 @bytes_within(i64 ${window_start}, i64 %window_bytes, i64 %from_shared, i64 ${size})
   %overlaps = icmp ne i32 %shared_part, 0
   %if_generic = and i1 %overlaps, ${generic}
   %is_shared = or i1 %if_generic, ${in_window}

@@ -38,7 +38,8 @@ check:
   %last_start = load i64, ptr %last
   %last_length = load i64, ptr %length_at
   %start = select i1 ${in_window}, i64 ${window_start}, i64 %last_start
-  %length = select i1 ${in_window}, i64 ${window_bytes}, i64 %last_length
+  %window_bytes = ${window_size}
+  %length = select i1 ${in_window}, i64 %window_bytes, i64 %last_length
   %one_inside = call i1 @holds(i64 %start, i64 %length, i64 %one_end, i64 ${size})
   %other_inside = call i1 @holds(i64 %start, i64 %length, i64 %other_end, i64 ${size})
 

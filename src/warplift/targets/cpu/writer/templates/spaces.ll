@@ -11,6 +11,14 @@ define internal i32 @own_rank(ptr %worker) alwaysinline #0 {
   ret i32 %rank
 }
 
+; How many bytes of a block's shared memory there are from an offset on.
+define internal i64 @shared_from(ptr %worker, i64 %start) alwaysinline #0 {
+  %given_at = field(worker.shared_bytes)
+  %given = load i64, ptr %given_at
+  %size = call i64 @llvm.usub.sat.i64(i64 ${shared_bytes}, i64 %start)
+  ret i64 %size
+}
+
 ; Null if no block of the cluster has those bytes. An offset's top byte says how many blocks on they are.
 define internal ptr @find_shared(ptr %worker, ptr %shared, i32 %offset, i64 %size) alwaysinline #0 {
   %distance = ashr i32 %offset, ${RANK_SHIFT}
@@ -20,7 +28,8 @@ define internal ptr @find_shared(ptr %worker, ptr %shared, i32 %offset, i64 %siz
   %low_bits = and i32 %offset, ${OFFSET_MASK}
   %start = zext i32 %low_bits to i64
   %end = call i64 @llvm.uadd.sat.i64(i64 %start, i64 %size)
-  %fits = icmp ule i64 %end, ${shared_bytes}
+  %all = call i64 @shared_from(ptr %worker, i64 0)
+  %fits = icmp ule i64 %end, %all
   %good = and i1 %exists, %fits
   %place = getelementptr [${block_bytes} x i8], ptr %shared, i32 %distance, i64 %start
   %found = select i1 %good, ptr %place, ptr null
