@@ -21,7 +21,8 @@ import warplift
 from bench import triton_kernels as kernels
 
 _SWIZZLES = (0, 32, 64, 128)  # in bytes, by Triton's number
-_BEYOND_TRITON = {("attention-descriptors-specialised", 90)}  # one of its passes fails
+# For sm_90, Triton specialises warps only if the kernel makes its own descriptors.
+_BEYOND_TRITON = {(f"{name}-descriptors-specialised", 90) for name in ("matmul", "attention")}
 
 
 class Described(NamedTuple):
@@ -50,9 +51,9 @@ def matmul(maps: str = "", specialise: bool = False, **options: int) -> Case:
     m, n, k, M, N, K = 304, 208, 336, 128 * options.get("num_ctas", 1), 128, 64
     a, b, c = _random(m, k), _random(k, n), np.zeros((m, n), np.float16)
     function, args = kernels.matmul_describing if maps else kernels.matmul, [a, b, c, m, n, k]
-    constants = {"M": M, "N": N, "K": K}
+    constants = {"M": M, "N": N, "K": K} | ({"SPECIALISE": specialise} if maps else {})
     if maps == "host":
-        function, constants["SPECIALISE"] = kernels.matmul_described, specialise
+        function = kernels.matmul_described
         args = [Described(a, (M, K)), Described(b, (K, N)), Described(c, (M, N)), k]
     grid, expected = (-(-m // M), -(-n // N)), a.astype(float) @ b.astype(float)
     return Case(function, grid, args, constants, options, c, expected)
@@ -64,7 +65,9 @@ def attention(maps: str = "", specialise: bool = False, **options: int) -> Case:
     out, constants = np.zeros_like(q), {"M": M, "N": N, "D": D}
     function, arrays = kernels.attention, [q, k, v, out]
     if maps:
-        function, constants["SPECIALISE"] = kernels.attention_described, specialise
+        function, constants["SPECIALISE"] = kernels.attention_describing, specialise
+    if maps == "host":
+        function = kernels.attention_described
         arrays = [Described(x, (rows, D)) for x, rows in zip(arrays, (M, N, N, M))]
     shares = np.tril(np.exp(q.astype(float) @ k.astype(float).T / math.sqrt(D)))
     expected = shares @ v / shares.sum(axis=1, keepdims=True)
@@ -79,9 +82,12 @@ CASES = {
     "matmul-descriptors-clusters": lambda: matmul("host", num_ctas=2),
     "matmul-descriptors-specialised": lambda: matmul("host", specialise=True),
     "matmul-device-descriptors": lambda: matmul("device"),
+    "matmul-device-descriptors-specialised": lambda: matmul("device", specialise=True),
     "attention": lambda: attention(),
     "attention-descriptors": lambda: attention("host"),
     "attention-descriptors-specialised": lambda: attention("host", specialise=True),
+    "attention-device-descriptors-specialised": lambda: attention("device", specialise=True),
+    "attention-clusters": lambda: attention(num_ctas=2),
 }
 
 

@@ -31,12 +31,14 @@ def matmul_described(
 
 
 @triton.jit
-def matmul_describing(a, b, c, m, n, k, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr):
+def matmul_describing(
+    a, b, c, m, n, k, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr, SPECIALISE: tl.constexpr
+):
     """It makes its tensor maps on the device."""
     left = tl.make_tensor_descriptor(a, [m, k], [k, 1], [M, K])
     right = tl.make_tensor_descriptor(b, [k, n], [n, 1], [K, N])
     matmul_described(
-        left, right, tl.make_tensor_descriptor(c, [m, n], [n, 1], [M, N]), k, M, N, K, False
+        left, right, tl.make_tensor_descriptor(c, [m, n], [n, 1], [M, N]), k, M, N, K, SPECIALISE
     )
 
 
@@ -71,11 +73,26 @@ def attention_described(
     M: tl.constexpr, N: tl.constexpr, D: tl.constexpr, SPECIALISE: tl.constexpr,
 ):  # fmt: skip
     row = tl.program_id(0) * M
-    queries, rows = q.load([row, 0]), row + tl.arange(0, M)[:, None]
+    # Splitting `row + rows` between two warpgroups, Triton 3.9 would add the second's start twice.
+    queries, rows = q.load([row, 0]), tl.arange(0, M)[:, None]
     most, weight = tl.full((M,), -1e30, tl.float32), tl.zeros((M,), tl.float32)
     total = tl.zeros((M, D), tl.float32)
     for start in tl.range(0, tl.minimum(length, row + M), N, warp_specialize=SPECIALISE):
         scores = tl.dot(queries, k.load([start, 0]).T) * scale
-        scores = tl.where(start + tl.arange(0, N)[None, :] <= rows, scores, -1e30)
+        scores = tl.where(start - row + tl.arange(0, N)[None, :] <= rows, scores, -1e30)
         most, weight, total = attend(scores, v.load([start, 0]), most, weight, total)
     out.store([row, 0], (total / weight[:, None]).to(tl.float16))
+
+
+@triton.jit
+def attention_describing(
+    q, k, v, out, length, scale,
+    M: tl.constexpr, N: tl.constexpr, D: tl.constexpr, SPECIALISE: tl.constexpr,
+):  # fmt: skip
+    attention_described(
+        tl.make_tensor_descriptor(q, [length, D], [D, 1], [M, D]),
+        tl.make_tensor_descriptor(k, [length, D], [D, 1], [N, D]),
+        tl.make_tensor_descriptor(v, [length, D], [D, 1], [N, D]),
+        tl.make_tensor_descriptor(out, [length, D], [D, 1], [M, D]),
+        length, scale, M, N, D, SPECIALISE,
+    )  # fmt: skip

@@ -16,7 +16,23 @@ from warplift.runtime.memory import aligned_zeros
 SHARED_BYTES, UNTOUCHED = 20 << 10, 0xA5
 DONE = "mbarrier::complete_tx::bytes"
 _HEADING = ".version 9.2\n.target sm_{}\n.address_size 64\n"
-_WORDS = "form awaited offset size mask to signalled c0 c1 c2 c3 c4 o0 o1 o2".split()
+_WORDS = [
+    "form",
+    "awaited",
+    "offset",
+    "size",
+    "mask",
+    "to",
+    "signalled",
+    "c0",
+    "c1",
+    "c2",
+    "c3",
+    "c4",
+    "o0",
+    "o1",
+    "o2",
+]
 _BUILDS = sweep(
     [("100a", None, "sass"), ("100a", None, "ptx")],
     [
@@ -29,11 +45,12 @@ on_each_build = pytest.mark.parametrize(("arch", "target", "level"), _BUILDS)
 
 # One lane issues the copy, under a guard. It is not the first, which an election would pick.
 _KERNEL = """
-.visible .entry copy(
-  .param .align 64 .b8 given[128], .param .u64 _held, .param .u64 _memory, .param .u64 _words) {{
+.visible .entry copy(.param .align 64 .b8 given[128],
+  .param .u64 _held, .param .u64 _memory, .param .u64 _words) {{
   .shared .align 1024 .b8 tile[{size}];
   .shared .align 8 .b64 barrier;
-  .reg .pred p, issues; .reg .b16 h0, h1, h2, bits; .reg .b64 map, held, memory, words, at, word, start;
+  .reg .pred p, issues; .reg .b16 h0, h1, h2, bits; .reg .b64 map, held, memory, words, at,
+    word, start;
   .reg .b32 {words}, lane, block, n, place, own, bar, far, far_bar;
   mov.b64 map, given; cvta.param.u64 map, map;
   ld.param.u64 held, [_held]; ld.param.u64 memory, [_memory]; ld.param.u64 words, [_words];
@@ -87,7 +104,7 @@ def _kernel(forms, arch, target, level, clustered):
 
 
 class Copier:
-    """`forms` has each instruction by name, with the architectures that have it, or None for all."""
+    """`forms` has each instruction by name, with the architectures that have it or None."""
 
     def __init__(self, forms, arch, target, level, blocks=1):
         self._forms = {name: text for name, (text, only) in forms.items() if arch in (only or arch)}
@@ -95,7 +112,7 @@ class Copier:
         self.level, self.is_recompiled = level, target is not None
 
     def __call__(self, form, tensor_map=None, at=(), offsets=(), *, held=None, **given):
-        """Gives shared memory afterwards. In a cluster, each number may be a list for the blocks."""
+        """Gives shared memory afterwards. A number may be a list, with one for each block."""
         if form not in self._forms:
             pytest.skip(f"{build_name(self._build)} has no {form}")
         shared = np.full((self._blocks, SHARED_BYTES), UNTOUCHED, np.uint8)

@@ -9,7 +9,7 @@ from warplift.ir import ops
 from warplift.ir.builder import Builder, Rules
 from warplift.ir.core import Value
 from warplift.ir.identities import is_const
-from warplift.ir.ops import Assembly, BulkCopy, BulkUpdate, BulkType, Scope, TensorCopy, Traversal
+from warplift.ir.ops import Assembly, BulkCopy, BulkType, BulkUpdate, Scope, TensorCopy, Traversal
 from warplift.ir.types import I16, I64, VOID
 
 _COMPLETES = "mbarrier::complete_tx::bytes"

@@ -16,7 +16,7 @@ from warplift.frontends.sass.syntax import R, Refusal
 from warplift.frontends.sass.waterfall import issued_once
 from warplift.ir import ops
 from warplift.ir.core import ZERO, Value, const
-from warplift.ir.ops import BulkCopy, BulkUpdate, BulkType, Scope, TensorCopy, Traversal
+from warplift.ir.ops import BulkCopy, BulkType, BulkUpdate, Scope, TensorCopy, Traversal
 from warplift.ir.types import GENERIC, GLOBAL, I16, I32, I64, VOID, Type
 
 _RANKS = {f"{n}D": n for n in range(1, 6)}

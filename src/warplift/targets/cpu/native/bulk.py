@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from warplift.ir import ops
-from warplift.ir.ops import BULK_UNIT, EVERY_BYTE, BulkCopy, BulkUpdate, BulkType
+from warplift.ir.ops import BULK_UNIT, EVERY_BYTE, BulkCopy, BulkType, BulkUpdate
 from warplift.targets.cpu.native.builder import Expr
 from warplift.targets.cpu.native.routine import Routine, per_lane, subroutine
 

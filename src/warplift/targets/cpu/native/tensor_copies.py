@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from warplift.ir import ops
-from warplift.ir.ops import BULK_UNIT, BulkUpdate, BulkType, TensorCopy
+from warplift.ir.ops import BULK_UNIT, BulkType, BulkUpdate, TensorCopy
 from warplift.numerics.tensor_map import Element
 from warplift.targets.cpu.native.boxes import Box, Rows, find_box, find_map
 from warplift.targets.cpu.native.builder import Expr
