@@ -115,14 +115,18 @@ def test_a_change_to_the_source_is_a_new_version(tmp_path):
     for name in ("cache.py", "errors.py"):
         shutil.copy(Path(warplift.__file__).with_name(name), package)
 
-    def remembered(word):
-        script = f"from warplift import cache; print(cache.remember((), lambda: {word}))"
+    def remembered(word, *made_by):
+        script = f"from warplift import cache; print(cache.remember((), lambda: {word}, {made_by}))"
         command = [sys.executable, "-c", script]
         return subprocess.check_output(command, cwd=tmp_path, text=True).strip()
 
     assert remembered(b"first") == remembered(b"second") == "b'first'"
+    assert remembered(b"own", "errors.py") == "b'own'"
     (package / "__init__.py").write_text("one = 2")
     assert remembered(b"third") == "b'third'"
+    assert remembered(b"fourth", "errors.py") == "b'own'"
+    (package / "errors.py").write_text("InputError = ValueError")
+    assert remembered(b"fifth", "errors.py") == "b'fifth'"
 
 
 def test_processes_share_it_while_they_evict(empty_cache, monkeypatch):
