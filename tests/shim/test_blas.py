@@ -61,7 +61,7 @@ def test_the_routines(tmp_path):
     fault = r"cublasSgemm_v2: out-of-bounds read of A: 64 bytes at byte 0 of .*, which has 60"
     assert re.search(fault, done.stderr) and done.returncode == 1
     summary = json.loads(report.read_text())
-    assert summary["faults"] == 1 and "cublasXtCreate" in summary["unsupported"]
+    assert summary["faults"] == 2 and "cublasXtCreate" in summary["unsupported"]
 
 
 def test_cublaslt():

@@ -1,5 +1,6 @@
 """cuBLAS's routines against their definitions. Elements that one must not read are NaNs."""
 
+import ctypes
 from itertools import product
 
 import numpy as np
@@ -347,19 +348,8 @@ def case_lu():
         close(times(np.tril(x, -1) + np.eye(5), np.triu(x)).astype(dtype), a[:, [1, 3, 0, 4, 2]])
         for operation in (N, T, H):
             z, code = matrix(b := random(dtype, 3, 5, 2)), np.ones((), "i4")
-            run(
-                letter + "getrsBatched",
-                operation,
-                5,
-                2,
-                listed(x),
-                6,
-                pivots,
-                listed(z),
-                5,
-                code,
-                3,
-            )
+            operands = listed(x), 6, pivots, listed(z), 5
+            run(letter + "getrsBatched", operation, 5, 2, *operands, code, 3)
             close(times(under(operation, a), z).astype(dtype), b)
             same(code, 0)
         run(letter + "getriBatched", 5, listed(x), 6, pivots, listed(y := matrix(a)), 5, info, 3)
@@ -399,6 +389,19 @@ def case_copies():
     call("cudaDeviceSynchronize")
     same(found[:4], [8, 9, *a[1, :2]])
     assert status("cublasSetVector", 12, 4, np.zeros(12, "f4"), 1, device, 1) == INVALID_VALUE
+
+
+def case_registered_memory():
+    memory = integers(3, 4, 4)
+    (a, b, c), wanted = memory.mT, memory.copy()
+    call("cudaHostRegister", memory, memory.nbytes, 0)
+    wanted[2].T[:3] += a[:3] @ b
+    run("Sgemm_v2", N, N, 3, 4, 4, np.float32(1), a, 4, b, 4, np.float32(1), c, 4)
+    same(memory, wanted)
+    wanted[0, 0] = wanted[0, 0, ::-1]
+    run("Sswap_v2", 2, a, 1, a[2:], -1)
+    same(memory, wanted)
+    call("cudaHostUnregister", memory)
 
 
 def case_streams_and_graphs():
@@ -446,6 +449,16 @@ def case_statuses():
     assert status("cublasSetWorkspace_v2", HANDLE, on_device + 4, 0) == INVALID_VALUE
     assert status("cublasXtCreate", 0) == status("cublasXtCreate", 0) == NOT_SUPPORTED
     call("cudaGetLastError")  # cuBLAS's statuses are not the runtime's errors
+
+
+def case_read_only_memory_is_not_written():
+    call("cudaHostRegister", x := np.ones(2, "f4"), x.nbytes, 8)
+    call("cublasSscal_v2", HANDLE, 2, np.float32(2), x, 1)
+    assert status("cudaDeviceSynchronize") == 700
+    same(x, 1)
+    assert ctypes.CDLL(None).warplift_recover(text := ctypes.create_string_buffer(200), 200)
+    assert text.value.endswith(b"which is read-only")
+    call("cudaHostUnregister", x)
 
 
 def case_an_overrun_is_a_fault():

@@ -14,6 +14,7 @@ from warplift.runtime.streams import Stream
 from warplift.shim.blas.elements import DECLARED, Element, element_of
 from warplift.shim.blas.operands import PLAIN, Fault, HostValues, Operand, Values, dense
 from warplift.shim.blas.records import SESSION_TAG, SESSION_WORDS
+from warplift.shim.blas.registered import writing_back
 from warplift.shim.caller import Caller
 from warplift.shim.graph import Operation
 from warplift.shim.link import Pointer
@@ -94,7 +95,7 @@ class Computation(Operation):
         record, began = self.journal.kernel(self.name), time.perf_counter()
         record.launches += 1
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), writing_back():
                 self.work()
         except Fault as fault:
             self.journal.fault(self.name, fault.message)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from warplift.runtime.memory import Allocation
+from warplift.shim.blas import registered
 from warplift.shim.blas.elements import I64, Array, Element
 from warplift.shim.driver import Driver
 from warplift.shim.status import CudaError
@@ -91,9 +93,14 @@ class Operand(NamedTuple):
                 start += (length - 1) * stride
             else:
                 end += (length - 1) * stride
-        _check_access(self.driver, name, verb, start, end - start)
+        found = _allocation(self.driver, name, verb, start, end - start)
         if address % self.element.stored.alignment:
             raise Fault(f"misaligned {verb} of {name}, at {address:#x}", "MISALIGNED_ADDRESS")
+        if found.foreign:
+            copy = registered.copy_of(
+                self.driver.program, start, end - start, size, verb == "write"
+            )
+            return np.ndarray(shape, self.element.stored, copy, address - start, strides)
         interface = {"shape": shape, "strides": strides, "data": (address, False), "version": 3}
         interface["typestr"] = self.element.stored.str
         return np.asarray(SimpleNamespace(__array_interface__=interface))
@@ -104,13 +111,14 @@ def dense(length: int, count: int = 1) -> tuple[tuple[int, int, int], tuple[int,
     return (count, length, 1), (length, 1, 0)
 
 
-def _check_access(driver: Driver, name: str, verb: str, start: int, size: int) -> None:
+def _allocation(driver: Driver, name: str, verb: str, start: int, size: int) -> Allocation:
+    """That in which an access starts, if it is allowed."""
     if not (found := driver.memory.find(start)):
         if freed := driver.memory.find_freed(start):
             raise Fault(f"use after free: {verb} of {name}, in {freed.name}")
         raise Fault(f"{verb} of {name} at {start:#x}, which is not memory of the device")
-    if found.foreign:
-        raise Fault(f"{name} is in registered host memory, which cuBLAS cannot reach here")
+    if verb == "write" and not found.writable:
+        raise Fault(f"write of {name}, in {found.name}, which is read-only")
     if not found.holds(start, size):
         try:  # it may run on into neighbouring mappings
             place_of(driver, Box(start), Size(size), verb == "write", must_know=True)
@@ -119,6 +127,7 @@ def _check_access(driver: Driver, name: str, verb: str, start: int, size: int) -
             raise Fault(
                 f"out-of-bounds {verb} of {name}: {where}, which has {found.size}"
             ) from None
+    return found
 
 
 class HostValues(NamedTuple):
