@@ -129,6 +129,9 @@ def random_sampler(random, dtype, mipmapped, normalized):
         "normalized_coordinates": normalized,
         "normalized_reads": reads,
     }
+    if dtype.kind != "f" and not reads:
+        whole = [int(100 * x) for x in sampler["border"]]
+        sampler["border"] = tuple(whole if dtype.kind == "i" else map(abs, whole))
     if mipmapped:
         sampler["level_filter"], sampler["level_bias"] = str(random.choice(filters)), -0.3
         sampler["level_range"] = [(0, 2), (0.4, 1.7)][random.integers(2)]

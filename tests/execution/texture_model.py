@@ -99,7 +99,7 @@ class Model:
         if self.dtype == np.float32:
             return colour
         if not self.normalized_reads:
-            return np.array(word(colour), np.uint32).astype(self.dtype)
+            return colour
         bits = 8 * self.dtype.itemsize - (self.dtype.kind == "i")
         held = min(max(float(np.float32(colour)), -(self.dtype.kind == "i")), 1)
         size = int(abs(held) * 2 ** (bits + 4)) * (2**bits - 1) + 2 ** (bits + 3) - 1 >> bits + 4

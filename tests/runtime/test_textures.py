@@ -53,6 +53,9 @@ def resampled(binary):
         (FLOATS, {"border": "red"}, "must be a number"),
         (FLOATS, {"normalized_reads": True}, "integers of 8 or 16 bits"),
         (BYTES, {"filter": "linear"}, "cannot be filtered"),
+        (BYTES, {"border": 0.5}, "a value of uint8, not 0.5"),
+        (BYTES, {"border": -1}, "a value of uint8, not -1"),
+        (BYTES.astype("u4"), {"border": 0x7F80_0001}, "signalling NaN"),
         (BYTES, {"srgb": True}, "with normalized_reads"),
         (FLOATS[0], {"linear_memory": True, "filter": "linear"}, "fetched by index"),
     ],
@@ -94,6 +97,8 @@ def test_compare_takes_them(binary, tmp_path, monkeypatch, capsys):
     assert "out.npy[0, 0] is 1.0 from" in capsys.readouterr().out
     assert main([*start, "texture:in.npy,filtre=linear", "surface:out.npy"]) == 2
     assert "'filtre' is not an option" in capsys.readouterr().err
+    assert main([*start, "texture:in.npy,layered=no", "surface:out.npy"]) == 2
+    assert "layered must be true or false, not 'no'" in capsys.readouterr().err
 
 
 ON_CUDA = """

@@ -41,6 +41,9 @@ def make(word: str, read: Callable[[str], object], number: Callable[[str], float
         raise InputError(f"{word}: {unknown[0]!r} is not an option; there are {', '.join(known)}")
     if missing := [p.name for p in parameters if p.default is p.empty and p.name not in options]:
         raise InputError(f"{word}: it needs {missing[0]}=…")
+    for name in (each.name for each in parameters if isinstance(each.default, bool)):
+        if options.get(name, False) not in (False, True):
+            raise InputError(f"{word}: {name} must be true or false, not {options[name]!r}")
     arrays = [read(name) for name in files_in(word)]
     try:
         return maker(arrays if len(arrays) > 1 else arrays[0], **options)

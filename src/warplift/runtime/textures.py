@@ -8,6 +8,7 @@ from enum import IntEnum
 from numbers import Real
 from typing import Any, Self, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from warplift.errors import InputError
@@ -169,13 +170,16 @@ class Texture(Image):
             raise InputError(f"level_range must be a least and a greatest level, not {reach!r}")
         if anisotropy not in range(1, 17):
             raise InputError(f"anisotropy must be from 1 to 16, not {anisotropy!r}")
+        colour = [_number("border", each) for each in _each("border", border, 4, 0.0)]
+        if self._format.kind != Kind.FLOAT and not normalized_reads:
+            colour = [_integer_border(each, self.arrays[0].dtype) for each in colour]
         self._sampler = sampler = Sampler(
             [_choice("address", mode, AddressMode) for mode in modes],
             _choice("filter", filter, Filter),
             bool(normalized_coordinates) or self._is_mipmapped,
             bool(normalized_reads),
             bool(srgb),
-            [_number("border", each) for each in _each("border", border, 4, 0.0)],
+            colour,
             _choice("level_filter", level_filter, Filter),
             _number("level_bias", level_bias),
             _number("level_range", reach[0]),
@@ -224,6 +228,16 @@ def _check_linear(sampler: Sampler, shape: Shape, is_mipmapped: bool) -> None:
         raise InputError("linear memory has one or two dimensions, and no layers or levels")
     if shape.rank == 1 and sampler[:3] != ([AddressMode.CLAMP] * 3, Filter.POINT, False):
         raise InputError("linear memory of one dimension is fetched by index, and never sampled")
+
+
+def _integer_border(value: float, dtype: np.dtype[Any]) -> float:
+    """CUDA takes a float, whose bits a texture of integers reads as they are."""
+    if not (value.is_integer() and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max):
+        raise InputError(f"border must be a value of {dtype}, not {value:g}")
+    word = np.uint32(int(value) % (1 << 32))
+    if np.float32(colour := float(word.view(np.float32))).view(np.uint32) != word:
+        raise InputError(f"border cannot be {int(value)}, which has the bits of a signalling NaN")
+    return colour
 
 
 def _each(name: str, given: Any, count: int, default: object) -> list[Any]:
