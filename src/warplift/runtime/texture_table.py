@@ -63,9 +63,12 @@ class TextureTable:
         return self._live.get(handle)
 
     def _disable(self, handle: int) -> None:
+        """Another thread may have removed it, and given its record to a successor."""
+        index = handle & _INDEX
         for records in self._copies:
-            if (index := handle & _INDEX) < len(records):
-                records["texture"][index] = records["surface"][index] = 0
+            for handles in (records["texture"], records["surface"]):
+                if index < len(handles) and handles[index] == handle:
+                    handles[index] = 0
 
     def _extend(self) -> int:
         index, old = len(self._handles), self._copies[-1]
