@@ -4,7 +4,7 @@
     warplift exec python bench/hardware.py --quick    # tests this command, with no GPU
 
 It writes report.md and recordings.npz. The exit status is 1 if a test or a random program went
-wrong, or a job did not run. A recording that differs from `cpu` is a finding, and no failure.
+wrong, or a job crashed. A recording that differs from `cpu` is a finding, and no failure.
 """
 
 import argparse
@@ -29,6 +29,7 @@ from warplift.runtime.cuda.driver import first_gpu
 SECONDS = 540
 LONGEST_JOB = 0.4  # as a share of that, so that a kernel which hangs does not take it all
 MOST_RESTARTS = 5
+RUNNING = set()  # the jobs' process groups
 
 
 def run_job(name, folder, options, deadline):
@@ -63,9 +64,6 @@ def run_until(command, output, deadline):
         return None
     finally:
         RUNNING.discard(process.pid)
-
-
-RUNNING = set()
 
 
 def stop(group):

@@ -15,6 +15,7 @@ from warplift.shim.status import NotSupported
 _COMPANIONS = {x: (x, F32) for x in (F16, BF16, F32, C32)} | {x: (x, F64) for x in (F64, C64)}
 # The flags of a modified rotation: which of its matrix's elements are given.
 _WHOLE, _OFF_DIAGONAL, _DIAGONAL, _IDENTITY = -1, 0, 1, -2
+_GIVEN = {_WHOLE: [1, 2, 3, 4], _OFF_DIAGONAL: [2, 3], _DIAGONAL: [1, 4], _IDENTITY: []}
 _GAMMA = 4096.0  # its scales are kept within a factor of this, squared, of 1
 
 
@@ -186,10 +187,7 @@ def make_modified_rotation(call: Call) -> None:
         d1, d2, x, y = (each.load().astype(np.float64).ravel()[0] for each in (*changed, y1))
         flag, matrix, values = _modified_rotation(d1, d2, x, y)
         kept = param.load().ravel().copy()
-        given = {_WHOLE: [1, 2, 3, 4], _OFF_DIAGONAL: [2, 3], _DIAGONAL: [1, 4], _IDENTITY: []}[
-            flag
-        ]
-        kept[0], kept[given] = flag, np.append(0, matrix.T)[given]
+        kept[0], kept[_GIVEN[flag]] = flag, np.append(0, matrix.T)[_GIVEN[flag]]
         param.store(kept[:, None])
         for each, value in zip(changed, values):
             each.store(np.array(value))

@@ -165,11 +165,8 @@ def outer_product(call: Call) -> None:
 
 @routine("syr her spr hpr syr2 her2 spr2 hpr2")
 def rank_update(call: Call) -> None:
-    band, is_hermitian, is_double = (
-        _structured(call),
-        call.function.routine[0] == "h",
-        call.has("y"),
-    )
+    band, is_double = _structured(call), call.has("y")
+    is_hermitian = call.function.routine[0] == "h"
     first, (alpha,) = _vector(call, "x", band.rows), call.scalars("alpha")
     second = _vector(call, "y", band.rows) if is_double else first
     mirrored = np.conj if is_hermitian else np.asarray
