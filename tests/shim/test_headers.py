@@ -17,8 +17,8 @@ from tools import cublas_headers
 from tools.cuda_headers import GENERATED, as_text, describe
 from warplift.runtime.gpus import GPUS
 from warplift.shim import entries  # noqa: F401
-from warplift.shim.blas.records import ALGORITHM, LAYOUT, MATMUL, PREFERENCE, TRANSFORM
 from warplift.shim.headers import CUDA_APIS, api, is_declared
+from warplift.shim.native.blas_records import ALGORITHM, LAYOUT, MATMUL, PREFERENCE, TRANSFORM
 from warplift.shim.table import ENTRIES, decoders, entry_for
 
 

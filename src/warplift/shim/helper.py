@@ -21,7 +21,7 @@ from warplift.errors import Error
 from warplift.shim import entries  # noqa: F401  (they fill the table)
 from warplift.shim.caller import Caller
 from warplift.shim.driver import Driver
-from warplift.shim.headers import APIS, Declaration, api
+from warplift.shim.headers import APIS, BlasApi, Declaration, api
 from warplift.shim.link import Hangup, Link, Pointer, Request
 from warplift.shim.native.protocol import Message, State
 from warplift.shim.options import Options
@@ -216,5 +216,9 @@ class _Helper:
 def _function(number: int) -> tuple[Declaration, Entry | None, list[Decoder]]:
     owner = api(APIS[number >> 16])
     declared = owner.declaration(owner.symbols[number & 0xFFFF])
+    if isinstance(owner, BlasApi):  # its handlers take the request's words by name
+        from warplift.shim.blas.dispatch import handler_for  # few programs need it
+
+        return declared, Entry(handler_for(declared), early=True), []
     found = entry_for(declared)
     return declared, found, decoders(declared) if found else []

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from warplift.shim.headers import BlasApi, Declaration
+from warplift.shim.headers import Declaration
 from warplift.shim.link import Link, Pointer, Request
 
 _FIRST, _REGISTERS = 4, 6  # where a request's arguments start, and how many came in registers
@@ -40,18 +40,12 @@ def entry(symbols: str, early: bool = False) -> Callable[[Handler], Handler]:
 
 
 def entry_for(declared: Declaration) -> Entry | None:
-    if isinstance(declared.api, BlasApi):
-        from warplift.shim.blas.dispatch import handler_for  # few programs need it
-
-        return Entry(handler_for(declared), early=True)
     special = f"{declared.name}@{declared.api.version // 1000}"
     return ENTRIES.get(special) or ENTRIES.get(declared.name)
 
 
 def decoders(declared: Declaration) -> list[Decoder]:
     """By x86-64's convention: a record that no longer fits in registers goes on the stack."""
-    if isinstance(declared.api, BlasApi):  # its handlers take the request's words by name
-        return []
     types, found = declared.parameters, []
     if declared.result in declared.api.records:  # the caller passes a place for it
         types = [declared.result + "*", *types]

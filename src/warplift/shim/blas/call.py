@@ -13,11 +13,11 @@ import numpy as np
 from warplift.runtime.streams import Stream
 from warplift.shim.blas.elements import DECLARED, Element, element_of
 from warplift.shim.blas.operands import PLAIN, Fault, HostValues, Operand, Values, dense
-from warplift.shim.blas.records import SESSION_TAG, SESSION_WORDS
 from warplift.shim.blas.registered import writing_back
 from warplift.shim.caller import Caller
 from warplift.shim.graph import Operation
 from warplift.shim.link import Pointer
+from warplift.shim.native.blas_records import SESSION_TAG, SESSION_WORDS
 from warplift.shim.report import Journal
 from warplift.shim.status import CudaError
 

@@ -6,7 +6,7 @@ import ctypes
 from typing import Any
 
 from warplift.shim.blas.call import Call, function
-from warplift.shim.blas.records import ALGORITHM, DESCRIPTORS, Kind
+from warplift.shim.native.blas_records import ALGORITHM, DESCRIPTORS, Kind
 from warplift.shim.status import CudaError, NotSupported, require
 
 _CONFIGURED = {**DESCRIPTORS, "LtMatmulAlgoConfig": ALGORITHM}

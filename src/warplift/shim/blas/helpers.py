@@ -1,9 +1,9 @@
 """What cuBLAS calls its helper functions: handles and their settings, versions, and copies."""
 
 from warplift.shim.blas.call import Call, Session, function
-from warplift.shim.blas.records import SETTINGS
 from warplift.shim.entries.copies import TO_DEVICE, TO_HOST, make_copy, perform
 from warplift.shim.headers import api
+from warplift.shim.native.blas_records import SETTINGS
 from warplift.shim.transfers import Box, Size
 
 

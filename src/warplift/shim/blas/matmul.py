@@ -23,8 +23,8 @@ from warplift.shim.blas.elements import (
 from warplift.shim.blas.epilogues import Epilogue, Output
 from warplift.shim.blas.operands import CONJUGATED, PLAIN, TRANSPOSED, HostValues, Operand, Values
 from warplift.shim.blas.products import check_types, combine, product, sum_type, unsupported_types
-from warplift.shim.blas.records import ALGORITHM, LAYOUT, MATMUL, PREFERENCE, TRANSFORM, Kind
 from warplift.shim.blas.scaling import Factor
+from warplift.shim.native.blas_records import ALGORITHM, LAYOUT, MATMUL, PREFERENCE, TRANSFORM, Kind
 from warplift.shim.status import NotSupported
 
 _BY_COLUMNS, _BY_ROWS = range(2)  # as in `cublasLtOrder_t`

@@ -1,4 +1,4 @@
-; The functions of cuBLAS that only fill in a record of `blas/records.py`. PyTorch calls some twenty
+; The functions of cuBLAS that only fill in a record of `blas_records.py`. PyTorch calls some twenty
 ; for each product, so they do not wait for the helper, unless it has something to explain.
 ; This follows `client.ll`, and `blas.py` adds an entry for each function.
 

@@ -4,14 +4,14 @@ import ctypes
 from pathlib import Path
 from string import Template
 
-from warplift.shim.blas.records import (
+from warplift.shim.headers import BlasApi, api
+from warplift.shim.native.blas_records import (
     DESCRIPTORS,
     SESSION_TAG,
     SESSION_WORDS,
     WORKSPACE_ALIGNMENT,
     Kind,
 )
-from warplift.shim.headers import BlasApi, api
 
 _MOST_GIVEN, _MOST_ATTRIBUTES, _MOST_BYTES = 4, 64, 256
 _WORD, _INT = -1, 0xFFFF_FFFF

@@ -1,7 +1,7 @@
 """The records that cuBLAS's handles and cuBLASLt's descriptors point to.
 
 A descriptor lies in the program's own memory, and fits in the room that the header gives it. A
-handle's words lie in the arena. Each starts with a tag, and `native/blas.ll` fills them in too.
+handle's words lie in the arena. Each starts with a tag, and `blas.ll` fills them in too.
 """
 
 from __future__ import annotations
