@@ -58,7 +58,8 @@ class _Faults:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, None, None]:
         """Waits for the phase's kernels, since a test may end before its fault shows."""
-        if self._recover(self._text, _MOST_TEXT):
+        goes_on = call.when == "setup" and not call.excinfo  # a stream may be waiting for the test
+        if not goes_on and self._recover(self._text, _MOST_TEXT):
             faults = self._text.value.decode(errors="replace")
             try:
                 raise pytest.fail.Exception(faults, pytrace=False) from (
