@@ -55,7 +55,7 @@ def address_of(thread: Thread, symbol: Operand, type: Type) -> Value:
     elif target.space == "global":
         address = b.cast(kernel.data.place(target)[0].address, I64)
     elif target.space == "opaque":
-        raise Refusal("textures and surfaces are not lifted from PTX")
+        raise Refusal("references to textures and surfaces are not supported")
     else:
         raise Refusal(f"{target.name} has no address")
     if type.bits < address.type.bits:

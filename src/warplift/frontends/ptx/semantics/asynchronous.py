@@ -67,6 +67,12 @@ def _orders_cluster(i: Operands) -> bool:
     return i.word(("cta", "cluster"), "") == "cluster" and not relaxed
 
 
+def _may_be_remote(i: Operands) -> bool:
+    """Whether an operation with no result may be on another block's mbarrier."""
+    is_generic = {"shared", "shared::cta"}.isdisjoint(i.modifiers)
+    return "shared::cluster" in i.modifiers or (is_generic and i.thread.kernel.knows_clusters)
+
+
 @semantics("mbarrier.init", types=("b64",), needs_branch=True)
 def initialise(i: Operands) -> None:
     b, barrier, count = i.b, i.shared_address(0), i.word_at(1)
@@ -88,7 +94,7 @@ def invalidate(i: Operands) -> None:
 def arrive(i: Operands) -> None:
     if _orders_cluster(i):
         i.b.fence(Scope.DEVICE, Ordering.RELEASE)
-    remote = "shared::cluster" in i.modifiers
+    remote = i.kind(0) == "sink" and "noComplete" not in i.modifiers and _may_be_remote(i)
     b, barrier, operand = i.b, i.shared_address(1), i.word_at(2) if i.kind(2) else ONE
     arrival = Arrival(
         drops=i.name.endswith("drop"), completes=not i.has("noComplete"), remote=remote
@@ -121,7 +127,7 @@ def count_bytes(i: Operands) -> None:
     i.has("relaxed")
     i.has("cta", "cluster")
     counted = Bytes.EXPECTED if "expect" in i.name else Bytes.COMPLETED
-    arrival = Arrival(counted, remote="shared::cluster" in i.modifiers)
+    arrival = Arrival(counted, remote=_may_be_remote(i))
     operands = i.shared_address(0), ZERO, i.word_at(1)
     i.b.emit(ops.MBARRIER_ARRIVE, I32, *operands, attr=arrival)
 
