@@ -204,6 +204,29 @@ def test_the_allocator_of_a_pair_is_written_once(assemble, arch):
     ptxas(written, arch)
 
 
+# Lanes that missed a release would leave the elected one waiting. A barrier's count lets them part.
+RELEASING = module_text(
+    """
+    .shared .b32 taken; setp.lt.u32 p, lane, 32;
+    @p tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [taken], 512;
+    bar.sync 0; ld.shared.b32 r0, [taken];
+    @p tcgen05.dealloc.cta_group::1.sync.aligned.b32 r0, 512;
+    bar.sync 1, 64;
+    @p tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [taken], 32;
+    @p tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;
+    bar.sync 0; ld.shared.b32 r0, [taken]; st.global.b32 [out], r0;
+    """,
+    arch="100a",
+)
+
+
+def test_a_debug_build_releases_with_the_whole_warp():
+    command = [CUDA / "bin" / "ptxas", "-arch", "sm_100a", "-g"]
+    out = np.ones(1, np.int32)
+    warplift.load(build(RELEASING, ".ptx", command, ".cubin"))["k"].launch(1, 64, out, timeout=60)
+    assert out[0] == 0
+
+
 def test_the_text_form_is_read_back():
     shown = text_form.show(load(SINGLE, "ptx")._lifted)
     assert text_form.show(text_form.parse(shown)) == shown

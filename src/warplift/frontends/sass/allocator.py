@@ -2,13 +2,14 @@
 
 One elected lane takes the columns and stores their address; of a pair, only the even block's does,
 and tells the other. The code also keeps an account in reserved shared memory, which the driver sets
-up, and traps on a misuse. The IR's ops are for a whole warp, and check their own use. So each
-allocation moves to where the lanes part for it, and the account goes: it reads as if all were well.
+up, and traps on a misuse. The IR's ops are for a whole warp, and check their own use. So each step
+moves to where the lanes part for it, and the account goes: it reads as if all were well.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from warplift.errors import UnsupportedError
 from warplift.frontends.sass.context import KernelContext
@@ -21,7 +22,7 @@ from warplift.ir.ops import RANK_SHIFT, TMEM_UNIT, CtaGroup
 from warplift.ir.types import GENERIC, I1, I32, LOCAL, SHARED, VOID
 
 FIND_UNITS = Op("sass.find_units", "i32 -> i32", "Takes so many.", "writes", attr=CtaGroup)
-_ACCOUNTED = (FIND_UNITS, ops.TMEM_FREE, ops.TMEM_RELINQUISH)
+_RELEASES = (ops.TMEM_FREE, ops.TMEM_RELINQUISH)
 _FOR_GROUPS = (CtaGroup, ops.TmemProduct, ops.TmemCopy, ops.TmemCommit)  # all agree in a kernel
 _ACCOUNT = ("__nv_reservedSMEM_tcgen05", "__nv_reservedSMEM_alloc", "__nv_reservedSMEM_tmem")
 _OFFSET_MASK = (1 << RANK_SHIFT) - 1
@@ -31,7 +32,7 @@ _DEPTH = 12  # of the expressions that are followed
 
 def find_allocations(kernel: KernelContext) -> None:
     functions = kernel.module.functions
-    if kernel.cubin.version < 100 or not any(each.has(*_ACCOUNTED) for each in functions):
+    if kernel.cubin.version < 100 or not any(f.has(FIND_UNITS, *_RELEASES) for f in functions):
         return
     symbols = (symbol for symbol in kernel.cubin.symbols if symbol.name.startswith(_ACCOUNT))
     start = kernel.cubin.reserved_shared
@@ -42,7 +43,7 @@ def find_allocations(kernel: KernelContext) -> None:
         cfg.find_dominators(function)
         entries = [value for value in function.values() if _is_entry(value, account)]
         try:
-            gone = entries + _replace_finds(function, entries)
+            gone = entries + _replace_finds(function, entries) + _move_releases(function, entries)
         except _Unknown as unknown:
             where = f"{kernel.info.name}: cannot lift at {unknown.args[0].location}"
             raise UnsupportedError(f"{where}: this way to allocate is not known") from None
@@ -52,7 +53,7 @@ def find_allocations(kernel: KernelContext) -> None:
             value.forward = _when_all_is_well(value)
         function.resolve_operands()
         for value in function.values():  # their machine code is the same for a pair
-            if value.op is ops.TMEM_FREE or value.op is ops.TMEM_RELINQUISH:
+            if value.op in _RELEASES:
                 value.attr = CtaGroup(pair)
 
 
@@ -118,10 +119,24 @@ def _replace_finds(function: Function, entries: list[Value]) -> list[Value]:
         raise _Unknown(pairs[0])
     for find in finds:
         own = [store for store, unit in stores if unit is find]
-        if len(own) != 1 or own[0].args[2] is not TRUE:
+        if len(own) != 1 or own[0].args[2] is not TRUE or not (parting := _parting(find, entries)):
             raise _Unknown(find)
-        _allocate(find, own[0], _parting(find, entries))
+        with _before_branch(parting, find) as b:
+            target, units = _hoisted(b, own[0], [own[0].args[0], find.args[0]])
+            columns = b.mul(units, TMEM_UNIT)
+            b.emit(ops.TMEM_ALLOCATE, VOID, target, columns, attr=find.attr_as(CtaGroup))
         gone += [find, *own]
+    return gone
+
+
+def _move_releases(function: Function, entries: list[Value]) -> list[Value]:
+    """In unoptimised code these are for an elected lane too. Gives those that it has replaced."""
+    gone = []
+    for release in [value for value in function.values() if value.op in _RELEASES]:
+        if parting := _parting(release, entries):
+            with _before_branch(parting, release) as b:
+                b.emit(release.op, VOID, *_hoisted(b, release, release.args), attr=CtaGroup())
+            gone.append(release)
     return gone
 
 
@@ -140,10 +155,10 @@ def _is_parity(value: Value) -> bool:
     return value.op is ops.AND and value.args[1] is ONE
 
 
-def _parting(find: Value, entries: list[Value]) -> Block:
-    """The block whose branch first parts the lane that allocates from the others of its group."""
-    assert find.block
-    answers = {_is_election: TRUE} | ({_is_parity: ZERO} if find.attr_as(CtaGroup).pair else {})
+def _parting(step: Value, entries: list[Value]) -> Block | None:
+    """The block whose branch first parts the lane that takes a step from the rest of its group."""
+    assert step.block
+    answers = {_is_election: TRUE} | ({_is_parity: ZERO} if step.attr_as(CtaGroup).pair else {})
     awaited = set(answers)
 
     def assuming(value: Value, depth: int) -> Value:
@@ -158,7 +173,7 @@ def _parting(find: Value, entries: list[Value]) -> Block:
         args = [assuming(arg, depth - 1) for arg in value.args]
         return Builder(Block()).emit(value.op, value.type, *args, attr=value.attr)
 
-    for block, below in _dominators(find.block):
+    for block, below in _dominators(step.block):
         if below.preds != [block]:
             break
         if block.terminator.op is ops.BRANCH:
@@ -169,25 +184,30 @@ def _parting(find: Value, entries: list[Value]) -> Block:
                 return block
         elif block.terminator.op is not ops.JUMP:
             break
-    raise _Unknown(find)
+    return None
 
 
-def _allocate(find: Value, store: Value, parting: Block) -> None:
-    last = store.block
+@contextmanager
+def _before_branch(block: Block, original: Value) -> Iterator[Builder]:
+    b, branch = Builder(block), block.body.pop()
+    b.location = original.location
+    yield b
+    block.body.append(branch)
+
+
+def _hoisted(b: Builder, user: Value, operands: Sequence[Value]) -> list[Value]:
+    """The operands, computed again in the builder's block, which dominates their user."""
+    last, parting = user.block, b.block
     assert last
     passed = [last, *(block for block, _ in _dominators(last) if not block.dominates(parting))]
     spills = any(v.op is ops.STORE and v.args[0].type is LOCAL for x in passed for v in x.body)
-    b, branch = Builder(parting), parting.body.pop()
-    b.location = find.location
 
-    def hoisted(value: Value) -> Value:
+    def again(value: Value) -> Value:
         if value.block is None or value.block.dominates(parting):
             return value
         reloads = value.op is ops.LOAD and value.args[0].type is LOCAL and not spills
         if not (value.op.pure or reloads):
-            raise _Unknown(find)
-        return b.emit(value.op, value.type, *map(hoisted, value.args), attr=value.attr)
+            raise _Unknown(user)
+        return b.emit(value.op, value.type, *map(again, value.args), attr=value.attr)
 
-    columns = b.mul(hoisted(find.args[0]), TMEM_UNIT)
-    b.emit(ops.TMEM_ALLOCATE, VOID, hoisted(store.args[0]), columns, attr=find.attr_as(CtaGroup))
-    parting.body.append(branch)
+    return list(map(again, operands))
