@@ -15,8 +15,8 @@ from tests.compare.measuring import column, compare
 from tests.execution import tensor_model as model
 from tests.execution.conftest import read
 from tests.execution.fragments import bits_of, encode, words
-from tests.frontends.ptx.texts import HEADING, kernel, saved
-from tests.support.toolchain import CUDA, ptxas
+from tests.frontends.ptx.texts import HEADING, kernel, module_text, saved
+from tests.support.toolchain import CUDA, build, ptxas
 
 ARCH = "90a"
 IMAGE = 0x4000  # the bytes of shared memory that a product has
@@ -346,6 +346,25 @@ def test_sums_go_round_a_loop_that_waits_for_its_matrices(levels):
         chosen = threads % 4 == round
         x[2, chosen], y[1, chosen] = -x[2, chosen], x[1, chosen]
     assert_array_equal(out[:, :9].T, [*x, *y, total])
+
+
+# A and B are ones. Unoptimised, a function closes its group with one more product, of nothing.
+IN_FUNCTION = module_text(
+    """.shared .align 128 .b32 tile[128];
+    mov.u32 r0, tile; mad.lo.u32 r1, lane, 4, r0; st.shared.b32 [r1], 0x3c003c00;
+    fence.proxy.async; bar.sync 0; bfe.u32 r0, r0, 4, 14; mov.b64 d0, {r0, 0};
+    call (r2), product, (d0); st.global.b32 [out], r2;""",
+    f""".func (.reg .b32 x) product(.reg .b64 both) {{ .reg .b32 y; {FENCE};
+    wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16 {{x, y}}, both, both, 0, 1, 1, 0, 0;
+    {FINISH}; }}""",
+    ARCH,
+)
+
+
+def test_a_debug_build_multiplies_in_a_function():
+    command, out = [CUDA / "bin" / "ptxas", "-arch", f"sm_{ARCH}", "-g"], np.zeros(2, "f2")
+    warplift.load(build(IN_FUNCTION, ".ptx", command, ".cubin"))["k"].launch(1, 128, out.view("u4"))
+    assert out.tolist() == [16, 16]
 
 
 def test_a_warp_that_lacks_lanes_is_a_fault():

@@ -5,6 +5,7 @@ from warplift.frontends.sass.semantics.registry import semantics
 from warplift.frontends.sass.syntax import Operand, Refusal
 from warplift.ir import ops
 from warplift.ir.core import TRUE, Value
+from warplift.ir.identities import is_const
 from warplift.ir.ops import Format, GroupProduct, RegisterLimit, Trade
 from warplift.ir.types import F16, F32, I32, VOID, Type
 from warplift.ir.warpgroup import product_problem, start_product
@@ -87,7 +88,8 @@ def multiply_matrices(i: Operands) -> None:
     if problem := product_problem(form, depth):
         raise Refusal(problem)
     addends = i.words(1, len(form.result_types))
-    if not i.discards(0):  # ptxas closes an empty group with a product that goes nowhere
+    # ptxas closes an empty group with a product of no matrices. Unoptimised, it has a destination.
+    if not (i.discards(0) or all(is_const(x, 0) for x in inputs)):
         first = i.operand(0).number
         if first + len(addends) > 255:
             raise Refusal("its result does not fit the registers")
