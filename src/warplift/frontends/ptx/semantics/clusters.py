@@ -54,10 +54,10 @@ def wait(i: Operands) -> None:
 def send(i: Operands) -> None:
     b, reduces = i.b, i.name == "red.async"
     operation = Operation.of(i.word(_OPERATIONS), i.data.signed) if reduces else None
-    words = [b.bits(i.read(item)) for item in i.items(1, i.choice(VECTORS, 1))]
     if i.has("release"):
-        _release_to_global(i, operation, *words)
+        _release_to_global(i, operation, b.bits(i.read(1)))
         return
+    words = [b.bits(i.read(item)) for item in i.items(1, i.choice(VECTORS, 1))]
     i.has("weak", "relaxed")
     i.has("cluster")
     i.has(_COMPLETES)
