@@ -19,7 +19,6 @@ from warplift.ir.ops import CLUSTER, RANK_SHIFT, Cluster, bulk, clusters, tensor
 from warplift.ir.types import I32, SHARED
 
 Key = TypeVar("Key")
-CLUSTERS = "thread-block clusters"  # the feature of the instructions that reach other blocks
 _REACHING_OUT = frozenset(ops_of(bulk) + ops_of(clusters) + ops_of(tensor_memory))
 _VARIABLE_OFFSETS = range(0x400, 1 << 18)
 _KEEPING_ADDRESSES = frozenset({ops.ADD, ops.SUB, ops.AND, ops.OR, ops.XOR})
