@@ -96,14 +96,14 @@ class Expr:
     __floordiv__, __rfloordiv__ = _operator("udiv"), _operator("udiv", swap=True)
     __truediv__, __rtruediv__ = _operator("", "fdiv"), _operator("", "fdiv", swap=True)
     __mod__ = _operator("urem")
-    ashr, sdiv, srem = _operator("ashr"), _operator("sdiv"), _operator("srem")
+    ashr = _operator("ashr")
 
     __lt__, __le__ = _comparison("slt", "olt"), _comparison("sle", "ole")
     __gt__, __ge__ = _comparison("sgt", "ogt"), _comparison("sge", "oge")
     eq, ne = _comparison("eq", "oeq"), _comparison("ne", "une")
-    ult, ule, ugt, uge = map(_comparison, ("ult", "ule", "ugt", "uge"))
+    ult, ule, ugt = map(_comparison, ("ult", "ule", "ugt"))
     min, max = _extreme("smin", "minimumnum"), _extreme("smax", "maximumnum")
-    umin, umax = _extreme("umin"), _extreme("umax")
+    umin = _extreme("umin")
 
     def __invert__(self) -> Expr:
         return self ^ -1
