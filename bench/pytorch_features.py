@@ -165,12 +165,14 @@ def events() -> None:
 @check
 def graphs() -> None:
     x, weights, graph = torch.zeros(8, 8).cuda(), torch.randn(8, 8), torch.cuda.CUDAGraph()
-    w, side = weights.cuda(), torch.cuda.Stream()
+    w, y, noise = weights.cuda(), torch.empty_like(x), torch.empty_like(x)
+    side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
         x @ w
     with torch.cuda.graph(graph, stream=side):
-        y, noise = x @ w + x, torch.rand(8, device="cuda")
+        torch.add(x @ w, x, out=y)
+        noise.uniform_()
     drawn = []
     for values in torch.randn(2, 8, 8):
         x.copy_(values)
@@ -295,6 +297,25 @@ def extension() -> None:
         load_inline("features", BINDING, KERNEL, build_directory=folder, **options)
     x = torch.randn(100)
     assert_close(torch.ops.features.cube(x.cuda()).cpu(), x**3)
+
+
+# What cannot work
+
+
+@check
+def other_libraries() -> None:
+    x = torch.eye(4)
+    assert "cuFFT" in error_of(lambda: torch.fft.fft(x.cuda()))
+    assert "cusolver" in error_of(lambda: torch.linalg.cholesky_ex(x.cuda()))
+    assert "cusparse" in error_of(lambda: x.to_sparse_csr().cuda() @ x.cuda())
+
+
+@check
+def profiler() -> None:
+    """Without CUPTI it sees operators, and no kernels."""
+    with torch.profiler.profile() as profile:
+        agree(torch.add, torch.randn(100), torch.randn(100))
+    assert "aten::add" in [each.key for each in profile.key_averages()]
 
 
 # Starting

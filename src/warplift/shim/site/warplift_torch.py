@@ -1,10 +1,11 @@
-"""Has PyTorch use its own kernels where it would call cuDNN, which cannot run under `exec`.
+"""Keeps PyTorch from cuDNN and NVML, which cannot run under `exec`.
 
 `exec` puts this folder on PYTHONPATH, and `import torch` ends by calling its entry point. It runs
 in the user's Python, which need not have warplift.
 """
 
 import importlib
+import os
 
 _SWITCHES = ("_set_cudnn_enabled", "_set_sdp_use_cudnn")
 
@@ -16,6 +17,8 @@ def set_up() -> None:
             getattr(torch._C, name)(False)
             setattr(torch._C, name, _ignore)  # many scripts turn cuDNN on, as a matter of course
     vars(type(torch.backends.cudnn))["enabled"].setter = _ignore
+    # To make expandable segments shareable, it would call NVML without seeing that there is none.
+    os.environ.setdefault("TORCH_CUDA_EXPANDABLE_SEGMENTS_IPC", "0")
 
 
 def _ignore(_: bool) -> None:
