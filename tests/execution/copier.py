@@ -16,23 +16,8 @@ from warplift.runtime.memory import aligned_zeros
 SHARED_BYTES, UNTOUCHED = 20 << 10, 0xA5
 DONE = "mbarrier::complete_tx::bytes"
 _HEADING = ".version 9.2\n.target sm_{}\n.address_size 64\n"
-_WORDS = [
-    "form",
-    "awaited",
-    "offset",
-    "size",
-    "mask",
-    "to",
-    "signalled",
-    "c0",
-    "c1",
-    "c2",
-    "c3",
-    "c4",
-    "o0",
-    "o1",
-    "o2",
-]
+_WORDS = ["form", "awaited", "offset", "size", "mask", "to", "signalled"]
+_WORDS += [*(f"c{n}" for n in range(5)), *(f"o{n}" for n in range(3))]  # coordinates, offsets
 _BUILDS = sweep(
     [("100a", None, "sass"), ("100a", None, "ptx")],
     [

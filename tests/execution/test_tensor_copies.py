@@ -54,18 +54,12 @@ PATTERNS = {
     32: ["01234567", "10325476"],
     64: ["01234567", "10325476", "23016745", "32107654"],
     128: [
-        "01234567",
-        "10325476",
-        "23016745",
-        "32107654",
-        "45670123",
-        "54761032",
-        "67452301",
-        "76543210",
+        "01234567", "10325476", "23016745", "32107654",
+        "45670123", "54761032", "67452301", "76543210",
     ],
     "128_atom_32": ["01234567", "23016745", "45670123", "67452301"],
     "128_atom_64": ["01234567", "45670123"],
-}
+}  # fmt: skip
 PATTERNS["128_atom_32_flip_8"] = PATTERNS["128_atom_32"]
 
 
@@ -264,7 +258,7 @@ def test_wide_im2col_has_a_halo_for_each_32_pixels(copy):
 def test_a_bad_copy_faults(copy):
     array = noise((8, 32))
     good = TensorMap(array, (4, 16))
-    with faults("a tensor map has a null address"):
+    with faults("a tensor map is all zeros"):
         copy("load 2")
     with faults("a copy in 3 dimensions was given a tensor map with 2"):
         copy("load 3", good)

@@ -27,22 +27,8 @@ TENSOR = {
     "box": (128, 2, 256, 4, 5),
     "steps": (1, 8, 3, 4, 5),
 }
-PTX_TYPES = [
-    "u8",
-    "u16",
-    "u32",
-    "s32",
-    "u64",
-    "s64",
-    "f16",
-    "f32",
-    "f32_ftz",
-    "f64",
-    "bf16",
-    "tf32",
-    "tf32_ftz",
-]
-PTX_TYPES += ["b4x16", "b4x16_p64", "b6x16_p32"]
+PTX_TYPES = ["u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f32_ftz", "f64", "bf16"]
+PTX_TYPES += ["tf32", "tf32_ftz", "b4x16", "b4x16_p64", "b6x16_p32"]
 CHOICES = [
     *(([f"elemtype.b32 {n}"], {"type": name}) for n, name in enumerate(PTX_TYPES)),
     (["elemtype.b32 6", "fill_mode.b32 1"], {"type": "f16", "fills_nan": True}),

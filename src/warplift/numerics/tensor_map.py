@@ -69,7 +69,7 @@ class Element(IntEnum):
 
     @property
     def bits(self) -> int:
-        return int(self.name.lstrip("UBSF").partition("_")[0].partition("X")[0])
+        return (8, 16, 32, 32, 64, 64, 16, 32, 32, 64, 16, 4, 4, 6)[self]
 
     @property
     def is_float(self) -> bool:

@@ -9,6 +9,7 @@ import re
 import subprocess
 from collections import Counter
 
+import numpy as np
 import pytest
 
 import warplift
@@ -217,3 +218,19 @@ def test_a_fixed_cluster_is_refused_where_there_are_none():
     text = module_text("90", "st.global.b32 [%data], %t", directives=".reqnctapercluster 2, 1, 1")
     with pytest.raises(warplift.UnsupportedError, match="clusters"):
         warplift.load(ptxas(text, 90))["k0"].ptx("sm_80")
+
+
+ADD_ONES = "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32 [%a0], [ones], 16"
+
+
+@pytest.mark.parametrize(
+    ("choice", "issuers"),
+    [("elect.sync _|%p, -1", 2), ("and.b32 %r0, %t, 3; setp.eq.u32 %p, %r0, 1", 16)],
+)
+def test_a_copy_is_issued_once_for_each_lane_that_asks(choice, issuers):
+    """ptxas leaves an election out, as the instruction is the warp's. Other lanes get a loop."""
+    body = f""".shared .align 16 .b32 ones[4]; ld.param.u64 %a0, [data];
+        st.shared.v4.b32 [ones], {{1, 1, 1, 1}}; bar.sync 0; {choice}; @%p {ADD_ONES}"""
+    sums = np.zeros(4, np.uint32)
+    warplift.load(ptxas(module_text("100a", body), "100a"))["k0"].launch(1, 64, sums)
+    assert sums.tolist() == [issuers] * 4

@@ -119,8 +119,7 @@ def _tensor(i: Operands, index: int, form: TensorCopy) -> tuple[Value, list[Valu
     parts = i.operand(index, "list").items
     if len(parts) != 2:
         raise Refusal("it needs a tensor map and a vector of coordinates")
-    address = parts[0]._replace(kind="address") if parts[0].kind == "register" else parts[0]
-    tensor_map = i.b.cast(i.address(address, "generic"), GENERIC)
+    tensor_map = i.b.cast(i.read(parts[0], I64), GENERIC)
     return tensor_map, [i.word_at(each) for each in i.items(parts[1], form.coordinates)]
 
 

@@ -13,13 +13,12 @@ from warplift.numerics.tensor_map import Element, Field
 
 _Change = dict[Field, Value | int]
 _BY_DIMENSION = {"box_dim": layout.BOX, "global_dim": layout.SIZES, "element_stride": layout.STEPS}
-_TF32 = {layout.ROUNDS_TO_TF32: 1}
 # What each number sets, of a field that takes only constants. No type clears the rounding to tf32.
 _CHOICES: dict[str, list[dict[Field, int]]] = {
     "elemtype": [
-        *({layout.ELEMENT: each} for each in Element if each <= Element.BF16),
-        *({layout.ELEMENT: each, **_TF32} for each in (Element.F32, Element.F32_FTZ)),
-        *({layout.ELEMENT: each} for each in Element if each > Element.BF16),
+        *({layout.ELEMENT: n} for n in range(Element.B4X16)),
+        *({layout.ELEMENT: n, layout.ROUNDS_TO_TF32: 1} for n in (Element.F32, Element.F32_FTZ)),
+        *({layout.ELEMENT: n} for n in range(Element.B4X16, len(Element))),
     ],
     "interleave_layout": [{layout.INTERLEAVE: n} for n in range(3)],
     "swizzle_mode": [{layout.SWIZZLE: n % 4, layout.SWIZZLES_96: n // 4} for n in range(5)],

@@ -13,6 +13,7 @@ from warplift.targets.cpu.native.builder import Expr
 from warplift.targets.cpu.native.routine import Routine, subroutine
 
 _MOST_PARAMETER_BYTES = 1 << 15
+_CHUNK_BITS = 8 * BULK_UNIT
 _WIDE_GROUPS, _WIDE_GROUP = 4, 32  # of pixels, each of which has a halo in the mode with 128
 
 
@@ -45,7 +46,7 @@ class Axis(NamedTuple):
 
 class Box(NamedTuple):
     rows: Rows
-    count: Expr
+    height: Expr  # how many rows it has
     row: Callable[[Expr], tuple[Expr, Expr]]  # by number: its address, and whether it exists
 
 
@@ -72,19 +73,30 @@ def find_map(r: Routine, address: Expr, form: TensorCopy) -> Map:
     is_parameter = (address - r.field("launch", "inputs")).ult(_MOST_PARAMETER_BYTES)
     reason = f"a tensor map lies {{}} bytes past a multiple of {layout.ALIGNMENT}"
     r.trap_unless(excess.eq(0) | is_parameter, reason, excess)
-    r.trap_unless(found.joined(*layout.ADDRESS).ne(0), "a tensor map has a null address")
+    is_set = found.pointer.load(f"<{layout.USED_BYTES} x i8>").reduce("or").ne(0)
+    r.trap_unless(is_set, "a tensor map is all zeros")
     reason = f"a copy in {form.rank} dimensions was given a tensor map with {{}}"
     r.trap_unless(found[layout.RANK].eq(form.rank), reason, found[layout.RANK])
-    kind, is_im2col = "a tiled", form.traversal not in (Traversal.TILE, Traversal.ROWS)
-    fits = found[layout.IS_IM2COL].eq(is_im2col)
-    if is_im2col:
+    kind, fits = "a tiled", found[layout.IS_IM2COL].eq(bool(form.offset_widths))
+    if form.offset_widths:
         is_wide = form.traversal is not Traversal.IM2COL
-        kind, fits = (
-            "a wide im2col" if is_wide else "an im2col",
-            fits & found[layout.IS_WIDE].eq(is_wide),
-        )
+        kind = "a wide im2col" if is_wide else "an im2col"
+        fits &= found[layout.IS_WIDE].eq(is_wide)
     r.trap_unless(fits, f"this copy needs {kind} tensor map, and was given another kind")
     return found
+
+
+def _check_fields(r: Routine, map: Map) -> None:
+    element, interleave = map[layout.ELEMENT], map[layout.INTERLEAVE]
+    r.trap_unless(element < len(Element), "a tensor map has the unknown element type {}", element)
+    r.trap_unless(interleave < 3, "a tensor map has an unknown interleave")
+    reason = "an interleaved tensor of padded elements is not supported"
+    r.trap_unless(interleave.eq(0) | (element < Element.B4X16_P64), reason)
+    is_float = (element >= Element.F16) & (element <= Element.BF16)
+    reason = "a tensor map of integers asks to be filled with NaNs"
+    r.trap_unless(is_float | map[layout.FILLS_NAN].eq(0), reason)
+    excess = map[layout.ADDRESS[0]] % BULK_UNIT
+    r.trap_unless(excess.eq(0), "a tensor starts {} bytes past a multiple of 16", excess)
 
 
 def _swizzle(r: Routine, map: Map, size: Expr) -> tuple[Expr, ...]:
@@ -108,47 +120,38 @@ def _swizzle(r: Routine, map: Map, size: Expr) -> tuple[Expr, ...]:
 @subroutine
 def _rows(r: Routine, pointer: Expr, column: Expr, is_im2col: bool) -> Sequence[Expr]:
     """In an interleaved tensor, the innermost dimension counts slices of 16 or 32 bytes."""
-    map = Map(pointer)
-    element, interleave = map[layout.ELEMENT], map[layout.INTERLEAVE]
-    r.trap_unless(element < len(Element), "a tensor map has the unknown element type {}", element)
-    r.trap_unless(interleave < 3, "a tensor map has an unknown interleave")
+    _check_fields(r, map := Map(pointer))
+    element, interleave, size = map[layout.ELEMENT], map[layout.INTERLEAVE], map[layout.SIZES[0]]
     is_sliced, is_padded = interleave.ne(0), element >= Element.B4X16_P64
-    r.trap_unless(
-        ~(is_sliced & is_padded), "an interleaved tensor of padded elements is not supported"
-    )
     bits = r.listed("i64", [each.bits for each in Element])[element]
-    bits = is_sliced.select(64 << interleave, bits)
-    count, step, size = (
-        map[layout.BOX[0]],
-        is_sliced.select(map[layout.STEPS[0]], 1),
-        map[layout.SIZES[0]],
-    )
-    count = (count + step - 1) // step
+    bits, step = is_sliced.select(64 << interleave, bits), is_sliced.select(map[layout.STEPS[0]], 1)
+    count = (map[layout.BOX[0]] + step - 1) // step
     if is_im2col:  # where a pixel is one slice
         count, size = is_sliced.select(1, count), is_sliced.select(1, size)
         column = is_sliced.select(0, column)
     box_bits = count * is_padded.select(8, bits)
-    reason = f"a tensor map's box has rows of {{}} bytes, which is not a multiple of {BULK_UNIT}"
-    r.trap_unless((box_bits % (8 * BULK_UNIT)).eq(0), reason, box_bits >> 3)
-    reason = (
-        f"a box starts at element {{}} of a row, which is not at a multiple of {BULK_UNIT} bytes"
-    )
-    r.trap_unless((column * bits % (8 * BULK_UNIT)).eq(0), reason, column)
-    address = map[layout.ADDRESS[0]]
-    reason = f"a tensor starts {{}} bytes past a multiple of {BULK_UNIT}"
-    r.trap_unless((address % BULK_UNIT).eq(0), reason, address % BULK_UNIT)
-    packed = is_padded.select(2 * bits, BULK_UNIT)
-    slice = is_sliced.select(bits >> 3, BULK_UNIT)
-    fills_nan = map[layout.FILLS_NAN].ne(0)
-    is_float = (element >= Element.F16) & (element <= Element.BF16)
-    r.trap_unless(is_float | ~fills_nan, "a tensor map of integers asks to be filled with NaNs")
+    reason = "a tensor map's box has rows of {} bytes, which is not a multiple of 16"
+    r.trap_unless((box_bits % _CHUNK_BITS).eq(0), reason, box_bits >> 3)
+    reason = "a box starts at element {} of a row, which is not at a multiple of 16 bytes"
+    r.trap_unless((column * bits % _CHUNK_BITS).eq(0), reason, column)
+    packed, slice = is_padded.select(2 * bits, BULK_UNIT), is_sliced.select(bits >> 3, BULK_UNIT)
+    pitch, pattern, atom, flips = _swizzle(r, map, box_bits >> 3)
     is_f32 = element.eq(Element.F32) | element.eq(Element.F32_FTZ)
     return Rows(
-        element, box_bits // (8 * BULK_UNIT), packed, slice, is_sliced.select(slice * step, packed),
-        (column * bits).ashr(3), size * bits >> 3, *_swizzle(r, map, box_bits >> 3),
-        fill=fills_nan.select(layout.OUT_OF_BOUNDS_NAN, 0, "i16"),
+        element=element,
+        chunks=box_bits // _CHUNK_BITS,
+        packed=packed,
+        slice=slice,
+        leap=is_sliced.select(slice * step, packed),
+        start=(column * bits).ashr(3),
+        end=size * bits >> 3,
+        pitch=pitch,
+        pattern=pattern,
+        atom=atom,
+        flips=flips,
+        fill=map[layout.FILLS_NAN].ne(0).select(layout.OUT_OF_BOUNDS_NAN, 0, "i16"),
         rounds=map[layout.ROUNDS_TO_TF32].ne(0) & is_f32,
-    )  # fmt: skip
+    )
 
 
 def _axes(map: Map, coordinates: Sequence[Expr]) -> list[Axis]:

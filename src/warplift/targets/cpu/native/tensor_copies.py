@@ -26,7 +26,7 @@ _REDUCIBLE = {
 def _block(r: Routine, box: Box, offset: Expr) -> Expr:
     """The start of the shared memory that holds a box, so that offsets can be swizzled."""
     slack = box.rows.pattern | BULK_UNIT - 1  # the last row may be swizzled past its end
-    size = box.count * box.rows.pitch + slack & ~slack
+    size = box.height * box.rows.pitch + slack & ~slack
     return r.shared(offset, size, align=_LINE) - offset
 
 
@@ -88,7 +88,7 @@ def load(r: Routine, form: TensorCopy, *operands: Expr) -> None:
     with each_receiver(r, target, receivers, form.multicast) as rank:
         first = r.in_block(target, rank)
         shared = _block(r, box, first)
-        with r.loop(box.count) as number:
+        with r.loop(box.height) as number:
             (place, exists), at = box.row(number), r.index(first) + number * rows.pitch
             with r.either(is_plain & exists, likely=True) as (plain, other):
                 with plain:
@@ -97,7 +97,7 @@ def load(r: Routine, form: TensorCopy, *operands: Expr) -> None:
                     _load_row(r, shared, at, place, exists, *rows)
         if form.paired:  # the mbarrier's own address says which of each pair hears of it
             rank = rank & -2 | r.rank_of(barrier) & 1
-        r.complete_bytes(r.in_block(barrier, rank), box.count * rows.chunks * rows.packed)
+        r.complete_bytes(r.in_block(barrier, rank), box.height * rows.chunks * rows.packed)
 
 
 def _pack_six_bits(r: Routine, chunk: Expr) -> None:
@@ -149,7 +149,7 @@ def store(r: Routine, form: TensorCopy, source: Expr, address: Expr, *others: Ex
     rows, shared = box.rows, _block(r, box, source)
     _check_store(r, form, rows, coordinates)
     is_plain = _is_plain(rows) & (form.update is BulkUpdate.NONE)
-    with r.loop(box.count) as number:
+    with r.loop(box.height) as number:
         (place, exists), at = box.row(number), r.index(source) + number * rows.pitch
         with r.either(is_plain & exists) as (plain, other):
             with plain:
