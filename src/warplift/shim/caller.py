@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 
+from warplift.errors import KernelFault
 from warplift.runtime.context import Context
 from warplift.runtime.streams import Point, Stream
 from warplift.shim.code import Function, Library
@@ -21,6 +22,7 @@ from warplift.shim.status import CudaError, require, sticky_error
 LEGACY, PER_THREAD = 1, 2  # the handles of the default streams
 GLOBAL, THREAD_LOCAL, RELAXED = range(3)  # the modes of a capture
 MOST_QUEUED = 4096  # in a stream; after that the program waits, as it would for a GPU
+_ERROR_LEVEL = 0  # of a message in the log
 _PATIENCE = 0.2  # seconds between looks at whether the user has interrupted
 _GRACE = 2.0  # seconds that kernels may go on for after that
 
@@ -53,6 +55,18 @@ class Caller:
     def unlocked(self) -> AbstractContextManager[None]:
         return self.driver.unlocked()
 
+    def log(self, reason: str) -> None:
+        """Has this thread tell the program's callbacks why its call is failing."""
+        if not (reason and (callbacks := list(self.driver.log_callbacks))):
+            return
+        text = f"warplift: {reason}".encode(errors="replace")
+        (message := self.driver.arena.host.zeros(len(text) + 1)).data[:-1] = text
+        with self.unlocked():
+            for each in callbacks:
+                self.link.call(
+                    each.function, each.data, _ERROR_LEVEL, message.ctypes.data, len(text)
+                )
+
     # Contexts
 
     def current(self) -> CudaContext:
@@ -80,7 +94,9 @@ class Caller:
     def usable(self, context: CudaContext) -> CudaContext:
         if context.device and context.device.failure:
             self.print_output()
-            raise sticky_error(context.device.failure)
+            failure, faults = context.device.failure, self.driver.journal.recent_faults
+            reason = faults[-1] if faults and isinstance(failure, KernelFault) else ""
+            raise sticky_error(failure).logging(reason)
         return context
 
     def given_context(self, handle: int) -> CudaContext:

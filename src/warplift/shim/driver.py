@@ -23,7 +23,7 @@ from warplift.shim.graph import Capture, Condition
 from warplift.shim.link import Hangup, Link, Request
 from warplift.shim.native.linker import link_image
 from warplift.shim.native.protocol import Control, State
-from warplift.shim.objects import CudaContext, CudaStream, Handles, Plan
+from warplift.shim.objects import CudaContext, CudaStream, Handles, LogCallback, Plan
 from warplift.shim.options import Options
 from warplift.shim.program import READ_EXECUTE, Program
 from warplift.shim.registry import Registry
@@ -82,6 +82,7 @@ class Driver:
         self.lost_conditions: list[tuple[Allocation, object]] = []  # each with its memory
         self.plans: dict[int, Plan] = {}  # by the address of the client's copy
         self.unnoticed: set[object] = set()  # the threads that have not seen their refusals
+        self.log_callbacks: list[LogCallback] = []
         self.printed: list[bytes] = []
         self.complaints: list[bytes] = []  # for the program's standard error
         self.answer_in_callback: Callable[[Link, Request], int]

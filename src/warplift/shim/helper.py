@@ -197,6 +197,7 @@ class _Helper:
         except CudaError as error:
             if error.why and driver.journal.say(error.why) and isinstance(error, NotSupported):
                 driver.journal.unsupported(error.what)
+            caller.log(error.logged)
             return error.code(declared.api.is_runtime)
         except Hangup:
             raise

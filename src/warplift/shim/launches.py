@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from warplift.binary.names import demangle
 from warplift.errors import Error, InputError, KernelFault
 from warplift.runtime.cpu.launcher import CpuKernel, StreamLauncher
 from warplift.runtime.geometry import MAX_BLOCK, MAX_GRID, Extent
@@ -198,7 +199,8 @@ def _launcher(
         reason = str(error).removeprefix(f"{function.name}: ")
         driver.journal.refusal(function.name, reason)
         is_bad_ptx = isinstance(error, InputError) and function.unit.level == "ptx"
-        raise CudaError("INVALID_PTX" if is_bad_ptx else "NOT_SUPPORTED") from None
+        refused = CudaError("INVALID_PTX" if is_bad_ptx else "NOT_SUPPORTED")
+        raise refused.logging(f"cannot run {demangle(function.name)}: {reason}") from None
     finally:
         record.compile_seconds += time.perf_counter() - start
     require(context.device is device, "CONTEXT_IS_DESTROYED")

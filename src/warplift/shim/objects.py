@@ -163,3 +163,10 @@ class Plan(NamedTuple):
     stream: Stream
     run: Callable[[tuple[int, int, int], bytes], None]
     parameter_bytes: int
+
+
+@dataclass(eq=False)
+class LogCallback:
+    function: int
+    data: int
+    handle: int = 0

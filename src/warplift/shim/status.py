@@ -18,6 +18,12 @@ class CudaError(Exception):
     def __init__(self, name: str = "INVALID_VALUE", runtime: str = "", why: str = "") -> None:
         """`why` is for standard error, where a code alone would leave the user guessing."""
         self.name, self.runtime, self.why = name, runtime, why
+        self.logged = why
+
+    def logging(self, reason: str) -> "CudaError":
+        """Adds a reason for the program's error log alone, as standard error has had it."""
+        self.logged = reason
+        return self
 
     def code(self, is_runtime: bool) -> int:
         if is_runtime and self.runtime:

@@ -1,6 +1,7 @@
 // The driver API. It loads the files that the test has put in its folder.
 #include <cuda.h>
 #include <cuda_runtime.h>
+#include <dlfcn.h>
 #include <fstream>
 #include <sstream>
 #include <sys/wait.h>
@@ -206,6 +207,32 @@ CASE(the_best_block_size) {
   auto shared_for = [](int threads) -> size_t { return threads > 512 ? 1 << 20 : 0; };
   OK(cuOccupancyMaxPotentialBlockSize(&grid, &block, function, shared_for, 0, 0));
   EQUAL(block * 1000 + grid, 512 * 1000 + 4 * 108);
+}
+
+static void keep_message(void *kept, CUlogLevel level, char *message, size_t length) {
+  if (level == CU_LOG_LEVEL_ERROR && strlen(message) == length) *(std::string *)kept = message;
+}
+
+CASE(the_log_says_why_a_call_failed) {
+  begin();
+  std::string kept;
+  CUlogsCallbackHandle callback;
+  CUdeviceptr x = word(3);
+  long long wide = 0;
+  EQUAL(cuLogsRegisterCallback(nullptr, &kept, &callback), CUDA_ERROR_INVALID_VALUE);
+  OK(cuLogsRegisterCallback(keep_message, &kept, &callback));
+  EQUAL(cuMemcpyHtoD(x, &wide, 8), CUDA_ERROR_INVALID_VALUE);
+  TRUE(kept.find("(cuMemAlloc") != kept.npos);
+  kept.clear();
+  OK(cuLogsUnregisterCallback(callback));
+  EQUAL(cuLogsUnregisterCallback(callback), CUDA_ERROR_INVALID_VALUE);
+  EQUAL(cuMemcpyHtoD(x, &wide, 8), CUDA_ERROR_INVALID_VALUE);
+  TRUE(kept.empty());
+}
+
+CASE(cupti_declines_at_once) {
+  auto subscribe = (int (*)(void *, void *, void *))dlsym(RTLD_DEFAULT, "cuptiSubscribe");
+  TRUE(subscribe && subscribe(nullptr, nullptr, nullptr));
 }
 
 struct Handles { CUipcMemHandle memory; CUipcEventHandle event; };

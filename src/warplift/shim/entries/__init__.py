@@ -15,6 +15,7 @@ from warplift.shim.entries import (  # noqa: F401
     inspection,
     launches,
     linking,
+    logs,
     managed,
     modules,
     nodes,

@@ -15,6 +15,7 @@ from warplift.targets.backend import compile_for_library
 from warplift.targets.isolation import compile_isolated, stop_idle
 
 _COMPLAINT = "warplift: this process cannot reach its `warplift exec`, so every CUDA call will fail"
+_NO_CUPTI = "warplift: CUPTI cannot run here, so a profile shows no kernels; try `exec --report`"
 _MAP_NORESERVE = 0x4000
 _HINTS = """
     IGNORE ACCESS_POLICY_WINDOW SYNCHRONIZATION_POLICY PROGRAMMATIC_STREAM_SERIALIZATION PRIORITY
@@ -74,7 +75,8 @@ def _redirection_text() -> str:
     padded = (name + "\\00" * (room - len(name)) for name in names)
     rows = ", ".join(f'[{room} x i8] c"{each}"' for each in padded)
     text = Path(__file__).with_name("redirection.ll").read_text(encoding="utf-8")
-    return Template(text).substitute(NAMES=rows, COUNT=len(names), NAME_BYTES=room)
+    message = {"NO_CUPTI": _NO_CUPTI, "NO_CUPTI_BYTES": len(_NO_CUPTI) + 1}
+    return Template(text).substitute(message, NAMES=rows, COUNT=len(names), NAME_BYTES=room)
 
 
 def _stubs(declared: Api) -> dict[str, tuple[int, str]]:

@@ -37,3 +37,33 @@ open:
   %handle = musttail call ptr %real(ptr %chosen, i32 %flags)
   ret ptr %handle
 }
+
+; CUPTI 13 asks for the driver's private tables again and again, for ever. A profiler starts with
+; these two functions, and does without CUPTI if they fail.
+
+@no_cupti = internal constant [${NO_CUPTI_BYTES} x i8] c"${NO_CUPTI}\0A"
+@was_told = internal global i8 0
+
+declare i64 @write(i32, ptr, i64)
+
+define internal i32 @decline() nounwind {
+entry:
+  %before = atomicrmw xchg ptr @was_told, i8 1 monotonic
+  %is_first = icmp eq i8 %before, 0
+  br i1 %is_first, label %tell, label %done
+tell:
+  call i64 @write(i32 2, ptr @no_cupti, i64 ${NO_CUPTI_BYTES})
+  br label %done
+done:
+  ret i32 27  ; CUPTI_ERROR_NOT_SUPPORTED
+}
+
+define i32 @cuptiGetVersion(ptr %version) nounwind {
+  %status = call i32 @decline()
+  ret i32 %status
+}
+
+define i32 @cuptiSubscribe(ptr %subscriber, ptr %callback, ptr %data) nounwind {
+  %status = call i32 @decline()
+  ret i32 %status
+}
