@@ -19,8 +19,9 @@ _HEADING = ".version 9.2\n.target sm_{}\n.address_size 64\n"
 _WORDS = ["form", "awaited", "offset", "size", "mask", "to", "signalled"]
 _WORDS += [*(f"c{n}" for n in range(5)), *(f"o{n}" for n in range(3))]  # coordinates, offsets
 _BUILDS = sweep(
-    [("100a", None, "sass"), ("100a", None, "ptx")],
+    [("100a", None, "sass")],
     [
+        ("100a", None, "ptx"),
         *((arch, None, level) for arch in ("90a", "120a") for level in ("sass", "ptx")),
         *((arch, arch, "sass") for arch in ("90a", "100a", "120a")),
         ("100a", "100a", "ptx"),
