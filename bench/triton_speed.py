@@ -1,6 +1,9 @@
 """Times Triton kernels under `exec`, once compiled, and in Triton's interpreter.
 
 pip install torch && warplift exec python -m bench.triton_speed
+
+The interpreter's time is its CPU time if that is less, so a busy machine does not flatter `exec`.
+Triton 3.5's interpreter does not work with NumPy 2.4.
 """
 
 import json
@@ -41,11 +44,13 @@ def case(expected: torch.Tensor, launch: Callable[..., object], *inputs: torch.T
     arguments = [x.to(DEVICE) for x in (*inputs, torch.zeros_like(expected, dtype=inputs[0].dtype))]
     seconds: list[float] = []
     while sum(seconds[1:]) < SECONDS:  # the first compiles
-        started = time.perf_counter()
+        started, worked = time.perf_counter(), time.process_time()
         launch(*arguments)
-        if not IS_INTERPRETED:
+        if IS_INTERPRETED:
+            seconds.append(min(time.perf_counter() - started, time.process_time() - worked))
+        else:
             torch.cuda.synchronize()
-        seconds.append(time.perf_counter() - started)
+            seconds.append(time.perf_counter() - started)
     tolerance = 8 * torch.finfo(inputs[0].dtype).eps
     torch.testing.assert_close(
         arguments[-1].cpu().float(), expected, rtol=tolerance, atol=tolerance
