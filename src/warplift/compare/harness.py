@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
+from copy import copy as shallow_copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from warplift.compare.outputs import Outputs
 from warplift.errors import InputError, KernelFault, UnsupportedError
 from warplift.instrument.probes import ProbedModule
 from warplift.ir.core import Module
-from warplift.runtime.arguments import Argument
+from warplift.runtime.arguments import Argument, bind
 from warplift.runtime.cpu.counters import Counts, count
 from warplift.runtime.launch import Launch
 from warplift.runtime.memory import aligned_zeros
@@ -56,29 +57,39 @@ class Harness:
                     copies[id(array)] = copy = _aligned_like(array)
                     name = f"argument {number}" + f".{part}" * bool(part)
                     self._arrays[call.names.get(id(array), name)] = array, copy
-        args = [
+        self._parameters = _parameters(builds)
+        self._args = [
             arg.over([copies[id(array)] for array in arg.arrays])
             if isinstance(arg, Argument)
             else copies.get(id(arg), arg)
             for arg in call.args
         ]
         try:
+            signature = _signature(builds)
             self.launch = Launch.of(
-                _signature(builds), call.grid, call.block, args, call.shared_bytes,
-                checked=True, reachable=(), timeout=call.timeout, parameters=_parameters(builds),
-                cluster=call.cluster,
+                signature, call.grid, call.block, self._args, call.shared_bytes,
+                checked=True, reachable=(), timeout=call.timeout, cluster=call.cluster,
+                parameters=self._placed(signature),
             )  # fmt: skip
         except InputError as error:
             raise InputError(f"{builds[0].kernel.demangled}: {error}") from None
+
+    def _placed(self, module: Module) -> list[Parameter]:
+        """Where an aligned parameter lies, such as a tensor map, depends on the architecture."""
+        placed = [shallow_copy(parameter) for parameter in self._parameters]
+        for parameter, argument in zip(placed, module.kernel.arguments):
+            parameter.slot = replace(parameter.slot, offset=argument.slot.offset)
+        return placed
 
     def run(self, build: Build, module: ProbedModule) -> Run:
         (storage := self._storage).start_again()
         variables = {name: (data.copy(), data) for name, data in _variables(build, storage)}
         for given, copy in self._arrays.values():
             copy[...] = given
+        launch = replace(self.launch, arguments=bind(self._placed(build.typed), self._args))
         try:
             with redirect_stdout(io.StringIO()) as printed:
-                counts = count(module, storage, self.launch)
+                counts = count(module, storage, launch)
         except (KernelFault, UnsupportedError) as error:
             return Run(fault=str(error))
         outputs = Outputs(printed=printed.getvalue())
@@ -104,9 +115,9 @@ def _aligned_like(array: NDArray[Any]) -> NDArray[Any]:
 def _signature(builds: Sequence[Build]) -> Module:
     """A module with the builds' common parameters and the strictest of their launch bounds."""
     modules = [build.typed for build in builds]
-    layouts = [[(a.slot.offset, a.slot.size) for a in m.kernel.arguments] for m in modules]
+    layouts = [[a.slot.size for a in m.kernel.arguments] for m in modules]
     if any(layout != layouts[0] for layout in layouts):
-        sizes = " and ".join(f"({', '.join(str(size) for _, size in each)})" for each in layouts)
+        sizes = " and ".join(f"({', '.join(map(str, each))})" for each in layouts)
         raise InputError(f"the builds take different parameters, of {sizes} bytes")
     most = min((module.max_threads for module in modules if module.max_threads), default=0)
     blocks = {module.block for module in modules if module.block}
