@@ -1,6 +1,6 @@
 """Trains a small transformer and a small convolutional net on `cuda`, under `exec`, and on `cpu`.
 
-    pip install torch && warplift exec python bench/pytorch_training.py
+pip install torch && warplift exec python bench/pytorch_training.py
 """
 
 import copy

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 import pytest
 
 import warplift
+import warplift.targets.nvvm.assembly
 from tests.support.toolchain import TYPED, cubin
 from warplift import InputError
 from warplift.ir import ops
@@ -135,9 +136,9 @@ def test_the_verifier_refuses_an_attribute(op, attr):
 @pytest.mark.parametrize(
     ("line", "valid"),
     [
-        ('assembly ["mov.b32 $0, $1;" "moves" "sm_75" (i32) 0] i32 1', True),
-        ('assembly ["mov.b32 $0, $2;" "moves" "sm_75" (i32) 0] i32 1', False),
-        ('assembly ["not.b32 $0, $0;" "moves" "sm_75" (i32) 1] i64 1', False),
+        ('nvvm.assembly ["mov.b32 $0, $1;" "sm_75" (i32) 0] i32 1', True),
+        ('nvvm.assembly ["mov.b32 $0, $2;" "sm_75" (i32) 0] i32 1', False),
+        ('nvvm.assembly ["not.b32 $0, $0;" "sm_75" (i32) 1] i64 1', False),
     ],
 )
 def test_mixed_operands_must_fit_their_attribute(line, valid):

@@ -225,10 +225,6 @@ class Builder:
     def outputs(self, source: Value, types: Sequence[Type]) -> list[Value]:
         return [self.emit(ops.OUTPUT, type, source, attr=n) for n, type in enumerate(types)]
 
-    def assembly(self, instruction: ops.Assembly, *args: Value) -> list[Value]:
-        source = self.emit(ops.ASSEMBLY, VOID, *args, attr=instruction)
-        return self.outputs(source, instruction.outputs)
-
     # Memory
 
     def offset(self, address: Value, index: Operand, element: Type = I8) -> Value:

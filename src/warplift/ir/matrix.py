@@ -1,7 +1,6 @@
 """Helpers for building and taking apart the tensor cores' ops, for front ends and targets."""
 
 import itertools
-import re
 from collections.abc import Sequence
 from functools import reduce
 from typing import TypeVar
@@ -42,13 +41,3 @@ def spread_to_bytes(b: Builder, packed: Value, bits: int) -> Value:
     """The four lowest fields of a word, each in a byte of its own."""
     mask = (1 << bits) - 1
     return reduce(b.or_, [b.and_(b.shl(packed, n * (8 - bits)), mask << 8 * n) for n in range(4)])
-
-
-def ptx_vector(registers: int) -> str:
-    return "{" + ", ".join("$" * registers) + "}"
-
-
-def ptx_instruction(name: str, *operands: str) -> str:
-    """The text of an `Assembly`, with each $ given the next number."""
-    numbers = itertools.count()
-    return re.sub(r"\$", lambda _: f"${next(numbers)}", f"{name} {', '.join(operands)};")

@@ -9,7 +9,6 @@
 - Calls and returns fit their function, and an `output` or a `result` fits what it reads.
 """
 
-import re
 from collections.abc import Iterator
 from functools import cache
 
@@ -100,8 +99,6 @@ def _outputs(value: Value) -> list[Type]:
     match value.attr:
         case Function(results=results):
             return results
-        case ops.Assembly(outputs=outputs):
-            return list(outputs)
         case ops.Tiles(registers=count):
             return [I32] * (4 if value.op.name == "to_rows" else count)
     return [I32, I1] if value.op is ops.ELECT else [arg.type for arg in value.args]
@@ -110,14 +107,10 @@ def _outputs(value: Value) -> list[Type]:
 def _mixed_operands_fit(value: Value, types: list[Type]) -> bool:
     if hasattr(value.attr, "operand_types"):
         return types == list(value.attr.operand_types)
-    match form := value.attr:
-        case ops.Tiles():
-            return types[:1] == [SHARED] and [t.bits for t in types[1:]] == [32] * form.registers
-        case ops.Assembly():
-            named = [int(number) for number in re.findall(r"\$(\d+)", form.text)]
-            count = len(form.outputs) + len(types) - form.updated
-            updated = list(form.outputs[: form.updated])
-            return max(named, default=-1) < count and types[: form.updated] == updated
+    if hasattr(value.attr, "takes"):
+        return bool(value.attr.takes(types))
+    if isinstance(form := value.attr, ops.Tiles):
+        return types[:1] == [SHARED] and [t.bits for t in types[1:]] == [32] * form.registers
     return VOID not in types
 
 

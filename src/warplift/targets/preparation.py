@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from functools import cache
 
-from warplift.errors import UnsupportedError
 from warplift.ir import ops
 from warplift.ir.builder import IDENTITIES, Builder, Rules
 from warplift.ir.core import ONE, Function, Module, Value, const
-from warplift.ir.ops import Assembly, Atomic, Operation, Rounding, Special
+from warplift.ir.ops import Atomic, Operation, Rounding, Special
 from warplift.ir.types import BF16, F32, F64, GENERIC, GLOBAL, I1, I32, I64, INTEGERS, SHARED, Type
 from warplift.passes.legalize.recursion import remove_calls
 from warplift.passes.legalize.wide_vectors import split_live_vectors
@@ -21,17 +20,12 @@ _MOST_WARPS = 32  # in a block
 _HARDWARE = Rules()
 
 
-def make_one_function(module: Module, device: str) -> None:
-    """Removes every call. What only NVIDIA's GPUs have is then refused, or modelled in IR."""
+def make_one_function(module: Module) -> None:
+    """Removes every call. What only NVIDIA's GPUs have is then modelled in IR."""
     inline_calls(module, lambda _: True)
     for function in module.functions:
         split_live_vectors(function)
     remove_calls(module)
-    for value in module.kernel.values():
-        if value.op is ops.ASSEMBLY:
-            raise UnsupportedError(
-                f"{device} cannot run {value.attr_as(Assembly).feature}, at {value.location}"
-            )
     if any(map(_depends_on_hardware, module.kernel.values())):
         rewrite(module.kernel, _HARDWARE.then(IDENTITIES))
 

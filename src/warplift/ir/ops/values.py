@@ -1,21 +1,7 @@
 """Ops that move a value, or show the same bits as another type."""
 
-from typing import NamedTuple
-
 from warplift.ir import core
 from warplift.ir.op import Op
-from warplift.ir.types import Type
-
-
-class Assembly(NamedTuple):
-    """A PTX instruction that only NVIDIA's GPUs can run."""
-
-    text: str  # $0, $1 and so on are the outputs, and then the operands
-    feature: str  # what other targets call it when they refuse it, such as "textures"
-    arch: str = "sm_75"  # the oldest that has it; one like sm_90a has it alone
-    outputs: tuple[Type, ...] = ()
-    updated: int = 0  # how many of the first outputs are tied to the first operands, which $n skips
-
 
 CONST, UNDEF, ARGUMENT, SYMBOL, PHI = core.CONST, core.UNDEF, core.ARGUMENT, core.SYMBOL, core.PHI
 
@@ -28,6 +14,5 @@ VECTOR = Op("vector", "T ... -> U", "A vector of these elements.")
 EXTRACT = Op("extract", "T -> U", "One element of a vector.", attr=int)
 
 # An op with several results is void, and each result is read from it.
-ASSEMBLY = Op("assembly", "* -> void", "Inline PTX.", "writes", attr=Assembly)
 OUTPUT = Op("output", "void -> T", "One of the results of its operand.", attr=int)
 OUTPUTS = Op("outputs", "* -> void", "Its operands as results: what a lowered op becomes.")

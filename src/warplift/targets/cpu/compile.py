@@ -115,7 +115,7 @@ def _write(c: Compilation) -> str:
 CPU = Pipeline[Compilation](
     "cpu",
     {
-        "inline": lambda c: make_one_function(c.module, "the CPU"),
+        "inline": lambda c: make_one_function(c.module),
         "warpgroups": lambda c: prepare_warpgroups(c.kernel, c.variant.block),
         "specialise": lambda c: specialise(c.kernel, c.variant.block, c.variant.dynamic_shared),
         "cluster": lambda c: specialise_cluster(c.kernel, c.variant.cluster),

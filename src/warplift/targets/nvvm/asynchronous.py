@@ -8,8 +8,9 @@ from warplift.ir.builder import Builder, Rule, Rules
 from warplift.ir.core import ONE, TRUE, ZERO, Value
 from warplift.ir.identities import is_const
 from warplift.ir.op import Op
-from warplift.ir.ops import Assembly, Bytes, Cluster, Groups
+from warplift.ir.ops import Bytes, Cluster, Groups
 from warplift.ir.types import GENERIC, GLOBAL, I1, I32, I64, SHARED, VOID, Type
+from warplift.targets.nvvm.assembly import ASSEMBLY, Assembly
 
 CLUSTER_REGISTER = Op("nvvm.cluster", "-> i32", "From the hardware.", attr=Cluster)
 IN_CLUSTER_SPACE = Op("nvvm.in_cluster", "ptr.generic -> i1", "PTX's isspacep.shared::cluster.")
@@ -25,8 +26,8 @@ def asynchronous_rules(version: int) -> Rules:
 
 
 def _ptx(b: Builder, arch: int, text: str, *args: Value, outputs: tuple[Type, ...] = ()) -> Value:
-    instruction = Assembly(text, "asynchronous instructions", f"sm_{arch}", outputs)
-    return b.emit(ops.ASSEMBLY, VOID, *args, attr=instruction)
+    instruction = Assembly(text, f"sm_{arch}", outputs)
+    return b.emit(ASSEMBLY, VOID, *args, attr=instruction)
 
 
 def _result(b: Builder, arch: int, type: Type, text: str, *args: Value) -> Value:

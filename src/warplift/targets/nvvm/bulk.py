@@ -9,8 +9,9 @@ from warplift.ir import ops
 from warplift.ir.builder import Builder, Rules
 from warplift.ir.core import Value
 from warplift.ir.identities import is_const
-from warplift.ir.ops import Assembly, BulkCopy, BulkType, BulkUpdate, Scope, TensorCopy, Traversal
+from warplift.ir.ops import BulkCopy, BulkType, BulkUpdate, Scope, TensorCopy, Traversal
 from warplift.ir.types import I16, I64, VOID
+from warplift.targets.nvvm.assembly import ASSEMBLY, Assembly
 
 _COMPLETES = "mbarrier::complete_tx::bytes"
 _SCOPES = {Scope.BLOCK: "cta", Scope.DEVICE: "gpu", Scope.SYSTEM: "sys"}
@@ -67,8 +68,8 @@ class _Instruction:
 
     def emit(self, arch: str = "sm_90") -> Value:
         text = f"{self._name} {', '.join(self._operands)}".rstrip() + ";"
-        instruction = Assembly(text, "bulk and tensor copies", arch)
-        return self._b.emit(ops.ASSEMBLY, VOID, *self._values, attr=instruction)
+        instruction = Assembly(text, arch)
+        return self._b.emit(ASSEMBLY, VOID, *self._values, attr=instruction)
 
 
 def _bulk_name(form: BulkCopy, path: str) -> str:

@@ -3,9 +3,9 @@
 from warplift.ir import ops
 from warplift.ir.builder import Builder, Rules
 from warplift.ir.core import Value
-from warplift.ir.matrix import ptx_instruction, ptx_vector
-from warplift.ir.ops import Assembly, Operation
+from warplift.ir.ops import Operation
 from warplift.ir.types import VOID
+from warplift.targets.nvvm.assembly import ASSEMBLY, Assembly, ptx_instruction, ptx_vector
 
 _COMPLETES = "mbarrier::complete_tx::bytes"
 _RULES = Rules()
@@ -23,7 +23,7 @@ def rules(arch: str) -> Rules:
 
 
 def _ptx(b: Builder, text: str, value: Value, arch: str = "sm_90") -> Value:
-    return b.emit(ops.ASSEMBLY, VOID, *value.args, attr=Assembly(text, "clusters", arch))
+    return b.emit(ASSEMBLY, VOID, *value.args, attr=Assembly(text, arch))
 
 
 @_RULES.on(ops.CLUSTER_ARRIVE, ops.CLUSTER_WAIT)
@@ -44,5 +44,5 @@ def _send(b: Builder, value: Value) -> Value:
         kind, verb = (operation[0], operation[1:]) if len(operation) == 4 else (kind, operation)
         name = f"red.async.relaxed.cluster.shared::cluster.{_COMPLETES}.{verb}.{kind}{bits}"
     text = ptx_instruction(name, "[$]", ptx_vector(len(words)) if shape else "$", "[$]")
-    instruction = Assembly(text, "clusters", "sm_90")
-    return b.emit(ops.ASSEMBLY, VOID, place, *words, barrier, attr=instruction)
+    instruction = Assembly(text, "sm_90")
+    return b.emit(ASSEMBLY, VOID, place, *words, barrier, attr=instruction)

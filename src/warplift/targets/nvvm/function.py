@@ -6,9 +6,10 @@ from warplift.ir import ops
 from warplift.ir.builder import PLAIN
 from warplift.ir.core import Block, Function, Global, Module, Slot, Value, const
 from warplift.ir.op import Op
-from warplift.ir.ops import Access, Approx, Assembly, Rounding, Scope
+from warplift.ir.ops import Access, Approx, Rounding, Scope
 from warplift.ir.types import BF16, F16, F32, F64, I1, I32, I64, LOCAL, PARAM, VOID, Type
 from warplift.targets.llvm import ATOMIC_NAMES, Code, PureEmitter, emits, global_name, quoted
+from warplift.targets.nvvm.assembly import ASSEMBLY, Assembly
 from warplift.targets.nvvm.asynchronous import CLUSTER_REGISTER, IN_CLUSTER_SPACE
 from warplift.targets.nvvm.data import AccessedTypes
 from warplift.targets.nvvm.symbols import Symbols
@@ -52,7 +53,7 @@ def _result_type(results: Sequence[Type]) -> str:
 def _results(value: Value) -> Sequence[Type]:
     if value.op is ops.CALL:
         return list(value.callee.results)
-    return tuple(value.attr_as(Assembly).outputs) if value.op is ops.ASSEMBLY else ()
+    return tuple(value.attr_as(Assembly).result_types) if value.op is ASSEMBLY else ()
 
 
 def _register_class(type: Type) -> str:
@@ -373,9 +374,9 @@ class FunctionWriter(PureEmitter):
         arguments = ", ".join(map(self.typed, value.args))
         return f"call {_result_type(value.callee.results)} {self.symbol(value.callee)}({arguments})"
 
-    @emits(ops.ASSEMBLY)
+    @emits(ASSEMBLY)
     def assembly(self, value: Value) -> str:
-        text, _, _, outputs, updated = value.attr_as(Assembly)
+        text, _, outputs, updated = value.attr_as(Assembly)
         updating, plain = value.args[:updated], value.args[updated:]
         constraints = ["=" + _register_class(type) for type in outputs]
         constraints += [*(_register_class(arg.type) for arg in plain), *map(str, range(updated))]

@@ -9,11 +9,11 @@ from warplift.architectures import arch_version
 from warplift.ir import matrix, ops
 from warplift.ir.builder import Builder, Rules
 from warplift.ir.core import Value
-from warplift.ir.matrix import ptx_instruction, ptx_vector
 from warplift.ir.op import Op
-from warplift.ir.ops import Assembly, Conversion, Product, Rounding
+from warplift.ir.ops import Conversion, Product, Rounding
 from warplift.ir.types import F16, F32, I32, VOID, Type
 from warplift.targets.nvvm import stochastic
+from warplift.targets.nvvm.assembly import Assembly, assemble, ptx_instruction, ptx_vector
 from warplift.targets.nvvm.types import ROUNDINGS
 
 _FP8 = ("e4m3", "e5m2")
@@ -35,8 +35,8 @@ def rules(arch: str) -> Rules:
         found = _INSTRUCTIONS[value.op](value)
         if not found or version < found.since or arch[-1] not in (found.suffixes or arch):
             return None
-        assembly = Assembly(found.text, "tensor cores", f"sm_{found.since}", found.outputs)
-        results = b.assembly(assembly, *(value.args[::-1] if found.reversed else value.args))
+        assembly = Assembly(found.text, f"sm_{found.since}", found.outputs)
+        results = assemble(b, assembly, *(value.args[::-1] if found.reversed else value.args))
         return b.emit(ops.OUTPUTS, VOID, *results) if value.type is VOID else results[0]
 
     return Rules(dict.fromkeys(_INSTRUCTIONS, (select,))).then(stochastic.rules(arch))

@@ -13,7 +13,6 @@ from warplift.ir import cfg, ops
 from warplift.ir.builder import IDENTITIES, Rules
 from warplift.ir.copy import copy_module
 from warplift.ir.core import Function, Global, Module, collector_paused
-from warplift.ir.ops import Assembly
 from warplift.ir.types import BF16
 from warplift.passes.legalize.divisors import guard_divisors
 from warplift.passes.legalize.guards import expand_guards
@@ -25,6 +24,7 @@ from warplift.passes.steps import Pipeline
 from warplift.targets.architectures import check_architecture, default_target
 from warplift.targets.backend import PTX_TRIPLE, compile_to_ptx
 from warplift.targets.nvvm import bulk, clusters, matrix, system, tensor_memory, textures, warpgroup
+from warplift.targets.nvvm.assembly import ASSEMBLY, Assembly
 from warplift.targets.nvvm.asynchronous import asynchronous_rules
 from warplift.targets.nvvm.data import AccessedTypes, define, mark_managed
 from warplift.targets.nvvm.function import LOOP_METADATA, FunctionWriter, is_native
@@ -177,7 +177,7 @@ def _check_supported(module: Module, arch: str) -> None:
         raise UnsupportedError(f"{name} counts on how sm_90 and later place shared memory")
     for function in module.functions:
         for value in function.values():
-            if value.op is ops.ASSEMBLY:
+            if value.op is ASSEMBLY:
                 needed = value.attr_as(Assembly).arch
                 lacking = needed != arch if needed[-1] == "a" else version < arch_version(needed)
             else:

@@ -4,9 +4,10 @@ from warplift.architectures import arch_version
 from warplift.ir import ops
 from warplift.ir.builder import IDENTITIES, Builder, Rules
 from warplift.ir.core import Function, Value
-from warplift.ir.ops import Access, Assembly, Atomic, Operation, Ordering, Scope
+from warplift.ir.ops import Access, Atomic, Operation, Ordering, Scope
 from warplift.ir.types import BF16, F32, F64, GENERIC, GLOBAL, INTEGERS, SHARED, VOID, Type
 from warplift.passes.rewrite import rewrite
+from warplift.targets.nvvm.assembly import Assembly, assemble
 
 _SCOPES = {"block": "cta", "device": "gpu", "system": "sys"}
 _OPERATIONS = {
@@ -67,8 +68,8 @@ def _atomic(b: Builder, value: Value, version: int) -> Value | None:
     else:
         text = f"atom{qualifiers}.{_operation(attr, type)} $0, [$1], $2;"
     held = type if type in (F32, F64) else INTEGERS[type.bits]
-    instruction = Assembly(text, "atomics", outputs=(held,))
-    return b.cast(b.assembly(instruction, address, b.cast(operand, held))[0], type)
+    instruction = Assembly(text, result_types=(held,))
+    return b.cast(assemble(b, instruction, address, b.cast(operand, held))[0], type)
 
 
 def _operation(attr: Atomic, type: Type) -> str:

@@ -3,9 +3,9 @@
 from warplift.ir import ops
 from warplift.ir.builder import Builder, Rules
 from warplift.ir.core import Value
-from warplift.ir.matrix import ptx_instruction, ptx_vector
 from warplift.ir.ops import Stochastic
 from warplift.ir.types import I32, INTEGERS
+from warplift.targets.nvvm.assembly import Assembly, assemble, ptx_instruction, ptx_vector
 
 _ARCHITECTURES = ("sm_100a", "sm_103a")
 
@@ -22,7 +22,5 @@ def _select(b: Builder, value: Value) -> Value | None:
     name = f"cvt.rs{'.relu' * form.relu}{'.satfinite' * form.saturate}.{form.format}x{count}.f32"
     text = ptx_instruction(name, "$", "$, $" if count == 2 else ptx_vector(count), "$")
     outputs = (INTEGERS[count * form.bits],)
-    (packed,) = b.assembly(
-        ops.Assembly(text, "stochastic rounding", "sm_100", outputs), *numbers, random
-    )
+    (packed,) = assemble(b, Assembly(text, "sm_100", outputs), *numbers, random)
     return packed if packed.type is I32 else b.or_(b.shl(random, 16), b.resize(packed, I32))

@@ -3,9 +3,10 @@
 from warplift.ir import ops
 from warplift.ir.builder import Builder, Rules
 from warplift.ir.core import Value
-from warplift.ir.ops import Assembly, Atomic, Combined, Multimem, Operation, Scope, WideSwap
+from warplift.ir.ops import Atomic, Combined, Multimem, Operation, Scope, WideSwap
 from warplift.ir.registers import GPU_REGISTERS
 from warplift.ir.types import GENERIC, I16, INTEGERS, VOID
+from warplift.targets.nvvm.assembly import ASSEMBLY, Assembly, assemble
 
 _SCOPES = {Scope.BLOCK: "cta", Scope.DEVICE: "gpu", Scope.SYSTEM: "sys"}
 _EXTREMES = {Operation.FMIN: "min", Operation.FMAX: "max"}
@@ -19,8 +20,8 @@ def rules(arch: str) -> Rules:
         needed = "sm_90"
         if form.element.bits == 8:
             needed = arch if arch[-1] in "af" and arch != "sm_90a" else "sm_100a"
-        instruction = Assembly(_multimem_text(form), "multimem", needed, form.result_types)
-        return b.emit(ops.ASSEMBLY, VOID, *value.args, attr=instruction)
+        instruction = Assembly(_multimem_text(form), needed, form.result_types)
+        return b.emit(ASSEMBLY, VOID, *value.args, attr=instruction)
 
     return _ANY.then(Rules({ops.LOAD_COMBINED: (load_combined,)}))
 
@@ -54,8 +55,8 @@ def _swap_wide(b: Builder, value: Value) -> Value:
         "mov.b128 {$0, $1}, old",
     ]
     text = f"{{ {'; '.join(steps)}; }}"
-    instruction = Assembly(text, "128-bit atomics", "sm_90", form.result_types)
-    return b.emit(ops.ASSEMBLY, VOID, *value.args, attr=instruction)
+    instruction = Assembly(text, "sm_90", form.result_types)
+    return b.emit(ASSEMBLY, VOID, *value.args, attr=instruction)
 
 
 @_ANY.on(ops.ATOMIC)
@@ -65,20 +66,20 @@ def _extremes_of_halves(b: Builder, value: Value) -> Value | None:
         return None
     name = f"{_atom(attr)}.{_EXTREMES[attr.operation]}.noftz.v2.{element}"
     text = f"@$5 {name} {{$0, $1}}, [$2], {{$3, $4}};"
-    instruction = Assembly(text, "atomic minima and maxima of halves", "sm_90", (I16, I16))
-    old = b.assembly(instruction, b.cast(address, GENERIC), *map(b.bits, b.elements(pair)), guard)
+    instruction = Assembly(text, "sm_90", (I16, I16))
+    old = assemble(b, instruction, b.cast(address, GENERIC), *map(b.bits, b.elements(pair)), guard)
     return b.vector([b.cast(half, element) for half in old])
 
 
 @_ANY.on(ops.FMA_IN_BOUNDS)
 def _fma_in_bounds(b: Builder, value: Value) -> Value:
     text = f"fma.rn.oob.{value.type} $0, $1, $2, $3;"
-    instruction = Assembly(text, "out-of-bounds NaNs", "sm_90", (INTEGERS[value.type.bits],))
-    return b.cast(b.assembly(instruction, *map(b.bits, value.args))[0], value.type)
+    instruction = Assembly(text, "sm_90", (INTEGERS[value.type.bits],))
+    return b.cast(assemble(b, instruction, *map(b.bits, value.args))[0], value.type)
 
 
 @_ANY.on(ops.GRID_ID, ops.DEVICE_GRAPH, ops.ENVIRONMENT, ops.EVENT_COUNT)
 def _read_register(b: Builder, value: Value) -> Value:
     name = _REGISTER_NAMES[value.op, value.type, value.imm]
     text = f"mov.u{value.type.bits} $0, %{name};"
-    return b.assembly(Assembly(text, f"%{name}", outputs=(value.type,)))[0]
+    return assemble(b, Assembly(text, result_types=(value.type,)))[0]

@@ -8,8 +8,9 @@ from warplift.ir import ops
 from warplift.ir.builder import Builder, Rules
 from warplift.ir.core import ZERO, Value
 from warplift.ir.op import Op
-from warplift.ir.ops import Assembly, Collector, TmemKind, TmemProduct, TmemShape
+from warplift.ir.ops import Collector, TmemKind, TmemProduct, TmemShape
 from warplift.ir.types import I16, VOID
+from warplift.targets.nvvm.assembly import ASSEMBLY, Assembly
 from warplift.targets.nvvm.warpgroup import absolute_descriptor
 
 # The targets that have an instruction. The first is named when another is refused.
@@ -34,8 +35,8 @@ def rules(arch: str) -> Rules:
         text, args, targets = _INSTRUCTIONS[value.op](b, value)
         outputs = value.attr_as(ops.TmemLoad).result_types if value.op is ops.TMEM_LOAD else ()
         needed = arch if arch in targets else targets[0]
-        instruction = Assembly(f"tcgen05.{text};", "tensor memory", needed, outputs)
-        return b.emit(ops.ASSEMBLY, VOID, *args, attr=instruction)
+        instruction = Assembly(f"tcgen05.{text};", needed, outputs)
+        return b.emit(ASSEMBLY, VOID, *args, attr=instruction)
 
     return Rules(dict.fromkeys(_INSTRUCTIONS, (select,)))
 

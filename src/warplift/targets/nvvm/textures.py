@@ -8,6 +8,7 @@ from warplift.ir.core import Value
 from warplift.ir.ops import Detail, Operation, Sampling, Scope
 from warplift.ir.textures import grouped
 from warplift.ir.types import F16, I1, I8, I16, I32, VOID, Type
+from warplift.targets.nvvm.assembly import Assembly, assemble
 
 _RULES = Rules()
 
@@ -41,8 +42,8 @@ class _Template:
 
     def emit(self, mnemonic: str, *operands: str) -> list[Value]:
         text = f"{mnemonic} {', '.join(operands)};"
-        instruction = ops.Assembly(text, "textures and surfaces", outputs=self._outputs)
-        return self._b.assembly(instruction, *self._operands)
+        instruction = Assembly(text, result_types=self._outputs)
+        return assemble(self._b, instruction, *self._operands)
 
 
 # Textures

@@ -7,11 +7,12 @@ from warplift.ir import ops
 from warplift.ir.builder import Builder, Rules
 from warplift.ir.core import FALSE, Function, Value
 from warplift.ir.identities import uncast
-from warplift.ir.ops import Assembly, Format, GroupProduct, RegisterLimit
+from warplift.ir.ops import Format, GroupProduct, RegisterLimit
 from warplift.ir.types import F32, I32, I64, VOID, Type
 from warplift.ir.warpgroup import inputs_and_addends
+from warplift.targets.nvvm.assembly import ASSEMBLY, Assembly, assemble
 
-_FEATURE, _ARCH = "warpgroup MMA", "sm_90a"
+_ARCH = "sm_90a"
 _ADDRESS_MASK = 0x3FFFF  # leaves out the block's rank in its cluster
 _PRODUCTS = Rules()
 
@@ -21,7 +22,7 @@ def rules(arch: str) -> Rules:
         trade, registers = value.attr_as(RegisterLimit)
         text = f"setmaxnreg.{trade}.sync.aligned.u32 {registers};"
         needed = arch if arch[-1] in "af" else _ARCH
-        return b.emit(ops.ASSEMBLY, VOID, attr=Assembly(text, "setmaxnreg", needed))
+        return b.emit(ASSEMBLY, VOID, attr=Assembly(text, needed))
 
     return _PRODUCTS.then(Rules({ops.LIMIT_REGISTERS: (limit_registers,)}))
 
@@ -76,7 +77,7 @@ def _multiply(b: Builder, value: Value) -> Value:
     text = f"{_mnemonic(form)} {', '.join([*operands, *map(str, _immediates(form))])};"
     held = _held(form.result_types[0])
     sums = [b.cast(x, held) for x in addends] * (adds is not FALSE)
-    results = b.assembly(Assembly(text, _FEATURE, _ARCH, (held,) * count, len(sums)), *sums, *args)
+    results = assemble(b, Assembly(text, _ARCH, (held,) * count, len(sums)), *sums, *args)
     return b.emit(ops.OUTPUTS, VOID, *map(b.cast, results, form.result_types))
 
 
@@ -84,7 +85,7 @@ def _multiply(b: Builder, value: Value) -> Value:
 def _group(b: Builder, value: Value) -> Value:
     commits = value.op is ops.COMMIT_PRODUCTS
     text = "commit_group.sync.aligned" if commits else f"wait_group.sync.aligned {value.imm}"
-    return b.emit(ops.ASSEMBLY, VOID, attr=Assembly(f"wgmma.{text};", _FEATURE, _ARCH))
+    return b.emit(ASSEMBLY, VOID, attr=Assembly(f"wgmma.{text};", _ARCH))
 
 
 def select_fences(function: Function) -> None:
@@ -112,7 +113,7 @@ def _fence(b: Builder, rest: Sequence[Value]) -> None:
     ]
     sums = [b.cast(uncast(x := product.args[n]), _held(x.type)) for product, n in places]
     types = tuple(x.type for x in sums)
-    fence = Assembly("wgmma.fence.sync.aligned;", _FEATURE, _ARCH, types, len(types))
-    for (product, index), result in zip(places, b.assembly(fence, *sums)):
+    fence = Assembly("wgmma.fence.sync.aligned;", _ARCH, types, len(types))
+    for (product, index), result in zip(places, assemble(b, fence, *sums)):
         product.args = args = list(product.args)
         args[index] = b.cast(result, args[index].type)

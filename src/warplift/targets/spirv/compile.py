@@ -201,7 +201,7 @@ def _order_blocks(p: Program) -> None:
 SPIRV = Pipeline[Program](
     "spirv",
     {
-        "inline": lambda p: make_one_function(p.module, "OpenCL"),
+        "inline": lambda p: make_one_function(p.module),
         "specialise": _specialise,
         "polling": _find_polling,
         "lower": _lower,

@@ -202,7 +202,7 @@ def subroutine(
             inner = Routine(library)
             own = {key: Expr(inner, x.type, f"%p.{key}") for key, x in passed.items()}
             given |= own
-            made = build(inner, *map(given.pop, range(len(args))), **given)  # type: ignore[call-arg]
+            made = build(inner, *map(given.pop, range(len(args))), **given)
             inner.finish(name, list(own.values()), _listed(made))
             types = [x.type for x in _listed(made)]
             library.results[name] = made.type if isinstance(made, Expr) else types or None
