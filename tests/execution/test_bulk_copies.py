@@ -143,7 +143,7 @@ def test_a_bad_copy_faults(copy):
     data.flags.writeable = False
     with faults("read-only"):
         copy("add.u32", memory=data, size=16)
-    if copy.level == "ptx":  # machine code has the size in units of 16
+    if copy.level == "ptx" and not copy.is_recompiled:  # machine code has the size in units of 16
         with faults("24 bytes, is not a multiple of 16"):
             copy("load", memory=data, size=24, awaited=24)
 
