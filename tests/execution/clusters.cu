@@ -90,6 +90,19 @@ extern "C" __global__ void stray(int *out, int rank) {
   cg::this_cluster().sync();
 }
 
+// Each cluster waits, all together, until the last has begun.
+extern "C" __global__ void __cluster_dims__(2) await_last(volatile int *begun, int *out) {
+  __shared__ int seen;
+  cg::cluster_group cluster = cg::this_cluster();
+  if (blockIdx.x == gridDim.x - 1) *begun = 7;
+  do {
+    seen = *begun;
+    cluster.sync();
+    out[blockIdx.x] = *cluster.map_shared_rank(&seen, 0);
+    cluster.sync();
+  } while (!out[blockIdx.x]);
+}
+
 #if __CUDA_ARCH__ >= 1000
 // A cluster goes on to the work of those that have not started.
 extern "C" __global__ void __cluster_dims__(2) steal(unsigned *visits, unsigned *started) {

@@ -7,6 +7,8 @@ from numpy.testing import assert_array_equal
 import warplift
 from tests.execution.conftest import Device, build_name
 from tests.execution.inputs import cuda_source, random_bits
+from tests.frontends.ptx.texts import kernel
+from warplift.runtime.cpu.launcher import usable_cores
 
 SOURCE = cuda_source("clusters.cu")
 BUILDS = [("100a",), ("100a", None, "ptx")]
@@ -69,6 +71,17 @@ def test_a_block_beyond_the_cluster_is_a_fault(gpu):
         gpu.launch("stray", 2, 64, out, np.int32(-1), cluster=2)
 
 
+def test_a_cluster_that_waits_gives_way(gpu):
+    out = np.zeros(2 * usable_cores() + 2, np.int32)
+    gpu.launch("await_last", out.size, 1, np.zeros(1, np.int32), out)
+    assert (out == 7).all()
+
+
+def test_a_generic_mbarrier_may_be_in_another_block():
+    body = "mapa.u64 d0, out, 1; mbarrier.arrive.release.cluster.b64 _, [d0];"
+    assert "mbarrier.arrive.shared::cluster" in kernel(body).ptx()
+
+
 def test_clusters_take_over_the_work_of_others(gpu):
     if gpu.arch == 90:
         pytest.skip("sm_90 has no launch control")
@@ -79,7 +92,7 @@ def test_clusters_take_over_the_work_of_others(gpu):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "grid", "cluster", "message"),
+    ("name", "grid", "cluster", "message"),
     [
         ("ring", 8, 2, "requires clusters of 4 blocks, not 2"),
         ("ring", 6, None, "do not make whole"),
@@ -87,6 +100,6 @@ def test_clusters_take_over_the_work_of_others(gpu):
         ("histogram", 4, 0, "cluster.x must be an integer"),
     ],
 )
-def test_a_wrong_shape_is_refused(kernel, grid, cluster, message):
+def test_a_wrong_shape_is_refused(name, grid, cluster, message):
     with pytest.raises(warplift.InputError, match=message):
-        Device(SOURCE, "100a").launch(kernel, grid, 32, None, None, None, cluster=cluster)
+        Device(SOURCE, "100a").launch(name, grid, 32, None, None, None, cluster=cluster)

@@ -35,6 +35,7 @@ entry:
   br label %pass
 pass:
   %begun = phi i1 [ %resuming, %entry ], [ true, %go_on ]
+  %patience = phi i32 [ ${PATIENCE}, %entry ], [ %patience_left, %go_on ]
   br label %visit
 visit:
   %rank = phi i32 [ 0, %pass ], [ %following, %next ]
@@ -64,7 +65,11 @@ visited:
   %can_run = or i1 %now_paused, %released
   br i1 %can_run, label %go_on, label %over
 go_on:
-  %gives_way = and i1 %now_paused, ${may_wait}
+  ; No block pauses in a loop that stops at the cluster's barrier each time round.
+  %patience_left = sub i32 %patience, 1
+  %is_impatient = icmp eq i32 %patience_left, 0
+  %has_had_its_turn = or i1 %now_paused, %is_impatient
+  %gives_way = and i1 %has_had_its_turn, ${may_wait}
   br i1 %gives_way, label %paused, label %pass
 over:
   %all_finished = icmp eq ptr %now_stuck, null

@@ -40,8 +40,10 @@ define internal i64 @generic_address(ptr %worker, i32 %offset) alwaysinline #0 {
   %own = call i32 @own_rank(ptr %worker)
   %own_start = shl i32 %own, ${RANK_SHIFT}
   %word = add i32 %offset, %own_start
-  %wide = zext i32 %word to i64
-  %address = add i64 %wide, ${shared_window}
+  %origin = trunc i64 ${shared_window} to i32
+  %in_window = add i32 %word, %origin
+  %wide = zext i32 %in_window to i64
+  %address = add i64 %wide, ${SHARED_WINDOW}
   ret i64 %address
 }
 
