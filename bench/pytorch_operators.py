@@ -22,11 +22,13 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map
 
 TOLERANCES = {torch.float32: 1e-4, torch.float16: 1e-2, torch.int64: 0}
-# Their results are random or unspecified, or they exist only for CUDA.
+# Their results are random or unspecified, or they need one device for an argument or for all.
 _INCOMPARABLE = re.compile(
     r"empty|rand|dropout|bernoulli|multinomial|normal$|normal\.|uniform|cauchy|exponential|geometric"
     r"|rrelu|fractional_max|lowrank|jiterator|resize_|as_strided\.partial|scaled_dot|multi_head"
+    r"|sparse\.mm\.reduce|tensor_split"
 )
+_UNSTABLE = ("sort", "argsort", "msort", "topk", "kthvalue")
 _REFUSAL = re.compile(r"not supported|NOT_SUPPORTED|cu(FFT|SPARSE|SOLVER)|MAGMA", re.IGNORECASE)
 _WORST_FIRST = ("wrong", "faulted", "failed", "refused", "passed")
 
@@ -58,6 +60,8 @@ def results(op, sample, device: str, grad: bool, widen: bool = False) -> list:
         lambda item: _moved(item, device, grad, widen), (sample.input, sample.args, sample.kwargs)
     )
     outputs = tree_leaves(op(given[0], *given[1], **given[2]))
+    if "batch_norm" in op.name:  # when not training, only CUDA's gives the statistics too
+        outputs = outputs[:1]
     sources = [x for x in tree_leaves(given) if isinstance(x, torch.Tensor) and x.requires_grad]
     results = [x for x in outputs if isinstance(x, torch.Tensor) and x.requires_grad]
     if results:
@@ -68,16 +72,27 @@ def results(op, sample, device: str, grad: bool, widen: bool = False) -> list:
 
 
 def difference(found: list, expected: list, tolerance: float) -> str:
-    try:
-        limits = {"rtol": tolerance, "atol": tolerance} if tolerance else {}
-        torch.testing.assert_close(found, expected, equal_nan=True, check_dtype=False, **limits)
-    except (AssertionError, TypeError) as error:
-        return (
-            ""
-            if isinstance(error, TypeError) and found == expected
-            else " ".join(str(error).split())
-        )
+    """A sum's error goes with the size of its terms, so a tensor's mean size widens the limit."""
+    for number, (x, y) in enumerate(zip(found, expected, strict=True)):
+        if not isinstance(y, torch.Tensor):
+            if x != y:
+                return f"result {number} is {x}, not {y}"
+            continue
+        scaled = y.layout is torch.strided and y.is_floating_point() and y.numel()
+        size = max(y[y.isfinite()].double().abs().mean().nan_to_num().item(), 1) if scaled else 1
+        limits = {"rtol": tolerance, "atol": tolerance * size} if tolerance else {}
+        try:
+            torch.testing.assert_close(x, y, equal_nan=True, check_dtype=False, **limits)
+        except AssertionError as error:
+            return f"result {number}: " + " ".join(str(error).split())
     return ""
+
+
+def _without_ties(x: torch.Tensor) -> torch.Tensor:
+    """Equal elements may be sorted either way, and random halves have many."""
+    order = torch.randperm(x.numel()).reshape(x.shape)
+    distinct = (order + 0x2000).short().view(x.dtype) if x.dtype is torch.float16 else order
+    return distinct.to(x.dtype).requires_grad_(x.requires_grad)
 
 
 def check(op, dtype: torch.dtype, count: int) -> tuple[str, str]:
@@ -90,6 +105,8 @@ def check(op, dtype: torch.dtype, count: int) -> tuple[str, str]:
     sizeable = (x for x in samples if not isinstance(x.input, torch.Tensor) or x.input.numel() > 1)
     outcome = "skipped", "no sample runs on the CPU"
     for sample in itertools.islice(sizeable, count):
+        if op.name in _UNSTABLE and sample.input.numel() < 20_000:
+            sample.input = _without_ties(sample.input)
         try:
             expected = results(op, sample, "cpu", grad)
         except Exception:

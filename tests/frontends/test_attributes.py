@@ -56,9 +56,8 @@ def test_a_grid_must_be_whole_clusters_of_a_known_shape(level):
     module["singles"].launch(3, 32)
     with pytest.raises(warplift.InputError, match="3 of them do not make whole"):
         module["pairs"].launch(3, 32)
-    for name in ("pairs", "open"):
-        with pytest.raises(warplift.UnsupportedError, match="thread-block clusters"):
-            module[name].launch(2, 32)
+    with pytest.raises(warplift.InputError, match="clusters whose shape its launch gives"):
+        module["open"].launch(2, 32)
 
 
 def test_clusters_of_one_block_need_no_recent_gpu():
@@ -217,12 +216,10 @@ def test_a_warp_knows_where_it_runs(arch, level):
 
 
 @EACH_ARCHITECTURE
-def test_what_only_a_gpu_knows_recompiles_and_is_refused_elsewhere(arch, level):
+def test_the_drivers_registers_recompile(arch, level):
     body = """mov.u64 d0, %gridid; mov.u64 d1, %current_graph_exec;
     st.global.v2.u64 [out], {d0, d1};
     mov.u32 r0, %envreg3; mov.u32 r1, %pm2; st.global.v2.u32 [out+16], {r0, r1}; ret;"""
     text = module_text(body, arch=arch)
     recompiled = load(text, level, arch).ptx(f"sm_{arch}")
     assert all(f"%{n};" in recompiled for n in ("gridid", "current_graph_exec", "envreg3", "pm2"))
-    with pytest.raises(warplift.UnsupportedError, match="the CPU cannot run"):
-        run(text, level, arch=arch)

@@ -136,7 +136,13 @@ class MockGpu:
         self.shared_limits[kernel] = size
         return (OK,)
 
-    def cuLaunchKernel(self, kernel, *rest):
+    def cuLaunchKernelEx(self, config, kernel, parameters, extra):
+        shape = [getattr(config, f"{of}Dim{axis}") for of in ("grid", "block") for axis in "XYZ"]
+        sizes = config.attrs[0].value.clusterDim
+        rest = *shape, config.sharedMemBytes, 0, parameters, extra
+        return self.cuLaunchKernel(kernel, *rest, cluster=(sizes.x, sizes.y, sizes.z))
+
+    def cuLaunchKernel(self, kernel, *rest, cluster=None):
         *shape, shared, _, parameters, _ = rest
         if shared > self.shared_limits.get(kernel, DEFAULT_SHARED_BYTES):
             return (Status.CUDA_ERROR_INVALID_VALUE,)
@@ -144,7 +150,8 @@ class MockGpu:
         args = [np.void(ctypes.string_at(at, p.size)) for at, p in zip(pointers, kernel.params)]
         memory = [*self.memory.values(), *self.banks]
         try:
-            kernel.launch(shape[:3], shape[3:], *args, shared_bytes=shared, reachable=memory)
+            options = {"shared_bytes": shared, "reachable": memory, "cluster": cluster}
+            kernel.launch(shape[:3], shape[3:], *args, **options)
         except warplift.KernelFault:
             self.status = Status.CUDA_ERROR_ILLEGAL_ADDRESS
         if self.hangs:

@@ -3,4 +3,5 @@ from warplift.frontends.sass.semantics import SEMANTICS
 
 
 def test_every_opcode_has_a_category():
-    assert set(CATEGORY_OF) == {opcode for opcode in SEMANTICS if not opcode.startswith("U")}
+    uniform = {opcode for opcode in SEMANTICS if opcode.startswith("U")}  # a category by default
+    assert set(CATEGORY_OF) | uniform == set(SEMANTICS)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from warplift import forks
 from warplift.errors import Error, KernelFault, UnsupportedError
 
 _OLDEST_DRIVER = 12000
+_PORTABLE_CLUSTER = 8  # blocks
 _LOG_BYTES = 4096
 _LONGEST_PAUSE = 0.005  # in seconds, between looks at a running kernel
 
@@ -163,7 +165,8 @@ class Gpu:
     ) -> Any:
         api, names = self.api, self.api.CUlaunchAttributeID
         large = api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
-        self.call("cuFuncSetAttribute", function, large, 1)
+        if math.prod(cluster) > _PORTABLE_CLUSTER:
+            self.call("cuFuncSetAttribute", function, large, 1)
         sizes, cooperation = api.CUlaunchAttribute(), api.CUlaunchAttribute()
         sizes.id, given = names.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, sizes.value.clusterDim
         given.x, given.y, given.z = cluster
