@@ -28,7 +28,7 @@ _INCOMPARABLE = re.compile(
     r"|rrelu|fractional_max|lowrank|jiterator|resize_|as_strided\.partial|scaled_dot|multi_head"
     r"|sparse\.mm\.reduce|tensor_split"
 )
-_UNSTABLE = ("sort", "argsort", "msort", "topk", "kthvalue")
+_UNSTABLE = ("sort", "argsort", "msort", "topk", "kthvalue", "mode")
 _REFUSAL = re.compile(r"not supported|NOT_SUPPORTED|cu(FFT|SPARSE|SOLVER)|MAGMA", re.IGNORECASE)
 _WORST_FIRST = ("wrong", "faulted", "failed", "refused", "passed")
 
@@ -71,20 +71,17 @@ def results(op, sample, device: str, grad: bool, widen: bool = False) -> list:
     return [x.detach().cpu() if isinstance(x, torch.Tensor) else x for x in outputs]
 
 
-def difference(found: list, expected: list, tolerance: float) -> str:
+def difference(x: object, y: object, tolerance: float) -> str:
     """A sum's error goes with the size of its terms, so a tensor's mean size widens the limit."""
-    for number, (x, y) in enumerate(zip(found, expected, strict=True)):
-        if not isinstance(y, torch.Tensor):
-            if x != y:
-                return f"result {number} is {x}, not {y}"
-            continue
-        scaled = y.layout is torch.strided and y.is_floating_point() and y.numel()
-        size = max(y[y.isfinite()].double().abs().mean().nan_to_num().item(), 1) if scaled else 1
-        limits = {"rtol": tolerance, "atol": tolerance * size} if tolerance else {}
-        try:
-            torch.testing.assert_close(x, y, equal_nan=True, check_dtype=False, **limits)
-        except AssertionError as error:
-            return f"result {number}: " + " ".join(str(error).split())
+    if not isinstance(y, torch.Tensor):
+        return "" if x == y else f"{x} is not {y}"
+    scaled = y.layout is torch.strided and y.is_floating_point() and y.numel()
+    size = max(y[y.isfinite()].double().abs().mean().nan_to_num().item(), 1) if scaled else 1
+    limits = {"rtol": tolerance, "atol": tolerance * size} if tolerance else {}
+    try:
+        torch.testing.assert_close(x, y, equal_nan=True, check_dtype=False, **limits)
+    except AssertionError as error:
+        return " ".join(str(error).split())
     return ""
 
 
@@ -96,7 +93,7 @@ def _without_ties(x: torch.Tensor) -> torch.Tensor:
 
 
 def check(op, dtype: torch.dtype, count: int) -> tuple[str, str]:
-    """An outcome and its reason. Halves may agree with the CPU's halves, or with its floats."""
+    """An outcome and its reason. A half may agree with the CPU's half, or with its float."""
     grad = op.supports_autograd and all(
         dtype in op.supported_backward_dtypes(device) for device in ("cpu", "cuda")
     )
@@ -115,10 +112,13 @@ def check(op, dtype: torch.dtype, count: int) -> tuple[str, str]:
             found = results(op, sample, "cuda", grad)
         except Exception as error:
             return "refused" if _REFUSAL.search(str(error)) else "failed", str(error).split("\n")[0]
-        if reason := difference(found, expected, TOLERANCES[dtype]):
-            wide = dtype is torch.float16 and results(op, sample, "cpu", grad, widen=True)
-            if not wide or difference(found, wide, TOLERANCES[dtype]):
-                return "wrong", reason
+        for number, (x, y) in enumerate(zip(found, expected, strict=True)):
+            reason = difference(x, y, TOLERANCES[dtype])
+            if reason and dtype is torch.float16:
+                wide = results(op, sample, "cpu", grad, widen=True)
+                reason = difference(x, wide[number], TOLERANCES[dtype])
+            if reason:
+                return "wrong", f"result {number}: {reason}"
         outcome = "passed", "forward and backward" if grad else "forward"
     return outcome
 
