@@ -45,6 +45,10 @@ class _Emitter:
             from warplift.targets.spirv.module import SpirvWriter  # its tables take a while to load
 
             self.spirv = SpirvWriter()
+        elif settings.form == "cuda":
+            from warplift.targets.cuda_cpp.module import CudaWriter
+
+            self.cuda = CudaWriter(settings.target_arch or unit.arch, kernels, settings.sources)
         elif settings.form != "ir":
             arch = settings.target_arch or default_target(unit.arch)
             self.nvvm = ModuleWriter(arch, kernels, settings.sources)
@@ -54,6 +58,8 @@ class _Emitter:
         _measure(module, outcome)
         if self.settings.form == "spirv":
             self.spirv.add(module)
+        elif self.settings.form == "cuda":
+            self.cuda.consume(module, note)
         elif self.settings.form == "ir":
             from warplift.ir.text import show
 
@@ -64,6 +70,8 @@ class _Emitter:
     def finish(self) -> bytes:
         if self.settings.form == "spirv":
             return self.spirv.binary()
+        if self.settings.form == "cuda":
+            return self.cuda.text().encode()
         if self.settings.form == "ir":
             return "\n".join(self.shown).encode()
         return (self.nvvm.ptx() if self.settings.form == "ptx" else self.nvvm.llvm()).encode()

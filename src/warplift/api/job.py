@@ -9,7 +9,7 @@ from warplift.binary.names import demangle
 from warplift.errors import InputError
 from warplift.targets.architectures import check_architecture
 
-SUFFIXES = {"llvm": ".ll", "ptx": ".ptx", "spirv": ".spv", "ir": ".wir"}
+SUFFIXES = {"llvm": ".ll", "cuda": ".cu", "ptx": ".ptx", "spirv": ".spv", "ir": ".wir"}
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class Settings:
     def __post_init__(self) -> None:
         if self.form not in SUFFIXES:
             raise InputError(f"cannot lift to {self.form!r}; there are {', '.join(SUFFIXES)}")
-        if (self.explain or self.sources) and self.form not in ("llvm", "ir"):
-            raise InputError("explanations and sources are comments, which only llvm and ir have")
+        if (self.explain or self.sources) and self.form in ("ptx", "spirv"):
+            raise InputError("explanations and sources are comments, for llvm, cuda or ir")
         if self.target_arch:
             check_architecture(self.target_arch)
         check_passes(self.without)

@@ -68,6 +68,12 @@ class Kernel:
 
         return to_ptx([self._lifted], arch or default_target(self.arch))
 
+    def cuda(self) -> str:
+        """CUDA C++ that nvcc compiles alone, to a kernel with the same symbol and results."""
+        from warplift.targets.cuda_cpp.module import to_cuda
+
+        return to_cuda([self._lifted], self.arch)
+
     def spirv(self) -> bytes:
         """A self-contained SPIR-V module for OpenCL."""
         from warplift.targets.spirv.module import to_spirv  # its tables take a while to load
@@ -85,18 +91,19 @@ class Kernel:
         reachable: Iterable[object] = (),
         timeout: float | None = None,
         cluster: int | Sequence[int] | None = None,
+        sanitize: bool = False,
     ) -> None:
         """Run the kernel to its end. Arrays go as pointers, and the results land in them.
 
         `reachable` lists the arrays that it reaches through pointers inside structs or arrays.
         With `checked=False` an access out of bounds can crash the process.
         `cluster` is the shape of the thread-block clusters, if the kernel does not carry it.
+        With `sanitize=True`, a race or the use of an uninitialised value raises a `KernelFault`.
         """
         bind = self._bind
         try:
-            launch = bind(
-                grid, block, args, shared_bytes, checked, reachable, timeout, cluster=cluster
-            )
+            given = grid, block, args, shared_bytes, checked, reachable, timeout
+            launch = bind(*given, cluster=cluster, sanitize=sanitize)
             if self._synchronises_grid and device == "cpu":
                 self._check_residency(launch)
             (self._runners.get(device) or self._runner(device)).run(launch)

@@ -151,6 +151,13 @@ class Module:
             [kernel._lifted for kernel in kernels], arch or default_target(kernels[0].arch)
         )
 
+    def cuda(self) -> str:
+        """Every kernel in one file of CUDA C++. Raises if any is refused."""
+        from warplift.targets.cuda_cpp.module import to_cuda
+
+        kernels = self._only_unit()
+        return to_cuda([kernel._lifted for kernel in kernels], kernels[0].arch)
+
     def spirv(self) -> bytes:
         """Every kernel in one SPIR-V module. Raises if any is refused."""
         from warplift.targets.spirv.module import to_spirv  # its tables take a while to load

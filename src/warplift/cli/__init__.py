@@ -17,7 +17,7 @@ from warplift.errors import Error, InputError, printable
 _COMMANDS = {
     "exec": "Run an unchanged CUDA program, or any command that starts some, with no GPU.",
     "ls": "List the architectures and kernels in a file.",
-    "lift": "Lift kernels to LLVM IR, PTX, SPIR-V or warplift's own IR.",
+    "lift": "Lift kernels to LLVM IR, CUDA C++, PTX, SPIR-V or warplift's own IR.",
     "run": "Run a kernel on numbers and .npy files.",
     "compare": "Compare a kernel's PTX with its machine code, or any two builds.",
     "lua": "Run a Lua program, which can launch its own functions as kernels.",

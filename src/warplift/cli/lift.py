@@ -1,4 +1,4 @@
-"""Lift kernels to LLVM IR, PTX, SPIR-V or warplift's own IR."""
+"""Lift kernels to LLVM IR, CUDA C++, PTX, SPIR-V or warplift's own IR."""
 
 import argparse
 import atexit

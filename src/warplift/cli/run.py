@@ -19,6 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_selection_options(parser)
     add("--device", default="cpu", help="cpu (the default), opencl, opencl:N or cuda")
     add("--unchecked", action="store_true", help="do not check memory accesses")
+    add("--sanitize", action="store_true", help="look for races and uninitialised values")
     add("--no-cache", action="store_true", help="neither use earlier results nor keep these")
     where = parser.add_mutually_exclusive_group().add_argument
     where(
@@ -51,6 +52,7 @@ def _launch(options: argparse.Namespace) -> None:
         checked=not options.unchecked,
         timeout=options.timeout,
         cluster=options.cluster,
+        sanitize=options.sanitize,
     )
     changed = [path for path, array in arrays.items() if array.tobytes("A") != before[path]]
     for path in changed:

@@ -25,6 +25,7 @@ class Launch:
     reachable: Reachable | None
     timeout: float | None
     cluster: Extent | None = None
+    sanitize: bool = False
 
     @property
     def arrays(self) -> list[Array]:
@@ -43,6 +44,7 @@ class Launch:
         timeout: float | None,
         parameters: Sequence[Parameter],
         cluster: Any = None,
+        sanitize: bool = False,
     ) -> Launch:
         grid, block = check_geometry(module, grid, block, shared_bytes)
         cluster = check_cluster(module, grid, cluster)
@@ -51,4 +53,5 @@ class Launch:
         timeout = timeout and float(timeout)
         arrays = None if type(reachable) is tuple and not reachable else Reachable(reachable)
         bound = bind(parameters, args)
-        return cls(grid, block, bound, int(shared_bytes), bool(checked), arrays, timeout, cluster)
+        shared_bytes, checked, sanitize = int(shared_bytes), bool(checked), bool(sanitize)
+        return cls(grid, block, bound, shared_bytes, checked, arrays, timeout, cluster, sanitize)
