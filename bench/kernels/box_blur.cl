@@ -1,0 +1,15 @@
+// The mean of 3 by 3 bytes, with the edges repeated.
+__kernel void box_blur(int width, int height, __global const uchar *in, __global uchar *out) {
+    size_t x = get_global_id(0);
+    size_t y = get_global_id(1);
+    if (x >= width || y >= height) return;
+    int sum = 0;
+    for (int dy = -1; dy <= 1; dy++) {
+        for (int dx = -1; dx <= 1; dx++) {
+            int column = min(max((int)x + dx, 0), width - 1);
+            int row = min(max((int)y + dy, 0), height - 1);
+            sum += in[row * width + column];
+        }
+    }
+    out[y * width + x] = sum / 9;
+}
