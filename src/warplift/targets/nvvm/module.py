@@ -3,29 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
 from typing import NamedTuple
 
 from warplift.architectures import arch_version
 from warplift.cache import remember
-from warplift.errors import UnsupportedError
 from warplift.ir import cfg, ops
-from warplift.ir.builder import IDENTITIES, Rules
 from warplift.ir.copy import copy_module
 from warplift.ir.core import Function, Global, Module, collector_paused
-from warplift.ir.types import BF16
 from warplift.passes.legalize.divisors import guard_divisors
 from warplift.passes.legalize.guards import expand_guards
 from warplift.passes.legalize.lowering import lower
-from warplift.passes.legalize.volatile import mark_exchanges, mark_polled_loads
-from warplift.passes.rewrite import rewrite
 from warplift.passes.simplify.cleanup import clean_up
 from warplift.passes.steps import Pipeline
 from warplift.targets.architectures import check_architecture, default_target
 from warplift.targets.backend import PTX_TRIPLE, compile_to_ptx
-from warplift.targets.nvvm import bulk, clusters, matrix, system, tensor_memory, textures, warpgroup
-from warplift.targets.nvvm.assembly import ASSEMBLY, Assembly
-from warplift.targets.nvvm.asynchronous import asynchronous_rules
+from warplift.targets.inline_ptx.selection import (
+    check_supported,
+    mark_volatile,
+    select_instructions,
+)
 from warplift.targets.nvvm.data import AccessedTypes, define, mark_managed
 from warplift.targets.nvvm.function import LOOP_METADATA, FunctionWriter, is_native
 from warplift.targets.nvvm.ordering import keep_orderings
@@ -74,7 +70,7 @@ class ModuleWriter:
         The note goes above the code, as comments. A refused kernel leaves nothing behind.
         """
         NVVM.run(module, Job(module, self.arch))
-        _check_supported(module, self.arch)
+        check_supported(module, self.arch)
         if arch_version(self.arch) < 90:  # each cluster is one block, or it was refused
             module.explicit_cluster = module.grid_of_clusters = False
         self._symbols.add_kernel(module.kernel)
@@ -119,27 +115,6 @@ class Job(NamedTuple):
     arch: str
 
 
-def _mark_volatile(function: Function, job: Job) -> None:
-    mark_polled_loads(function)
-    if job.module.shared_in_order:
-        mark_exchanges(function, function is job.module.kernel)
-
-
-@cache
-def _selection_rules(arch: str) -> Rules:
-    rules = matrix.rules(arch).then(asynchronous_rules(arch_version(arch)))
-    for family in (bulk, clusters, system, tensor_memory, textures, warpgroup):
-        rules = rules.then(family.rules(arch))
-    return rules
-
-
-def _select_instructions(function: Function, job: Job) -> None:
-    """Ops for which the GPU has an instruction, and LLVM no operation, become inline PTX."""
-    warpgroup.select_fences(function)
-    if function.has(*(rules := _selection_rules(job.arch))):
-        rewrite(function, IDENTITIES.then(rules))
-
-
 def _split_switch_edges(function: Function, _: Job) -> None:
     """LLVM wants a phi operand for each case of a switch, even where cases share a target."""
     for block in list(function.blocks):
@@ -156,8 +131,8 @@ def _per_function(step: Callable[[Function, Job], object]) -> Callable[[Job], ob
 NVVM = Pipeline[Job](
     "nvvm",
     {
-        "volatile": _per_function(_mark_volatile),
-        "select": _per_function(_select_instructions),
+        "volatile": lambda job: mark_volatile(job.module),
+        "select": _per_function(lambda function, job: select_instructions(function, job.arch)),
         "divisors": _per_function(lambda function, _: guard_divisors(function)),
         "lower": _per_function(lambda function, _: lower(function, is_native)),
         "guards": _per_function(lambda function, _: expand_guards(function)),
@@ -166,22 +141,3 @@ NVVM = Pipeline[Job](
         "switch_edges": _per_function(_split_switch_edges),
     },
 )
-
-
-def _check_supported(module: Module, arch: str) -> None:
-    """Refuses what the architecture lacks, on which LLVM would end the process."""
-    version, name = arch_version(arch), module.kernel.name
-    if module.cluster != (1, 1, 1) and version < 90:
-        raise UnsupportedError(f"{name}: {arch} has no thread-block clusters")
-    if module.shared_origin is not None and version < 90:
-        raise UnsupportedError(f"{name} counts on how sm_90 and later place shared memory")
-    for function in module.functions:
-        for value in function.values():
-            if value.op is ASSEMBLY:
-                needed = value.attr_as(Assembly).arch
-                lacking = needed != arch if needed[-1] == "a" else version < arch_version(needed)
-            else:
-                bf16 = value.op is ops.FMA and value.type.element is BF16
-                lacking = version < 80 and (bf16 or value.op is ops.REDUCE)
-            if lacking:
-                raise UnsupportedError(f"{name}: {arch} has nothing for {value.location}")

@@ -4,29 +4,11 @@ from warplift.architectures import arch_version
 from warplift.ir import ops
 from warplift.ir.builder import IDENTITIES, Builder, Rules
 from warplift.ir.core import Function, Value
-from warplift.ir.ops import Access, Atomic, Operation, Ordering, Scope
+from warplift.ir.ops import Access, Atomic, Ordering, Scope
 from warplift.ir.types import BF16, F32, F64, GENERIC, GLOBAL, INTEGERS, SHARED, VOID, Type
 from warplift.passes.rewrite import rewrite
-from warplift.targets.nvvm.assembly import Assembly, assemble
-
-_SCOPES = {"block": "cta", "device": "gpu", "system": "sys"}
-_OPERATIONS = {
-    "add": "add.u", "and": "and.b", "or": "or.b", "xor": "xor.b", "xchg": "exch.b",
-    "smin": "min.s", "smax": "max.s", "umin": "min.u", "umax": "max.u", "inc": "inc.u",
-    "dec": "dec.u",
-}  # fmt: skip
-# atom.add.noftz.f32 needs sm_90 and a newer PTX than LLVM writes.
-_SUM_WITHOUT_FLUSH = """{{
-  .reg .b32 seen, sum; .reg .pred lost;
-  ld.relaxed.{scope}{space}.b32 seen, [$1];
-retry:
-  add.rn.f32 sum, seen, $2;
-  atom{qualifiers}.cas.b32 sum, [$1], seen, sum;
-  setp.ne.b32 lost, sum, seen;
-  mov.b32 seen, sum;
-  @lost bra retry;
-  mov.b32 $0, seen;
-}}"""
+from warplift.targets.inline_ptx.assembly import Assembly, assemble
+from warplift.targets.inline_ptx.atomics import atomic_text, loses_subnormals
 
 
 def keep_orderings(function: Function, arch: str) -> None:
@@ -44,40 +26,20 @@ def _may_change(value: Value) -> bool:
     return value.op is ops.ATOMIC and not _is_default(value)
 
 
-def _loses_subnormals(atomic: Value) -> bool:
-    is_sum = atomic.attr_as(Atomic).operation == Operation.FADD and atomic.type is F32
-    return is_sum and not atomic.attr_as(Atomic).ftz and atomic.args[0].type is not SHARED
-
-
 def _is_default(atomic: Value) -> bool:
     """LLVM writes every atomicrmw as PTX's plain atom: relaxed, for the device, and flushing."""
     attr = atomic.attr_as(Atomic)
     scope = "block" if atomic.args[0].type is SHARED else "device"
-    return attr.scope == scope and not attr.acquires and not _loses_subnormals(atomic)
+    return attr.scope == scope and not attr.acquires and not loses_subnormals(atomic)
 
 
 def _atomic(b: Builder, value: Value, version: int) -> Value | None:
-    (address, operand, _), type, attr = value.args, value.type, value.attr_as(Atomic)
+    (address, operand, _), type = value.args, value.type
     if _is_default(value) or (type.element is BF16 and version < 90):
         return None  # the latter becomes a loop of compare-and-swaps, which keep their scope
-    scope = _SCOPES[attr.scope]
-    space = "" if address.type is GENERIC else f".{address.type.space}"
-    qualifiers = f".{'acquire' if attr.acquires else 'relaxed'}.{scope}{space}"
-    if _loses_subnormals(value):
-        text = _SUM_WITHOUT_FLUSH.format(scope=scope, space=space, qualifiers=qualifiers)
-    else:
-        text = f"atom{qualifiers}.{_operation(attr, type)} $0, [$1], $2;"
     held = type if type in (F32, F64) else INTEGERS[type.bits]
-    instruction = Assembly(text, result_types=(held,))
+    instruction = Assembly(atomic_text(value), result_types=(held,))
     return b.cast(assemble(b, instruction, address, b.cast(operand, held))[0], type)
-
-
-def _operation(attr: Atomic, type: Type) -> str:
-    if attr.operation != Operation.FADD:
-        return f"{_OPERATIONS[attr.operation]}{type.bits}"
-    if type.element.bits > 16:
-        return f"add.{type}"
-    return f"add.noftz.{type.element}{'x2' * (type.count == 2)}"
 
 
 def _mmio_address(b: Builder, address: Value, access: Access) -> Value:

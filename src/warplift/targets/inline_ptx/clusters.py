@@ -5,7 +5,7 @@ from warplift.ir.builder import Builder, Rules
 from warplift.ir.core import Value
 from warplift.ir.ops import Operation
 from warplift.ir.types import VOID
-from warplift.targets.nvvm.assembly import ASSEMBLY, Assembly, ptx_instruction, ptx_vector
+from warplift.targets.inline_ptx.assembly import ASSEMBLY, Assembly, ptx_instruction, ptx_vector
 
 _COMPLETES = "mbarrier::complete_tx::bytes"
 _RULES = Rules()

@@ -3,12 +3,11 @@
 from warplift.ir import ops
 from warplift.ir.builder import Builder, Rules
 from warplift.ir.core import Value
-from warplift.ir.ops import Atomic, Combined, Multimem, Operation, Scope, WideSwap
+from warplift.ir.ops import Atomic, Combined, Multimem, Operation, WideSwap
 from warplift.ir.registers import GPU_REGISTERS
 from warplift.ir.types import GENERIC, I16, INTEGERS, VOID
-from warplift.targets.nvvm.assembly import ASSEMBLY, Assembly, assemble
+from warplift.targets.inline_ptx.assembly import ASSEMBLY, SCOPES, Assembly, assemble, state_space
 
-_SCOPES = {Scope.BLOCK: "cta", Scope.DEVICE: "gpu", Scope.SYSTEM: "sys"}
 _EXTREMES = {Operation.FMIN: "min", Operation.FMAX: "max"}
 _REGISTER_NAMES = {register: name for name, register in GPU_REGISTERS.items()}
 _ANY = Rules()
@@ -40,14 +39,13 @@ def _multimem_text(form: Multimem) -> str:
 
 
 def _atom(attr: Atomic | WideSwap) -> str:
-    return f"atom.{'acquire.' * attr.acquires}{_SCOPES[attr.scope]}"
+    return f"atom.{'acquire.' * attr.acquires}{SCOPES[attr.scope]}"
 
 
 @_ANY.on(ops.SWAP_WIDE)
 def _swap_wide(b: Builder, value: Value) -> Value:
     form, count = value.attr_as(WideSwap), len(value.args) // 2 - 1
-    space = "" if form.address is GENERIC else f".{form.address.space}"
-    name = f"{_atom(form)}{space}.{'cas' if form.compares else 'exch'}.b128"
+    name = f"{_atom(form)}{state_space(form.address)}.{'cas' if form.compares else 'exch'}.b128"
     steps = [
         ".reg .b128 old, operand<2>",
         *(f"mov.b128 operand{n}, {{${3 + 2 * n}, ${4 + 2 * n}}}" for n in range(count)),

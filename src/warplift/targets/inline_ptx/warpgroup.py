@@ -10,7 +10,7 @@ from warplift.ir.identities import uncast
 from warplift.ir.ops import Format, GroupProduct, RegisterLimit
 from warplift.ir.types import F32, I32, I64, VOID, Type
 from warplift.ir.warpgroup import inputs_and_addends
-from warplift.targets.nvvm.assembly import ASSEMBLY, Assembly, assemble
+from warplift.targets.inline_ptx.assembly import ASSEMBLY, Assembly, assemble
 
 _ARCH = "sm_90a"
 _ADDRESS_MASK = 0x3FFFF  # leaves out the block's rank in its cluster

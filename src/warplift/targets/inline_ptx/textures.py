@@ -8,7 +8,7 @@ from warplift.ir.core import Value
 from warplift.ir.ops import Detail, Operation, Sampling, Scope
 from warplift.ir.textures import grouped
 from warplift.ir.types import F16, I1, I8, I16, I32, VOID, Type
-from warplift.targets.nvvm.assembly import Assembly, assemble
+from warplift.targets.inline_ptx.assembly import Assembly, assemble
 
 _RULES = Rules()
 

@@ -5,7 +5,7 @@ from warplift.ir.builder import Builder, Rules
 from warplift.ir.core import Value
 from warplift.ir.ops import Stochastic
 from warplift.ir.types import I32, INTEGERS
-from warplift.targets.nvvm.assembly import Assembly, assemble, ptx_instruction, ptx_vector
+from warplift.targets.inline_ptx.assembly import Assembly, assemble, ptx_instruction, ptx_vector
 
 _ARCHITECTURES = ("sm_100a", "sm_103a")
 

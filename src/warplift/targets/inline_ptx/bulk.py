@@ -11,10 +11,9 @@ from warplift.ir.core import Value
 from warplift.ir.identities import is_const
 from warplift.ir.ops import BulkCopy, BulkType, BulkUpdate, Scope, TensorCopy, Traversal
 from warplift.ir.types import I16, I64, VOID
-from warplift.targets.nvvm.assembly import ASSEMBLY, Assembly
+from warplift.targets.inline_ptx.assembly import ASSEMBLY, SCOPES, Assembly
 
 _COMPLETES = "mbarrier::complete_tx::bytes"
-_SCOPES = {Scope.BLOCK: "cta", Scope.DEVICE: "gpu", Scope.SYSTEM: "sys"}
 _LOAD_MODES = {
     Traversal.TILE: "tile",
     Traversal.ROWS: "tile::gather4",
@@ -181,7 +180,7 @@ def _prefetch_map(b: Builder, value: Value) -> Value:
 
 def _order_map(b: Builder, value: Value) -> Value:
     ordering = "acquire" if value.op is ops.TENSOR_MAP_ACQUIRE else "release"
-    scope = _SCOPES[value.attr_as(Scope)]
+    scope = SCOPES[value.attr_as(Scope)]
     ptx = _Instruction(b, f"fence.proxy.tensormap::generic.{ordering}.{scope}")
     if value.args:
         ptx.add("[{}], 128", *value.args)

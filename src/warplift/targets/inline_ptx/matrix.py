@@ -12,9 +12,14 @@ from warplift.ir.core import Value
 from warplift.ir.op import Op
 from warplift.ir.ops import Conversion, Product, Rounding
 from warplift.ir.types import F16, F32, I32, VOID, Type
-from warplift.targets.nvvm import stochastic
-from warplift.targets.nvvm.assembly import Assembly, assemble, ptx_instruction, ptx_vector
-from warplift.targets.nvvm.types import ROUNDINGS
+from warplift.targets.inline_ptx import stochastic
+from warplift.targets.inline_ptx.assembly import (
+    ROUNDINGS,
+    Assembly,
+    assemble,
+    ptx_instruction,
+    ptx_vector,
+)
 
 _FP8 = ("e4m3", "e5m2")
 _SCALED_KINDS = {1: "mxf8f6f4", 2: "mxf4", 4: "mxf4nvf4"}

@@ -10,8 +10,8 @@ from warplift.ir.core import ZERO, Value
 from warplift.ir.op import Op
 from warplift.ir.ops import Collector, TmemKind, TmemProduct, TmemShape
 from warplift.ir.types import I16, VOID
-from warplift.targets.nvvm.assembly import ASSEMBLY, Assembly
-from warplift.targets.nvvm.warpgroup import absolute_descriptor
+from warplift.targets.inline_ptx.assembly import ASSEMBLY, Assembly
+from warplift.targets.inline_ptx.warpgroup import absolute_descriptor
 
 # The targets that have an instruction. The first is named when another is refused.
 _ALL = ("sm_100a", "sm_100f", "sm_103a", "sm_103f", "sm_110a", "sm_110f")

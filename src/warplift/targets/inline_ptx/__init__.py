@@ -1,0 +1,1 @@
+"""Selects inline PTX for the ops that neither LLVM nor CUDA C++ has a name for."""
