@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from warplift.api.params import Param, describe
-from warplift.api.unit import Unit
+from warplift.api.unit import Facts, Unit
 from warplift.binary.names import demangle
 from warplift.errors import Error, printable
 
@@ -46,6 +46,52 @@ class Kernel:
     def unit(self) -> str:
         """The name of the cubin, PTX module or Lua file that holds it."""
         return self._unit.name
+
+    @property
+    def _facts(self) -> Facts:
+        return self._unit.kernels[self._name]
+
+    @property
+    def instructions(self) -> int | None:
+        return self._facts.instructions
+
+    @property
+    def registers(self) -> int | None:
+        """For each thread. Only machine code has a number of them."""
+        return self._facts.registers
+
+    @property
+    def shared_bytes(self) -> int:
+        """Of static shared memory, for each block."""
+        if self._facts.shared_bytes is not None:
+            return self._facts.shared_bytes
+        from warplift.targets.preparation import static_shared_bytes
+
+        return static_shared_bytes(self._lifted)
+
+    @property
+    def local_bytes(self) -> int | None:
+        """Of stack, for each thread. Only machine code has a size for it."""
+        return self._facts.local_bytes
+
+    @property
+    def parameter_bytes(self) -> int | None:
+        return self._facts.parameter_bytes
+
+    @property
+    def max_threads(self) -> int | None:
+        """Its launch bound on the threads of a block, if it has one."""
+        return self._facts.max_threads
+
+    @property
+    def block(self) -> tuple[int, int, int] | None:
+        """The only shape of block that it takes, if it requires one."""
+        return self._facts.block
+
+    @property
+    def cluster(self) -> tuple[int, int, int] | None:
+        """The blocks of each of its clusters, if it was compiled for one shape."""
+        return self._facts.cluster
 
     @cached_property
     def _lifted(self) -> Module:
@@ -127,10 +173,9 @@ class Kernel:
         from warplift.runtime.gpus import nearest_gpu
         from warplift.targets.preparation import static_shared_bytes
 
-        facts = self._unit.kernels[self._name]
         shared = static_shared_bytes(self._lifted) + launch.shared_bytes
         gpu = nearest_gpu(self.arch)
-        check_residency(gpu, launch.grid, launch.block, facts.registers or 0, shared)
+        check_residency(gpu, launch.grid, launch.block, self.registers or 0, shared)
 
     @cached_property
     def _parameters(self) -> list[Parameter]:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from warplift.api.unit import Facts, Unit
 from warplift.errors import InputError, UnsupportedError
-from warplift.frontends.ptx.errors import Refusal
+from warplift.frontends.ptx.directives import apply_launch_directives
+from warplift.frontends.ptx.errors import Malformed, Refusal
 from warplift.frontends.ptx.source import Routine, Source
+from warplift.ir.core import Global, Module
 
 if TYPE_CHECKING:
     from warplift.frontends.ptx.data import Data
-    from warplift.ir.core import Global, Module
 
 
 class PtxUnit(Unit):
@@ -54,6 +56,18 @@ class PtxUnit(Unit):
         in_ptx = ["" if each.shape else f".{each.data.name}" for each in declared]
         return super().parameter_types(name) or in_ptx
 
+    def instructions(self, name: str) -> list[str]:
+        from warplift.frontends.ptx.body import parse_body
+
+        source, routines, found = self.data.source, [self.routine(name)], list[str]()
+        for routine in routines:
+            for instruction in parse_body(source, routine).instructions:
+                found.append(instruction.location.text)
+                for target in (operand.target for operand in instruction.operands):
+                    if isinstance(target, Routine) and target not in routines:
+                        routines.append(target)
+        return found
+
     def variable_names(self) -> list[str]:
         return [variable.name for variable in self.data.variables()]
 
@@ -67,4 +81,13 @@ class PtxUnit(Unit):
 
 def _facts(kernel: Routine) -> Facts:
     sizes = (parameter.size for parameter in kernel.signature.parameters)
-    return Facts(kernel.count_instructions(), list(zip(kernel.parameter_offsets(), sizes)))
+    bounds = Module([])
+    with suppress(Malformed):  # lifting the kernel says so, and the others can still be used
+        apply_launch_directives(kernel, bounds)
+    return Facts(
+        kernel.count_instructions(),
+        list(zip(kernel.parameter_offsets(), sizes)),
+        max_threads=bounds.max_threads or None,
+        block=bounds.block,
+        cluster=bounds.cluster if bounds.explicit_cluster and all(bounds.cluster) else None,
+    )

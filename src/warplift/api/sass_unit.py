@@ -61,6 +61,9 @@ class SassUnit(Unit):
                 kernel.shared_bytes,
                 kernel.frame_bytes,
                 cubin.linked,
+                kernel.max_threads or None,
+                kernel.block,
+                kernel.cluster,
             )
             for name, kernel in cubin.kernels.items()
         }
@@ -85,6 +88,14 @@ class SassUnit(Unit):
             module = super().lift(name)
             cache.write(key, packing.pack(module, self.data.number_of))
             return module
+
+    def instructions(self, name: str) -> list[str]:
+        from warplift.frontends.sass.listing import parse_section, with_callees
+
+        code = self.cubin.kernels[name].code
+        sections = [code, *sorted(with_callees([code]) - {code}, key=lambda each: each.index)]
+        listed = (parse_section(self.listing(section.name)) for section in sections)
+        return [instruction.text for each in listed for instruction in each.instructions]
 
     def variable_names(self) -> list[str]:
         return [symbol.name for symbol in self.data.variables()]

@@ -45,6 +45,13 @@ class Facts:
     shared_bytes: int | None = None
     local_bytes: int | None = None
     linked: bool = True  # False if it may still need other units
+    max_threads: int | None = None
+    block: tuple[int, int, int] | None = None  # if it requires one shape
+    cluster: tuple[int, int, int] | None = None  # likewise
+
+    @property
+    def parameter_bytes(self) -> int | None:
+        return None if self.parameters is None else max(map(sum, self.parameters), default=0)
 
 
 class Unit(ABC):
@@ -73,6 +80,10 @@ class Unit(ABC):
     def parameter_types(self, name: str) -> list[str]:
         """The parameters' types as the source declares them, or [] if that is not known."""
         return parameter_types(name)
+
+    def instructions(self, name: str) -> list[str]:
+        """The text of each instruction of a kernel, and of the functions that it calls by name."""
+        raise UnsupportedError(f"{self.name} has neither machine code nor PTX")
 
     def variable_names(self) -> list[str]:
         """The symbols of its `__device__` and `__constant__` variables."""

@@ -116,7 +116,7 @@ class Disassembly:
         cubin, room = self._cubin, self._runs * _MORE_EACH_RUN
         pointed_to = (symbol.section for symbol in cubin.address_taken() if symbol.section)
         expected = (cubin.kernels[name].code for name in self._expected)
-        batch = _with_callees([first, *pointed_to, *expected])
+        batch = with_callees([first, *pointed_to, *expected])
         others = sorted(self._symbols.keys() - batch, key=lambda other: (other.size, other.index))
         if sum(other.size for other in others) <= _NOT_WORTH_LEAVING:
             return batch.union(others)
@@ -136,7 +136,7 @@ class Disassembly:
             cache.write((self._key, section), text.encode(), _SOURCE_FILES)
 
 
-def _with_callees(pending: list[Section]) -> set[Section]:
+def with_callees(pending: list[Section]) -> set[Section]:
     found = set()
     while pending:
         if (section := pending.pop()) not in found:
