@@ -1,10 +1,10 @@
-"""Classifies memory accesses and the data that they move, for type recovery."""
+"""Classifies memory accesses and the data that they move."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from warplift.ir import ops
-from warplift.ir.core import Value
+from warplift.ir.core import Value, signed_value
 from warplift.ir.ops import Atomic, Operation
 from warplift.ir.types import I8, I16, Type
 
@@ -25,6 +25,17 @@ def find_addresses(values: Iterable[Value]) -> dict[Value, Value]:
         for value in values
         if value.op in _DIRECT or (value.op is ops.OUTPUT and is_matrix_word(value))
     }
+
+
+def base_and_offset(address: Value) -> tuple[Value, int]:
+    offset = 0
+    while address.op is ops.ELEMENT or address.op is ops.SPACECAST:
+        if address.op is ops.ELEMENT:
+            if address.args[1].op is not ops.CONST:
+                break
+            offset += signed_value(address.args[1]) * address.attr_as(Type).size
+        address = address.args[0]
+    return address, offset
 
 
 def moved_type(value: Value) -> Type:

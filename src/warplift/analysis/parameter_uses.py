@@ -11,10 +11,10 @@ from enum import Enum, IntEnum, auto
 from functools import cached_property
 from typing import NamedTuple
 
-from warplift.analysis.accesses import only_moves
+from warplift.analysis.accesses import base_and_offset, only_moves
 from warplift.analysis.ranges import is_magnitude_test
 from warplift.ir import cfg, ops
-from warplift.ir.core import Function, Module, Value, signed_value
+from warplift.ir.core import Function, Module, Value
 from warplift.ir.identities import CASTS, uncast
 from warplift.ir.ops import Atomic, Operation, Reduction
 from warplift.ir.types import I1, I64, LOCAL, PARAM, SHARED, Type
@@ -138,8 +138,8 @@ class ParameterUses:
         """The printf formats that are given the bits, each with their offset in its arguments."""
         for store in flow.writes:
             if call := self._prints.get(store):
-                (text, start), (buffer, first) = map(_base_and_offset, call.args)
-                base, offset = _base_and_offset(store.args[0])
+                (text, start), (buffer, first) = map(base_and_offset, call.args)
+                base, offset = base_and_offset(store.args[0])
                 if text.op is ops.SYMBOL and base is buffer:
                     offset += _position(store.args[1], flow.carriers) - first
                     yield text.variable.data[start:].partition(b"\0")[0], offset
@@ -223,17 +223,6 @@ def _space(access: Value) -> Type:
     while address.op is ops.ELEMENT or address.op is ops.SPACECAST:
         address = address.args[0]
     return address.type
-
-
-def _base_and_offset(address: Value) -> tuple[Value, int]:
-    offset = 0
-    while address.op is ops.ELEMENT or address.op is ops.SPACECAST:
-        if address.op is ops.ELEMENT:
-            if address.args[1].op is not ops.CONST:
-                break
-            offset += signed_value(address.args[1]) * address.attr_as(Type).size
-        address = address.args[0]
-    return address, offset
 
 
 def _position(stored: Value, carriers: set[Value]) -> int:

@@ -73,15 +73,18 @@ class Selection:
 
         return [Selected(u, [name for name in u.kernels if counts(name, u)]) for u in units]
 
-    def matching(self, glob: str | None, every_build: bool = False) -> list[Selected]:
+    def search(self, glob: str | None, every_build: bool = False) -> list[Selected]:
         """The kernels whose symbol or demangled name matches `glob`, by unit."""
-        found = [
+        return [
             Selected(unit, names)
             for number in range(len(self))
             for unit, kernels in self.edition(number, every_build)
             if (names := [name for name in kernels if _matches(name, glob)])
         ]
-        if not found:
+
+    def matching(self, glob: str | None, every_build: bool = False) -> list[Selected]:
+        """As `search`, where to find none is an error."""
+        if not (found := self.search(glob, every_build)):
             which = f" that matches {glob!r}" if glob else "s"
             hint = "; --hidden searches its data too" * bool(self.container.hidden_members())
             raise InputError(f"{self.container.path} has no kernel{which}{hint}")

@@ -10,6 +10,8 @@ from functools import cache, lru_cache
 _DOUBLING = re.compile(r"(S[0-9A-Z]*_)\1")
 _MOST_DOUBLINGS = 20
 _PRIVATE = re.compile(r"__nv_static_([0-9]{1,4})_")  # with -rdc, then a tag of that length
+_FILE_SCOPE = re.compile(r"([1-9][0-9]{1,3})(_GLOBAL__N|_INTERNAL)_")  # then a hash of the file
+_NUMBERED = re.compile(r"^(\$str|__unnamed)[$_][0-9]+$")
 _LENGTH = re.compile(r"L?([1-9][0-9]{0,6})")
 _SCOPE = re.compile(r"\w+::")
 _BRACKET = re.compile(r"[<>(]")
@@ -39,12 +41,25 @@ def demangle(symbol: str) -> str:
 
     C++'s own demangler takes only 1,024 characters. A longer symbol gives `ns::f<...>(...)`.
     """
-    if private := _PRIVATE.match(symbol):
-        symbol = symbol[private.end() + int(private[1]) + 1 :] or symbol
+    symbol = _without_tag(symbol)
     if not symbol.startswith("_Z"):
         return symbol
     is_tame = len(set(_DOUBLING.findall(symbol))) <= _MOST_DOUBLINGS
     return (is_tame and _demangler()(symbol)) or _outline(symbol) or symbol
+
+
+def portable_name(symbol: str) -> str:
+    """A symbol without the hashes and numbers that nvcc makes up, which differ between builds."""
+    symbol, kept, position = _without_tag(symbol), "", 0
+    while scope := _FILE_SCOPE.search(symbol, position):
+        kept += f"{symbol[position : scope.start()]}{len(scope[2]) + 2}{scope[2]}_1"
+        position = scope.end(1) + int(scope[1])
+    return _NUMBERED.sub(r"\1", kept + symbol[position:])
+
+
+def _without_tag(symbol: str) -> str:
+    private = _PRIVATE.match(symbol)
+    return (private and symbol[private.end() + int(private[1]) + 1 :]) or symbol
 
 
 def _outline(symbol: str) -> str | None:

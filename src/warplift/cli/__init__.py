@@ -20,6 +20,7 @@ _COMMANDS = {
     "lift": "Lift kernels to LLVM IR, CUDA C++, PTX, SPIR-V or warplift's own IR.",
     "run": "Run a kernel on numbers and .npy files.",
     "compare": "Compare a kernel's PTX with its machine code, or any two builds.",
+    "diff": "Say which kernels differ between two builds, and how, in CUDA C++.",
     "lua": "Run a Lua program, which can launch its own functions as kernels.",
     "devices": "List the devices that can run kernels.",
     "spirv": "Assemble, disassemble and validate SPIR-V.",

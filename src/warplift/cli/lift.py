@@ -15,7 +15,7 @@ from typing import Any
 from warplift.api.corpus import plan, run_jobs
 from warplift.api.job import SUFFIXES, Job, Lifted, Settings
 from warplift.cli.output import counted, keep_apart, say, with_progress, write_file
-from warplift.cli.selection import add_selection_options, selection
+from warplift.cli.selection import add_jobs_option, add_selection_options, process_count, selection
 from warplift.errors import InputError
 
 _JOBS_AHEAD = 16  # for each worker, so that one large cubin seldom leaves the others idle
@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--to", choices=SUFFIXES, help="the output (default: by its suffix, else llvm)")
     add("--target-arch", metavar="sm_NN", help="the GPU to write for (default: the code's own)")
     add("-o", "--output", metavar="FILE|DIR", help="where to write (default: standard output)")
-    add("-j", "--jobs", type=int, metavar="N", help="processes to use (default: one per core)")
+    add_jobs_option(parser)
     add("--sources", action="store_true", help="put each value's instruction or line beside it")
     add("--explain", action="store_true", help="say which instructions decided each type")
     add("--report", type=Path, metavar="FILE.json", help="write how each kernel fared")
@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     atexit.register(gc.freeze)  # Python would search the last kernel's IR for garbage as it ends
-    settings, chosen = _settings(options), selection(options)
+    settings, chosen = _settings(options), selection(options, options.file)
     jobs = plan(chosen, options.kernel, settings)
     destinations = _destinations(options, jobs, SUFFIXES[settings.form])
     keep_apart(options.file, [*destinations, options.report])
@@ -48,7 +48,7 @@ def run(options: argparse.Namespace) -> int:
         say(f"Taking the newest code for each kernel: {taken}. Choose another with --arch.")
 
     done: list[Lifted] = []
-    with closing(_results(jobs, options.jobs)) as results:
+    with closing(_results(jobs, process_count(options, len(jobs)))) as results:
         for lifted, destination in zip(with_progress(results, len(jobs), "Lifting"), destinations):
             _deliver(lifted, destination)
             done.append(replace(lifted, code=b""))
@@ -63,8 +63,6 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _settings(options: argparse.Namespace) -> Settings:
-    if options.jobs is not None and options.jobs < 1:
-        raise InputError("-j needs at least one process")
     by_suffix = {suffix: form for form, suffix in SUFFIXES.items()}
     form: str = options.to or by_suffix.get(Path(options.output or "").suffix, "llvm")
     if form == "spirv" and not options.output and sys.stdout.isatty():
@@ -105,8 +103,7 @@ def _file_stems(names: Iterable[str]) -> Iterator[str]:
         yield stem
 
 
-def _results(jobs: list[Job], processes: int | None) -> Generator[Lifted, None, None]:
-    processes = min(processes or len(os.sched_getaffinity(0)), len(jobs))
+def _results(jobs: list[Job], processes: int) -> Generator[Lifted, None, None]:
     if processes == 1:
         yield from run_jobs(jobs, None, 1)
         return

@@ -44,7 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    chosen = selection(options)
+    chosen = selection(options, options.file)
     found = chosen.matching(options.kernel, every_build=options.json)
     if options.uses:
         from warplift.api.opcodes import using

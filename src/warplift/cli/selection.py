@@ -1,4 +1,4 @@
-"""The options by which a command chooses among a file's units."""
+"""The options by which a command chooses among a file's units, and shares them among cores."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from warplift.cli.output import say
+from warplift.errors import InputError
 
 if TYPE_CHECKING:
     from warplift.api.kernel import Kernel
@@ -23,6 +24,17 @@ def add_selection_options(parser: argparse.ArgumentParser) -> None:
     add_tool_option(parser)
 
 
+def add_jobs_option(parser: argparse.ArgumentParser) -> None:
+    help = "processes to use (default: one per core)"
+    parser.add_argument("-j", "--jobs", type=int, metavar="N", help=help)
+
+
+def process_count(options: argparse.Namespace, jobs: int) -> int:
+    if options.jobs is not None and options.jobs < 1:
+        raise InputError("-j needs at least one process")
+    return max(min(options.jobs or len(os.sched_getaffinity(0)), jobs), 1)
+
+
 def add_tool_option(parser: argparse.ArgumentParser) -> None:
     help = "the disassembler to use; sm_70 and sm_72 need CUDA 12's"
     parser.add_argument("--nvdisasm", metavar="PROGRAM", type=_use_nvdisasm, help=help)
@@ -36,11 +48,11 @@ def _use_nvdisasm(program: str) -> str:
     return program
 
 
-def selection(options: argparse.Namespace) -> Selection:
+def selection(options: argparse.Namespace, file: str) -> Selection:
     from warplift.api.selection import Selection
     from warplift.binary.container import Container
 
-    container = Container(Path(options.file), options.hidden)
+    container = Container(Path(file), options.hidden)
     return Selection(container, options.arch, options.level, unit=options.unit)
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from warplift.binary.cubin import Symbol
 from warplift.frontends.sass.data import USER_BANK, code_address
@@ -17,6 +18,7 @@ from warplift.ir.registers import read_gpu_register
 from warplift.ir.types import F32, GENERIC, I32, I64, INTEGERS, PARAM, Type
 
 Reader = Callable[[Thread], Value]  # emits the code for a value that the driver or the GPU gives
+_CONSTANT = re.compile(r"\bc\[(0x[0-9a-f]+)\] ?\[(?:(?:U?RZ\+)?(-?0x[0-9a-f]+)\]|U?RZ\]|())")
 _RESERVED_BYTES = 0x400  # of each block's shared memory, from sm_80
 
 
@@ -160,6 +162,7 @@ _BY_CLUSTER_SIZE: dict[int, Reader] = {
     **_cluster_shape(0x2A0, 0x2B0, 0x2C0, 0x2CC),
     0x2AC: special(Special.DYNAMIC_SMEM_SIZE),
 }
+_VARIABLES_WINDOW = {70: 0x50, 80: 0x50, 90: 0xD0, 100: 0x120}
 _SINCE_70 = {
     **_sizes(0x0, ops.NTID),
     **_sizes(0xC, ops.NCTAID),
@@ -173,7 +176,7 @@ _BEFORE_90 = {
     **_SINCE_70,
     **_pair(0x18, shared_window),
     **_pair(0x40, _bank_window),
-    **_pair(0x50, _variables_window),
+    **_pair(_VARIABLES_WINDOW[70], _variables_window),
     **_environment(0x88),
 }
 # By the first architecture that has each layout.
@@ -192,7 +195,7 @@ _DRIVER_BANK: dict[int, dict[int, Reader]] = {
         **_SINCE_70,
         **_environment(0x40),
         0x6C: _reserved_scratch,
-        **_pair(0xD0, _variables_window),
+        **_pair(_VARIABLES_WINDOW[90], _variables_window),
         0x114: _reserved_bytes,
         0x140: _is_explicit_cluster,
         0x18C: _aliases_stay_in_gpu,
@@ -205,7 +208,7 @@ _DRIVER_BANK: dict[int, dict[int, Reader]] = {
     100: {
         **_sizes(0x360, ops.NTID),
         **_sizes(0x370, ops.NCTAID),
-        **_pair(0x120, _variables_window),
+        **_pair(_VARIABLES_WINDOW[100], _variables_window),
         **_pair(0x140, gpu_register("gridid")),
         0x16C: _reserved_bytes,
         0x2D0: special(Special.NSMID),
@@ -273,14 +276,28 @@ def symbol_address(thread: Thread, symbol: Symbol, addend: int) -> Value:
     return b.cast(address if variable.space == "global" else b.cast(address, GENERIC), I64)
 
 
+def places_read(instructions: Iterable[str], version: int) -> set[tuple[int, int | None]]:
+    """The bank and offset of each constant that some code reads. None is any offset."""
+    places: set[tuple[int, int | None]] = set()
+    for found in _CONSTANT.finditer("\n".join(instructions)):
+        bank, offset = int(found[1], 16), int(found[2] or "0", 16) & 0xFFFF
+        places.add((bank, offset if found[3] is None else None))
+        if (bank, offset) == (0, _VARIABLES_WINDOW[_layout_of(version)]):
+            places.add((3, None))
+    return places
+
+
+def _layout_of(version: int) -> int:
+    return max(first for first in _DRIVER_BANK if first <= version)
+
+
 def _read_bank_0(thread: Thread, offset: int, type: Type) -> Value:
     info, b = thread.kernel.info, thread.b
     if info.parameters and offset >= info.parameter_base:
         return _read_parameters(thread, offset - info.parameter_base, type)
     if type is I64:
         return b.pack(_read_bank_0(thread, offset, I32), _read_bank_0(thread, offset + 4, I32))
-    version = thread.kernel.cubin.version
-    read = _DRIVER_BANK[max(first for first in _DRIVER_BANK if first <= version)].get(offset & ~3)
+    read = _DRIVER_BANK[_layout_of(thread.kernel.cubin.version)].get(offset & ~3)
     if read is None:
         raise Refusal(f"the meaning of c[0x0][{offset:#x}] is not known")
     return b.field(read(thread), 8 * (offset & 3), type)

@@ -1,0 +1,1 @@
+"""`warplift diff`: which kernels differ between two builds of a library, and how."""
