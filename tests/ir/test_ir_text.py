@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import pytest
 
 import warplift
-import warplift.targets.nvvm.assembly
+import warplift.targets.inline_ptx.assembly
 from tests.support.toolchain import TYPED, cubin
 from warplift import InputError
 from warplift.ir import ops

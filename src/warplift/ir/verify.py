@@ -88,7 +88,7 @@ def _well_typed(function: Function, value: Value) -> bool:
             result = I32  # a tile's register may have any type of that size
         return len(types) == 1 and _outputs(value.args[0])[value.imm : value.imm + 1] == [result]
     if op.operands == ("*",):
-        return result is VOID and _mixed_operands_fit(value, types)
+        return _fits(op.result, result, {}) and _mixed_operands_fit(value, types)
     return _signature_fits(op, result, *types) and _details_fit(value)
 
 

@@ -16,10 +16,10 @@ from warplift.analysis.parameter_uses import Flow, ParameterUses, Role
 from warplift.errors import InputError
 from warplift.ir import floats
 from warplift.ir.core import Module, Slot, Value
+from warplift.ir.printf import conversions
 from warplift.ir.types import BF16, F16, F32, F64, GLOBAL, INTEGERS, PARAM, Type
 from warplift.runtime.dlpack import BFLOAT16
 from warplift.runtime.elements import FLOATS, element_of, other_element
-from warplift.runtime.printf import conversions
 from warplift.runtime.signatures import Declared, Form, read_declarations
 
 _FORMATS = {F16: "<e", F32: "<f", F64: "<d"}

@@ -3,25 +3,16 @@
 import ctypes
 import re
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from warplift.errors import KernelFault
+from warplift.ir.printf import conversions
 
-_CONVERSION = re.compile(
-    rb"%(?P<options>[-+ #0]*(?:\*|\d*)(?:\.(?P<precision>\*|\d*))?)"
-    rb"(?P<length>hh?|ll?|[zjtL]|)(?P<kind>[%a-zA-Z])"
-)
-_MOST_ARGUMENTS = 32  # CUDA prints the conversions after these as they stand
 _MOST_BYTES = 1 << 24  # of one conversion
 
 Read = Callable[[int, int], bytes]  # so many bytes at an address
-
-
-class Argument(NamedTuple):
-    offset: int  # each lies at its own alignment
-    code: str  # as the struct module names its type
 
 
 @cache
@@ -35,29 +26,6 @@ def read_string(read: Read, address: int, most: int = -1) -> bytes:
     while len(text) != most and (byte := read(address + len(text), 1)) != b"\0":
         text += byte
     return bytes(text)
-
-
-def conversions(template: bytes) -> Iterator[tuple[re.Match[bytes], list[Argument]]]:
-    """Yields each conversion of a format with its arguments: its stars, and then its value."""
-    end = taken = 0
-    for found in _CONVERSION.finditer(template):
-        arguments = []
-        codes = _codes(found)
-        taken += len(codes)
-        for code in codes if taken <= _MOST_ARGUMENTS else ():
-            size = struct.calcsize(code)
-            arguments.append(Argument(end + -end % size, code))
-            end = arguments[-1].offset + size
-        yield found, arguments
-
-
-def _codes(found: re.Match[bytes]) -> str:
-    kind, stars = found["kind"], "i" * found["options"].count(b"*")
-    if kind in b"eEfFgGaA":
-        return stars + "d"
-    if kind in b"sp" or (kind in b"diouxX" and found["length"] not in (b"", b"h", b"hh")):
-        return stars + "Q"
-    return stars + "i" if kind in b"cdiouxX" else ""
 
 
 def format_text(read: Read, template: bytes, address: int) -> tuple[bytes, int]:
