@@ -17,7 +17,7 @@ from warplift.ir import cfg, ops
 from warplift.ir.core import Function, Module, Value
 from warplift.ir.identities import CASTS, uncast
 from warplift.ir.ops import Atomic, Operation, Reduction
-from warplift.ir.types import I1, I64, LOCAL, PARAM, SHARED, Type
+from warplift.ir.types import I1, I32, I64, LOCAL, PARAM, SHARED, Type
 
 
 class Role(Enum):
@@ -148,6 +148,40 @@ class ParameterUses:
         if argument.type is not PARAM:
             return self._follow([argument], whole=False)
         return self._follow(self.accesses(argument), whole=False)
+
+    def fields(self, argument: Value) -> tuple[dict[Value, int], bool]:
+        """The reads of a parameter at known offsets, and whether it may be read in other ways."""
+        if argument.type is not PARAM:
+            return self._pieces(argument, 0), False
+        reads, reads_more, addresses = dict[Value, int](), False, [argument]
+        for address in addresses:
+            for user, _ in self._users.get(address, ()):
+                if user.op is ops.READ:
+                    reads |= self._pieces(user, base_and_offset(address)[1])
+                elif user.op is ops.ELEMENT and user.args[1].op is ops.CONST:
+                    addresses.append(user)
+                else:
+                    reads_more = True
+        return reads, reads_more
+
+    def _pieces(self, read: Value, offset: int) -> dict[Value, int]:
+        """A read, or its words or elements if it is only taken apart, each with its offset."""
+        pieces: dict[Value, int] = {}
+        for user, _ in self._users.get(read, ()):
+            if user.op is ops.EXTRACT:
+                pieces |= self._pieces(user, offset + user.imm * user.type.size)
+            elif user.op is ops.HIGH or (user.op is ops.TRUNC and user.type is I32):
+                pieces[user] = offset + 4 * (user.op is ops.HIGH)
+            elif user.op is ops.BITCAST and user.type.count > 1:
+                pieces |= self._pieces(user, offset)
+            else:
+                return {read: offset}
+        return pieces
+
+    def is_whole(self, value: Value) -> bool:
+        """Whether the code computes with all its bits as one number."""
+        uses = self._follow([value], whole=True).uses
+        return any(use.role is not Role.BITS and use.type.size == value.type.size for use in uses)
 
     def of_elements(self, pointer: Value) -> set[Use]:
         """How whole elements are used after they are loaded, and made before they are stored."""

@@ -52,18 +52,13 @@ class Harness:
         self._storage = Storage()
         copies: dict[int, NDArray[Any]] = {}
         for number, arg in enumerate(call.args, 1):
-            for part, array in enumerate(arg.arrays if isinstance(arg, Argument) else [arg]):
-                if isinstance(array, np.ndarray) and id(array) not in copies:
+            for part, array in enumerate(_arrays_in(arg)):
+                if id(array) not in copies:
                     copies[id(array)] = copy = _aligned_like(array)
                     name = f"argument {number}" + f".{part}" * bool(part)
                     self._arrays[call.names.get(id(array), name)] = array, copy
         self._parameters = _parameters(builds)
-        self._args = [
-            arg.over([copies[id(array)] for array in arg.arrays])
-            if isinstance(arg, Argument)
-            else copies.get(id(arg), arg)
-            for arg in call.args
-        ]
+        self._args = [_over(arg, copies) for arg in call.args]
         try:
             signature = _signature(builds)
             self.launch = Launch.of(
@@ -98,6 +93,23 @@ class Harness:
             outputs.arrays[name] = after.copy() if changed else before
             outputs.changed.update([name] * changed)
         return Run(counts, outputs)
+
+
+def _arrays_in(arg: object) -> list[NDArray[Any]]:
+    if isinstance(arg, tuple):
+        return [array for member in arg for array in _arrays_in(member)]
+    if isinstance(arg, Argument):
+        return list(arg.arrays)
+    return [arg] if isinstance(arg, np.ndarray) else []
+
+
+def _over(arg: object, copies: dict[int, NDArray[Any]]) -> object:
+    """The same argument, with the copy of each of its arrays."""
+    if isinstance(arg, tuple):
+        return tuple(_over(member, copies) for member in arg)
+    if isinstance(arg, Argument):
+        return arg.over([copies[id(array)] for array in arg.arrays])
+    return copies.get(id(arg), arg)
 
 
 def _bytes(array: NDArray[Any]) -> NDArray[np.uint8]:

@@ -13,9 +13,13 @@ from numpy.typing import NDArray
 from warplift.errors import InputError
 from warplift.runtime import dlpack
 from warplift.runtime.parameters import Parameter
+from warplift.runtime.structs import Member, Shape
 
 _OBJECT_HEAD = object.__basicsize__
 _BY_VALUE = (np.generic, int, float, NoneType)
+_MOST_NESTING = 32
+
+_All = tuple[Sequence[Parameter], Sequence[object]]
 
 
 class Array(NamedTuple):
@@ -35,6 +39,7 @@ class Argument:
     """A host object that a kernel takes by value, such as a texture, and the memory behind it."""
 
     arrays: Sequence[NDArray[Any]] = ()  # that it was made from
+    extent = 8, 8  # its size and its alignment, in a struct
 
     def over(self, arrays: Sequence[NDArray[Any]]) -> "Argument":
         """Its like, over other arrays of the same shapes and types."""
@@ -56,16 +61,29 @@ def address_of(array: NDArray[Any]) -> int:
 def bind(parameters: Sequence[Parameter], args: Sequence[object]) -> Bound:
     if len(args) != len(parameters):
         raise InputError(f"it takes {len(parameters)} arguments, not {len(args)}")
-    packed, arrays, objects = bytearray(), dict[int, Array](), dict[int, Argument]()
+    bound = Bound(bytearray(), {}, {})
+    _append(bound, 0, parameters, args, (parameters, args))
+    return bound
+
+
+def _append(
+    bound: Bound, start: int, parameters: Sequence[Parameter], args: Sequence[object], launch: _All
+) -> None:
+    """Adds a launch's arguments, or the members of the struct that lies at `start`."""
+    packed, arrays = bound.data, bound.arrays
     for parameter, arg in zip(parameters, args):
-        slot, name = parameter.slot, parameter.name
+        name, size, at = parameter.name, parameter.slot.size, start + parameter.slot.offset
         if isinstance(arg, Argument):
             data, held = arg.bind(parameter)
-            what, objects[slot.offset] = f"a {type(arg).__name__}", arg
+            what, bound.objects[at] = f"a {type(arg).__name__}", arg
             for offset, array in held.items():
-                arrays[slot.offset + offset if offset >= 0 else ~len(arrays)] = array
+                arrays[at + offset if offset >= 0 else ~len(arrays)] = array
+        elif isinstance(arg, tuple):
+            _append(bound, at, *_members(parameter, arg), launch)
+            packed += bytes(at + size - len(packed))
+            continue
         elif not isinstance(arg, _BY_VALUE):
-            array = arrays[slot.offset] = as_array(arg, name)
+            array = arrays[at] = as_array(arg, name)
             if array.data.dtype not in parameter.accepted:
                 parameter.check_array(array.data.dtype)
             what, data = "an array, which goes as a pointer", array.address.to_bytes(8, "little")
@@ -74,26 +92,55 @@ def bind(parameters: Sequence[Parameter], args: Sequence[object]) -> Bound:
         elif arg is None:
             what, data = "a null pointer", bytes(8)
         else:
-            chosen = parameter.settled or parameter.choose(arg, _dtypes(parameters, args))
+            chosen = parameter.settled or parameter.choose(arg, _dtypes(*launch))
             what, data = "a number", parameter.encode(arg, chosen)
-        if len(data) != slot.size:
-            raise InputError(
-                f"{name} is {what} of {len(data)} bytes, but the parameter has {slot.size}"
-            )
-        if slot.offset > len(packed):
-            packed += bytes(slot.offset - len(packed))
+        if len(data) != size:
+            raise InputError(f"{name} is {what} of {len(data)} bytes, but the parameter has {size}")
+        if at > len(packed):
+            packed += bytes(at - len(packed))
         packed += data
-    return Bound(packed, arrays, objects)
+
+
+def _members(struct: Parameter, given: tuple[object, ...]) -> _All:
+    """The values in a tuple and in those within it, each with its parameter."""
+    named: dict[str, object] = {}
+
+    def shape_of(value: object, name: str, depth: int) -> Shape:
+        if depth > _MOST_NESTING or len(named) >= struct.slot.size:
+            raise InputError(f"{struct.name} is a tuple that is too large for its parameter")
+        if isinstance(value, tuple):
+            return tuple(shape_of(x, f"{name}[{n}]", depth + 1) for n, x in enumerate(value))
+        named[name] = value
+        if isinstance(value, np.generic):
+            return Member(value.nbytes or 1, _alignment(value.dtype))
+        if isinstance(value, float):
+            return Member(is_float=True)
+        if isinstance(value, int):
+            return Member(is_wide=not -(1 << 31) <= value < 1 << 32)
+        return Member(*value.extent) if isinstance(value, Argument) else Member(8, 8)
+
+    shape = tuple(shape_of(x, f"{struct.name}[{n}]", 1) for n, x in enumerate(given))
+    pairs = [pair for pair in zip(struct.members(shape, list(named)), named.values()) if pair[0]]
+    return [member for member, _ in pairs if member], [value for _, value in pairs]
+
+
+def _alignment(dtype: np.dtype[Any]) -> int:
+    """As in CUDA's C++, which aligns a record to its widest member, and a complex to its size."""
+    if dtype.names:
+        return max(_alignment(dtype[name].base) for name in dtype.names)
+    return min(dtype.itemsize & -dtype.itemsize, 16) or 1
 
 
 def _dtypes(
     parameters: Sequence[Parameter], args: Sequence[object]
 ) -> dict[Parameter, np.dtype[Any]]:
-    return {
-        parameter: as_array(arg, parameter.name).data.dtype
-        for parameter, arg in zip(parameters, args)
-        if not isinstance(arg, (*_BY_VALUE, Argument))
-    }
+    dtypes = {}
+    for parameter, arg in zip(parameters, args):
+        if isinstance(arg, tuple):
+            dtypes |= _dtypes(*_members(parameter, arg))
+        elif not isinstance(arg, (*_BY_VALUE, Argument)):
+            dtypes[parameter] = as_array(arg, parameter.name).data.dtype
+    return dtypes
 
 
 def as_array(given: Any, name: str) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from warplift.analysis.accesses import moved_type
 from warplift.analysis.parameter_uses import ParameterUses, Role, Use, byte_strides
-from warplift.ir.core import Value
+from warplift.ir.core import Slot, Value
 from warplift.ir.types import BF16, F16, F32, F64, INTEGERS, Type
 from warplift.runtime.dlpack import BFLOAT16
 from warplift.runtime.signatures import Declared, Form
@@ -24,7 +24,7 @@ def element_of(dtype: np.dtype[Any]) -> Type | None:
 
 
 def other_element(
-    dtype: np.dtype[Any], pointer: Value, declared: Declared, usage: ParameterUses
+    dtype: np.dtype[Any], pointer: Value, slot: Slot, declared: Declared, usage: ParameterUses
 ) -> Type | None:
     """The element type that the kernel uses, if that is certain and conflicts with `dtype`.
 
@@ -34,7 +34,7 @@ def other_element(
     if given is None or given.size == 1 or dtype.kind == "u":
         return None
     stated = declared.type if declared.form is Form.POINTER else None
-    recovered = next(iter(pointer.slot.pointees), None)
+    recovered = next(iter(slot.pointees), None)
     if any(type and _holds(given, type) for type in (stated, recovered)):
         return None
     uses = _uses(usage, pointer)

@@ -14,13 +14,14 @@ import numpy as np
 from warplift.analysis.accesses import moved_type
 from warplift.analysis.parameter_uses import Flow, ParameterUses, Role
 from warplift.errors import InputError
-from warplift.ir import floats
-from warplift.ir.core import Module, Slot, Value
+from warplift.ir import floats, ops
+from warplift.ir.core import Field, Module, Slot, Value
 from warplift.ir.printf import conversions
-from warplift.ir.types import BF16, F16, F32, F64, GLOBAL, INTEGERS, PARAM, Type
+from warplift.ir.types import BF16, F16, F32, F64, GLOBAL, I8, INTEGERS, PARAM, Type
 from warplift.runtime.dlpack import BFLOAT16
 from warplift.runtime.elements import FLOATS, element_of, other_element
 from warplift.runtime.signatures import Declared, Form, read_declarations
+from warplift.runtime.structs import Read, Shape, lay_out
 
 _FORMATS = {F16: "<e", F32: "<f", F64: "<d"}
 _INTEGER_ROLES = {Role.NUMBER, Role.SUM, Role.ADDRESS}
@@ -31,20 +32,51 @@ def parameters_of(module: Module, declarations: Sequence[str] = ()) -> list[Para
     """`declarations` are the parameters' types as C++ or PTX spells them, if they are known."""
     arguments, usage = module.kernel.arguments, ParameterUses(module)
     declared = read_declarations(declarations, [argument.slot.size for argument in arguments])
-    return [Parameter(n, *pair, usage) for n, pair in enumerate(zip(arguments, declared), 1)]
+    return [
+        Parameter(f"argument {number}", argument, argument.slot, usage, declaration)
+        for number, (argument, declaration) in enumerate(zip(arguments, declared), 1)
+    ]
 
 
 class Parameter:
+    """One of a kernel's, or a member of one that is a struct. `argument` holds its bits."""
+
     def __init__(
-        self, number: int, argument: Value, declared: Declared, usage: ParameterUses
+        self, name: str, argument: Value, slot: Slot, usage: ParameterUses, declared: Declared
     ) -> None:
-        self.name = f"argument {number}"
-        self.slot: Slot = argument.slot
+        self.name, self.slot = name, slot
+        self._members: dict[Shape, list[Parameter | None]] = {}
         self.accepted: set[np.dtype[Any]] = set()  # of arrays, which need no second look
         self._argument, self._declared, self._usage = argument, declared, usage
         # The front end gave the type, and no pass had to find it.
         is_typed = self.slot.known or argument.type.element.kind == "float"
-        self._is_exact = is_typed and not self.slot.evidence
+        self._is_exact = is_typed and not self.slot.evidence and argument.op is ops.ARGUMENT
+
+    def members(self, shape: tuple[Shape, ...], names: Sequence[str]) -> list[Parameter | None]:
+        """For each value in a tuple, its own parameter, with an offset in this one.
+
+        None stands for a number that the code never reads.
+        """
+        if shape not in self._members:
+            usage, (values, reads_more) = self._usage, self._usage.fields(self._argument)
+            at = {(offset, value.type.size): value for value, offset in values.items()}
+            reads = [Read(*place, usage.is_whole(value)) for place, value in at.items()]
+            places = lay_out(self.name, shape, self.slot.size, reads, reads_more)
+            self._members[shape] = [
+                self._member(name, place.start, len(place), at) if place else None
+                for name, place in zip(names, places)
+            ]
+        return self._members[shape]
+
+    def _member(
+        self, name: str, offset: int, size: int, reads: Mapping[tuple[int, int], Value]
+    ) -> Parameter:
+        if not (read := reads.get((offset, size))):  # it is read in pieces, or with its neighbours
+            bits, slot = Value(ops.ARGUMENT, INTEGERS.get(8 * size, PARAM)), Slot(offset, size)
+            return Parameter(name, bits, slot, self._usage, Declared())
+        found = self.slot if read is self._argument else self.slot.fields.get(offset, Field(I8))
+        slot = Slot(offset, size, pointees=found.pointees, evidence=found.evidence)
+        return Parameter(name, read, slot, self._usage, Declared())
 
     @cached_property
     def _flow(self) -> Flow:
@@ -98,7 +130,9 @@ class Parameter:
         if not (self._is_exact and self._argument.type.kind == "pointer"):
             if self.settled is F64:
                 raise InputError(f"{self.name} is an array, but the parameter is an f64")
-            if wanted := other_element(dtype, self._argument, self._declared, self._usage):
+            if wanted := other_element(
+                dtype, self._argument, self.slot, self._declared, self._usage
+            ):
                 given = "bfloat16" if element_of(dtype) is BF16 else dtype
                 raise InputError(
                     f"{self.name} holds {given}, but the kernel takes its elements as"
@@ -125,7 +159,7 @@ class Parameter:
     def choose(self, number: float, arrays: Dtypes) -> Type:
         """The type for a number if `settled` is None. Raises if it would be a guess."""
         if what := self._struct():
-            raise InputError(f"{self.name} is one number, but the parameter {what}")
+            raise InputError(f"{self.name} is one number, but the parameter {what}: pass a tuple")
         size, is_float = self.slot.size, isinstance(number, float)
         integer = INTEGERS[8 * size]
         if not self._usage.is_used(self._argument):

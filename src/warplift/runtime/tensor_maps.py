@@ -170,6 +170,8 @@ class TensorMap(Argument):
     (pixels, channels); a `wide` one has corners only for the width.
     """
 
+    extent = layout.SIZE, layout.ALIGNMENT
+
     def __init__(
         self,
         array: object,
