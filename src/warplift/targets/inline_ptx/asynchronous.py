@@ -134,7 +134,7 @@ def _arrive_at_counter(b: Builder, value: Value) -> Value:
 
 # The parity and the next phase's count must change together, which takes a compare-and-swap. One
 # lane does it for all those at the same barrier.
-_COUNT_ARRIVALS = f"""{{
+COUNT_ARRIVALS = f"""{{
   .reg .b32 peers, earlier, count, leader, reload, next, seen; .reg .pred follows, ended, lost;
   @!$2 bra done;
   activemask.b32 peers;
@@ -170,7 +170,7 @@ done:
 @_NOT_8X.on(ops.COUNTER_ARRIVE)
 def _swap_counter(b: Builder, value: Value) -> Value:
     address, guard = value.args
-    return _result(b, 75, I32, _COUNT_ARRIVALS, b.cast(address, GENERIC), guard)
+    return _result(b, 75, I32, COUNT_ARRIVALS, b.cast(address, GENERIC), guard)
 
 
 @_NOT_8X.on(ops.COUNTER_AFTER_COPIES)

@@ -38,9 +38,9 @@ def _selection_rules(arch: str) -> Rules:
     return rules
 
 
-def select_instructions(function: Function, arch: str) -> None:
+def select_instructions(function: Function, arch: str, pin_apart: bool = False) -> None:
     """Ops for which the GPU has an instruction, and a compiler no operation, become inline PTX."""
-    warpgroup.select_fences(function)
+    warpgroup.select_fences(function, pin_apart)
     if function.has(*(rules := _selection_rules(arch))):
         rewrite(function, IDENTITIES.then(rules))
 

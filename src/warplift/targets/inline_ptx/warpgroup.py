@@ -1,7 +1,7 @@
 """Instruction selection for the warpgroup's ops."""
 
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import chain, takewhile
 
 from warplift.ir import ops
 from warplift.ir.builder import Builder, Rules
@@ -88,32 +88,43 @@ def _group(b: Builder, value: Value) -> Value:
     return b.emit(ASSEMBLY, VOID, attr=Assembly(f"wgmma.{text};", _ARCH))
 
 
-def select_fences(function: Function) -> None:
-    """Accumulators pass through their fence, or LLVM would set them among the products."""
+def select_fences(function: Function, pin_apart: bool) -> None:
+    """Accumulators pass through their fence, or a compiler would set them among the products.
+
+    With `pin_apart`, those of each product pass through an empty instruction just before it.
+    """
     for block in function.blocks:
         if any(value.op is ops.FENCE_PRODUCTS for value in block.body):
             b, body, block.body = Builder(block), block.body, []
             for index, value in enumerate(body):
                 if value.op is ops.FENCE_PRODUCTS:
                     b.location = value.location
-                    _fence(b, body[index + 1 :])
+                    _fence(b, body[index + 1 :], pin_apart)
                 else:
                     block.body.append(value)
 
 
-def _fence(b: Builder, rest: Sequence[Value]) -> None:
+def _fence(b: Builder, rest: Sequence[Value], pin_apart: bool) -> None:
     fenced = takewhile(lambda value: value.op is not ops.FENCE_PRODUCTS, rest)
     unready = set(rest)
     places = [
-        (product, index)
+        [
+            (product, index)
+            for index in range(len(inputs_and_addends(product)[0]), len(product.args))
+            if (x := uncast(product.args[index])) not in unready and x.op is not ops.UNDEF
+        ]
         for product in fenced
         if product.op is ops.GROUP_MMA
-        for index in range(len(inputs_and_addends(product)[0]), len(product.args))
-        if (x := uncast(product.args[index])) not in unready and x.op is not ops.UNDEF
     ]
+    for of_product in filter(None, places) if pin_apart else ():
+        _pass_through(b, "", of_product)
+    _pass_through(b, "wgmma.fence.sync.aligned;", [] if pin_apart else [*chain(*places)])
+
+
+def _pass_through(b: Builder, text: str, places: Sequence[tuple[Value, int]]) -> None:
     sums = [b.cast(uncast(x := product.args[n]), _held(x.type)) for product, n in places]
     types = tuple(x.type for x in sums)
-    fence = Assembly("wgmma.fence.sync.aligned;", _ARCH, types, len(types))
-    for (product, index), result in zip(places, assemble(b, fence, *sums)):
+    results = assemble(b, Assembly(text, _ARCH, types, len(types)), *sums)
+    for (product, index), result in zip(places, results):
         product.args = args = list(product.args)
         args[index] = b.cast(result, args[index].type)
