@@ -84,7 +84,7 @@ class LaunchMemory:
             view, 0, 0, False, *grid, blocks, turn, self.slots, workspace, 0,
             regions, len(listed) + 1, (table or memory.table).address, self.address + _INPUTS_AT,
             services, give_way, memory.textures.address,
-            next(self.compiled.context.launch_numbers), 0,
+            next(self.compiled.context.launch_numbers), 0, 0, 0,
         )  # fmt: skip
         view[_INPUTS_AT : _INPUTS_AT + len(parameters)] = parameters
 

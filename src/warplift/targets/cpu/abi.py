@@ -50,6 +50,7 @@ LAUNCH = _struct(
     ("services", "u8"), ("give_way", "u8"), ("textures", "u8"),
     ("number", "u8"),  # among its context's launches, from 1
     ("takeover", "u8"),  # code that the warps are to go on in, if theirs is quick code
+    ("shadow", "u8"), ("unwritten", "u8"),  # the sanitizer's: of accesses, and of device memory
 )  # fmt: skip
 
 # The state of a block that is running. A LAST for each site follows it.
@@ -63,6 +64,7 @@ WORKER = _struct(
     ("tally", "u4", BARRIERS), ("tallied", "u4", BARRIERS),
     ("shared_bytes", "u8"),  # if its code is for any size
     ("counters", "u8"),  # the address of its counts, if the kernel keeps any
+    ("watched", "u8"),  # the sanitizer's records of its warps
 )  # fmt: skip
 
 # One per warp. The values that it keeps while suspended follow it, and then its stacks.

@@ -25,6 +25,8 @@ class Variant(NamedTuple):
     dynamic_shared: int
     checked: bool
     cluster: tuple[int, int, int] | None = None  # if the launch is in clusters
+    sanitize: bool = False
+    distinct: bool = False  # no two arguments overlap, so the sanitizer can pass over inputs
 
 
 @dataclass
@@ -51,10 +53,12 @@ class Layout:
     cluster: tuple[int, int, int] = (1, 1, 1)
     clustered: bool = False  # its blocks are scheduled as clusters, if only of one
     saves_end: int = aligned(WARP.itemsize)
+    definedness_bytes: int = 0  # the sanitizer's record of what a block has written
+    definedness_cleared: int = 0  # so many of those are zeros when a block starts
 
     @classmethod
     def of(cls, module: Module, variant: Variant) -> Layout:
-        block, dynamic_shared, _, cluster = variant
+        block, dynamic_shared, cluster = variant.block, variant.dynamic_shared, variant.cluster
         end = max((a.slot.offset + a.slot.size for a in module.kernel.arguments), default=0)
         variables = [variable for variable in module.globals() if variable.space != "shared"]
         shared = static_shared_bytes(module) + dynamic_shared
@@ -129,8 +133,12 @@ class Layout:
         return aligned(self.warps_at + self.warp_bytes + self.warp_stride * (self.warps - 1))
 
     @property
-    def block_bytes(self) -> int:
+    def definedness_at(self) -> int:
         return self.tensor_memory_at + self.has_tensor_memory * (TENSOR_HEADER + TENSOR_BYTES)
+
+    @property
+    def block_bytes(self) -> int:
+        return self.definedness_at + aligned(self.definedness_bytes)
 
     @cached_property
     def worker_bytes(self) -> int:
