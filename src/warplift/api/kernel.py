@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from warplift.api.params import Param, describe
 from warplift.api.unit import Facts, Unit
 from warplift.binary.names import demangle
-from warplift.errors import Error, printable
+from warplift.errors import Error, InputError, printable
 
 if TYPE_CHECKING:
     from warplift.ir.core import Module
@@ -152,9 +152,12 @@ class Kernel:
             launch = bind(*given, cluster=cluster, sanitize=sanitize)
             if self._synchronises_grid and device == "cpu":
                 self._check_residency(launch)
+            if sanitize and device != "cpu":
+                raise InputError(f"sanitize=True works only on the cpu, and not on {device!r}")
             (self._runners.get(device) or self._runner(device)).run(launch)
         except Error as error:
-            raise type(error)(f"{printable(self.demangled)}: {error}") from None
+            error.args = (f"{printable(self.demangled)}: {error}",)  # it keeps its findings
+            raise error.with_traceback(None) from None
 
     @cached_property
     def _bind(self) -> Callable[..., Launch]:

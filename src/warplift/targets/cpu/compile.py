@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from warplift.analysis.loops import Loop
 from warplift.analysis.polling import polling_loops, watches_other_blocks
+from warplift.instrument.sites import Sites
 from warplift.ir import ops
 from warplift.ir.copy import copy_module
 from warplift.ir.core import Module
@@ -38,6 +39,7 @@ class Compilation:
     variant: Variant
     any_size: bool = False  # of dynamic shared memory: the text is then the same for most
     layout: Layout = field(default_factory=Layout)
+    sites: Sites = field(default_factory=Sites)  # the sanitizer's
     loops: list[Loop] = field(default_factory=list)
     polling: list[Loop] = field(default_factory=list)
     lockstep: bool = True
