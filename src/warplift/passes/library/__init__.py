@@ -1,0 +1,1 @@
+"""Folds inlined code of CUDA's mathematical library back into calls."""

@@ -1,0 +1,1 @@
+"""Rolls unrolled code back into loops."""
