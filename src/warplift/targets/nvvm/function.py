@@ -8,12 +8,12 @@ from warplift.ir.core import Block, Function, Global, Module, Slot, Value, const
 from warplift.ir.op import Op
 from warplift.ir.ops import Access, Approx, Rounding, Scope
 from warplift.ir.types import BF16, F16, F32, F64, I1, I32, I64, LOCAL, PARAM, VOID, Type
+from warplift.targets.inline_ptx.assembly import ASSEMBLY, ROUNDINGS, Assembly
+from warplift.targets.inline_ptx.asynchronous import CLUSTER_REGISTER, IN_CLUSTER_SPACE
 from warplift.targets.llvm import ATOMIC_NAMES, Code, PureEmitter, emits, global_name, quoted
-from warplift.targets.nvvm.assembly import ASSEMBLY, Assembly
-from warplift.targets.nvvm.asynchronous import CLUSTER_REGISTER, IN_CLUSTER_SPACE
 from warplift.targets.nvvm.data import AccessedTypes
 from warplift.targets.nvvm.symbols import Symbols
-from warplift.targets.nvvm.types import ROUNDINGS, llvm_constant, llvm_type
+from warplift.targets.nvvm.types import llvm_constant, llvm_type
 
 # The machine code's loops are unrolled already, and ptxas would do it again.
 LOOP_METADATA = '!0 = distinct !{!0, !1}\n!1 = !{!"llvm.loop.unroll.disable"}'

@@ -1,11 +1,10 @@
-"""Types, constants and roundings, as LLVM writes them for NVPTX."""
+"""Types and constants, as LLVM writes them for NVPTX."""
 
 from functools import cache
 
 from warplift.ir.types import Type
 from warplift.targets.llvm import FLOAT_NAMES, literal
 
-ROUNDINGS = {"rn": "rn", "rz": "rz", "ru": "rp", "rd": "rm"}
 _SPACES = {"global": 1, "shared": 3, "constant": 4, "local": 5}
 
 
