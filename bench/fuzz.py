@@ -2,6 +2,7 @@
 
     python bench/fuzz.py --seeds 0:500 -j 4
     python bench/fuzz.py --seeds 0:200 --formulas
+    python bench/fuzz.py --seeds 0:100 --decompile
     python bench/fuzz.py --seeds 17 --arch 90 120 --nvcc="-Xptxas -O1" --reduce
 
 The source of each failing kernel is kept. The exit status is 1 if any kernel failed.
@@ -63,6 +64,7 @@ def find_failures(kernels, arch, options):
             return []
         comparison = Comparison(kernels, arch, options.nvcc, options.without)
         broken = comparison.recompile(options.roundtrip) if options.roundtrip else []
+        broken += comparison.decompile() if options.decompile else []
         for kernel in kernels:
             found[kernel.name] = failure_of(comparison.differences, kernel, options.device)
         return broken
@@ -153,6 +155,7 @@ def parse_arguments():
     add("--builds", type=Path, help="a folder that keeps the compilers' output for another run")
     add("--without", nargs="+", default=[], metavar="PASS", help="leave these passes out")
     add("--roundtrip", type=int, metavar="ARCH", help="recompile for ARCH, and lift again")
+    add("--decompile", action="store_true", help="compile the lifted CUDA C++, and lift again")
     add("--device", default="cpu")
     add("--reduce", action="store_true", help="shrink each failing kernel")
     add(

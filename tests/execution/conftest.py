@@ -12,12 +12,13 @@ from tests.support.toolchain import ARCHITECTURES, ptxas
 
 # An architecture to compile for, perhaps one to recompile the lifted code for, and the level to
 # read each time. The usual ones cover each generation's instructions, and keep the suite short;
-# --every-arch takes them all.
+# --every-arch takes them all. The target "cuda" is the same architecture, by way of CUDA C++.
 USUAL = [(75,), (90,), (120,), (89, 100), (90, None, "ptx")]
 EVERY = [
     *((arch, None, level) for level in ("sass", "ptx") for arch in ARCHITECTURES),
     *((89, 100), (75, 120), (90, 90), (120, 120)),
     *((80, 80, "ptx"), (120, 120, "ptx"), (86, 90, "sass", "ptx"), (90, 90, "sass", "ptx")),
+    *((75, "cuda"), (90, "cuda"), (120, "cuda"), (80, "cuda", "ptx")),
 ]
 OPTIMISED = [(90,), (90, None, "sass"), (120, None, "ptx")]  # the rest mostly run in quick code
 ON_OPENCL = (90, "opencl")
@@ -28,13 +29,20 @@ def read(text, arch, level):
     return warplift.load(ptxas(text, arch) if level == "sass" else saved(text))
 
 
+def written_again(module, arch, target):
+    """The PTX of a module that was built for `arch`, and the architecture that it is for."""
+    if target == "cuda":
+        return ptx(module.cuda(), arch), arch
+    return module.ptx(f"sm_{target}"), target
+
+
 @functools.cache
 def load(source, arch, target=None, level="sass", level_again="sass"):
     text = ptx(source, arch)
     module = read(text, arch, level)
     if not target:
         return module
-    recompiled = module.ptx(f"sm_{target}")
+    recompiled, target = written_again(module, arch, target)
     if PROMISES.search(text):
         assert broken_promises(ptxas(text, arch), ptxas(recompiled, target)) == []
     return read(recompiled, target, level_again)

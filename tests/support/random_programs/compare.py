@@ -60,12 +60,19 @@ class Comparison:
 
     def __init__(self, kernels, arch, nvcc_flags=(), without=()):
         self.library = host_library(source(kernels))
+        self.arch = arch
         self.binary = device_binary(kernels, arch, nvcc_flags)
         self.module = warplift.load(self.binary, without=without)
 
     def recompile(self, target):
         """From now on, compare what ptxas makes of the lifted code. Gives the promises it broke."""
-        recompiled = ptxas(self.module.ptx(f"sm_{target}"), target)
+        return self._go_on_with(ptxas(self.module.ptx(f"sm_{target}"), target))
+
+    def decompile(self):
+        """The same, for what nvcc makes of the CUDA C++ under its default flags."""
+        return self._go_on_with(cubin(self.module.cuda(), self.arch))
+
+    def _go_on_with(self, recompiled):
         self.module = warplift.load(recompiled)
         return broken_promises(self.binary, recompiled)
 

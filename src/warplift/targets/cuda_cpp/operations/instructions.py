@@ -194,7 +194,7 @@ class _Writer:
         whole = start + " :".join([f'"{" ".join(lines)}"', *(f" {p}" * bool(p) for p in parts)])
         if len(whole) <= _WIDTH:
             return [*self._locals, whole + ");"]
-        rows = [f'"{row} "' for line in lines for row in _wrapped(line)]
+        rows = [f'"{row} "' for line in lines for row in _wrapped(line) or [""]]
         rows[-1] = rows[-1][:-2] + '"'
         for part in parts:
             rows += _wrapped(f": {part}", "  ")

@@ -1,1 +1,0 @@
-from warplift.targets.inline_ptx.assembly import ASSEMBLY, Assembly  # noqa: F401
