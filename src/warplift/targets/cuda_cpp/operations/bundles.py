@@ -91,6 +91,7 @@ class _Bundler:
             position += len(run)
         types, used = assembly.result_types, {output.imm for output in self._outputs[value]}
         name = _NAMES.get(assembly.text) or name_for(assembly.text)
+        name += "_anew" * (name.startswith("wgmma_m") and not assembly.updated)
         instruction = Instruction(name, assembly.text, updates=assembly.updated > 0)
         is_uniform = {type.bits for type in types} in ({32}, {64})
         if len(types) < 2:

@@ -6,7 +6,8 @@ from warplift.ir.core import Function, Value
 from warplift.ir.floats import FRACTION_BITS
 from warplift.ir.op import Op
 from warplift.ir.ops import Approx, FloatCC, FloatMode, Rounding
-from warplift.ir.types import BF16, F16, F32, F64, I8, I16, I32, I64, Type
+from warplift.ir.types import BF16, F16, F32, F64, I8, I16, I32, I64, VOID, Type, vector
+from warplift.passes.library.calls import LIBRARY, LIBRARY_PAIR, Pair
 from warplift.passes.rewrite import rewrite
 from warplift.targets.cuda_cpp.operations.calls import PURE_CALL, Call
 from warplift.targets.cuda_cpp.operations.instructions import (
@@ -39,6 +40,10 @@ _IS_LESS_OR_GREATER = define(
     "bool $is_less_or_greater(T a, T b)", "return a < b | a > b;", template="typename T"
 )
 _RULES = Rules()
+
+BOTH_RESULTS = Op(
+    "cuda.both_results", "F -> G", "Those of a `library_pair`, as a vector.", attr=str
+)
 
 
 def is_native(value: Value, version: int) -> bool:
@@ -215,6 +220,18 @@ def _to_integer(value: Value) -> Spelling:
     return call(name, FREE, result=Sign.SIGNED if signed else Sign.UNSIGNED)
 
 
+@spells(LIBRARY)
+def _library(value: Value) -> Spelling:
+    return _of_operands(value.attr_as(str), value)
+
+
+@spells(BOTH_RESULTS)
+def _library_pair(value: Value) -> Spelling:
+    name, number = value.attr_as(str), _NUMBERS[value.args[0].type]
+    body = f"{number}2 both;", f"{name}(x, &both.x, &both.y);", "return both;"
+    return call_helper(define(f"{number}2 ${name.lstrip('_')}_of({number} x)", *body), FREE)
+
+
 def fit_floats(function: Function) -> None:
     """Joins the ops that one of CUDA's functions does together."""
     if function.has(*_RULES):
@@ -225,6 +242,13 @@ def fit_floats(function: Function) -> None:
 def _done_already(_: Builder, value: Value) -> Value | None:
     """PTX's neg and abs are arithmetic, and so is what flushes."""
     return value.args[0] if value.args[0].op in (ops.FNEG, ops.FABS, ops.FLUSH) else None
+
+
+@_RULES.on(LIBRARY_PAIR)
+def _both_results(b: Builder, value: Value) -> Value:
+    name, type = value.attr_as(Pair)
+    both = b.emit(BOTH_RESULTS, vector(type, 2), *value.args, attr=name)
+    return b.emit(ops.OUTPUTS, VOID, *b.elements(both))
 
 
 @_RULES.on(ops.VECTOR)

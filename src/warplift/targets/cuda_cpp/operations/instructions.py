@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from warplift.ir.core import Value
 from warplift.ir.op import Op
-from warplift.ir.types import F32, F64, I1, I16, I32, INTEGERS, SHARED, VOID, Type, vector
+from warplift.ir.types import F32, F64, I1, I8, I16, I32, INTEGERS, SHARED, VOID, Type, vector
 from warplift.targets.cuda_cpp.operations.spelling import FREE, Operand, Spelling, define
 from warplift.targets.cuda_cpp.operations.types import (
     bit_cast,
@@ -26,7 +26,17 @@ _NOISE = re.compile(
     r"\.(sync|aligned|row\.col|mma_async|weak|tile|bulk_group|cta_group::1|b16|b32|b64"
     r"|mbarrier::[\w:]+)(?=\.|$)"
 )
-_SPACES = re.compile(r"\.(global|shared(::cta)?)(?=\.|$)")
+_SHORTER = {
+    r"cp\.async\.bulk\.tensor(\.\dd)\.shared::\w+\.global": r"tma.load\1",
+    r"cp\.async\.bulk\.tensor(\.\dd)\.global\.shared::cta": r"tma.store\1",
+    r"cp\.reduce\.async\.bulk\.tensor(\.\dd)\.global\.shared::cta": r"tma.reduce\1",
+    r"cp\.async\.bulk\.shared::\w+\.global": "bulk.load",
+    r"cp\.async\.bulk\.global\.shared::cta": "bulk.store",
+    r"\.(global|shared(::cta)?|m8n8)(?=\.|$)": "",
+    r"shared::cluster": "cluster",
+    r"multicast::cluster": "multicast",
+    r"L2::cache_hint": "hint",
+}
 
 
 class Instruction(NamedTuple):
@@ -48,13 +58,15 @@ def name_for(text: str) -> str:
     if register := re.fullmatch(r"mov\.\w+ \$0, %([\w.]+);", text):
         return "read_" + register[1].replace(".", "_")
     mnemonic = _NOISE.sub("", max(re.findall(r"[a-z]\w*\.[\w.:]+", text), key=len))
-    if ".bulk" not in mnemonic:  # whose spaces give its direction
-        mnemonic = _SPACES.sub("", mnemonic)
-    return re.sub(r"\W+", "_", mnemonic.replace("::cta", "")) + "_if" * text.startswith("@")
+    for pattern, shorter in _SHORTER.items():
+        mnemonic = re.sub(pattern, shorter, mnemonic)
+    return re.sub(r"\W+", "_", mnemonic) + "_if" * text.startswith("@")
 
 
 def carrier(type: Type) -> Type:
     """The type as which inline PTX takes this one."""
+    if type is I8:
+        return I16
     if type in (F32, F64) or type.kind in ("int", "void"):
         return type
     if type.element.bits >= 32 and type.element.kind != "pointer":
@@ -158,7 +170,7 @@ class _Writer:
             constraints.append(f'"{access}{letter}"({place})')
 
     def add_operand(self, name: str, type: Type) -> None:
-        held = I16 if type.bits == 8 else carrier(type)
+        held = carrier(type)
         if type.kind == "pointer" and type.space in ("shared", "local"):
             self.add(self.inputs, "", f"(unsigned)__cvta_generic_to_{type.space}({name})", I32)
         elif type.kind == "pointer":
@@ -171,9 +183,9 @@ class _Writer:
         else:
             self.add(self.inputs, "", self._cast(name, type, held), held)
 
-    def _add_output(self, name: str, type: Type) -> str:
-        held = I16 if type.bits == 8 else carrier(type)
-        self._locals.append(f"{self.type(I32 if type is I1 else held)} {name};")
+    def _add_output(self, name: str, type: Type, is_used: bool = True) -> str:
+        held, unused = carrier(type), "" if is_used else "[[maybe_unused]] "
+        self._locals.append(f"{unused}{self.type(I32 if type is I1 else held)} {name};")
         self.add(self.outputs, "=", name, held)
         return self._cast(name, held, type)
 
@@ -181,7 +193,10 @@ class _Writer:
         """Gives what the function returns."""
         if not instruction.outputs:
             return "" if type is VOID else self._add_output("result", type)
-        parts = [self._add_output(f"r{n}", each) for n, each in enumerate(instruction.outputs)]
+        parts = [
+            self._add_output(f"r{n}", each, instruction.given in (n, -1))
+            for n, each in enumerate(instruction.outputs)
+        ]
         return parts[instruction.given] if instruction.given >= 0 else f"{{{', '.join(parts)}}}"
 
     def statements(self, text: str, pure: bool) -> list[str]:

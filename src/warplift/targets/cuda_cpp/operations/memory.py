@@ -5,7 +5,7 @@ from warplift.ir import ops
 from warplift.ir.builder import IDENTITIES, Builder, Rules
 from warplift.ir.core import Function, Value
 from warplift.ir.ops import Access, Atomic, Fence, Operation, Ordering, Scope
-from warplift.ir.types import F32, F64, GENERIC, GLOBAL, I16, I32, I64, LOCAL, SHARED, Type
+from warplift.ir.types import F32, F64, GENERIC, GLOBAL, I8, I16, I32, I64, LOCAL, SHARED, Type
 from warplift.passes.rewrite import rewrite
 from warplift.targets.cuda_cpp.operations.instructions import (
     Instruction,
@@ -95,10 +95,8 @@ def _access_instruction(value: Value, type: Type) -> Spelling:
         qualifiers = f".{name}{'.relaxed' * access.mmio}.{SCOPES[access.scope]}"
         qualifiers += state_space(GLOBAL if access.mmio else address)
         name += _SUFFIXES[access.scope]
-    shape = f".v{held.count}" * (held.count > 1)
-    qualifiers += (
-        f"{shape}.{held.element if held.element.kind == 'float' else f'b{held.element.bits}'}"
-    )
+    shape, element = f".v{held.count}" * (held.count > 1), type if type is I8 else held.element
+    qualifiers += f"{shape}.{element if element.kind == 'float' else f'b{element.bits}'}"
     data, name = ptx_vector(held.count) if shape else "$", f"{name}_{type}".replace(".", "_")
     if value.op is ops.LOAD:
         text = ptx_instruction("ld" + qualifiers, data, "[$]")

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from collections.abc import Iterable
 from enum import Enum
 from typing import NamedTuple
 
 from warplift.ir.types import Type
+
+_COLUMNS = 100
 
 
 class Sign(Enum):
@@ -70,7 +73,15 @@ def call(name: str, *operands: Operand, result: Sign = Sign.ANY) -> Spelling:
 def define(signature: str, *body: str, template: str = "") -> Helper:
     """A function. In its signature, a $ goes before its name."""
     lines = [f"template <{template}>"] * bool(template)
-    lines += [f"__device__ __forceinline__ {signature} {{", *(f"  {line}" for line in body), "}"]
+    head = f"__device__ __forceinline__ {signature} {{"
+    if len(head) > _COLUMNS:
+        name, _, parameters = head.partition("(")
+        lines += [name + "("]
+        listed = re.sub(r"(?<!,) ", "\0", parameters)  # it breaks only after a comma
+        lines += ["    " + row.replace("\0", " ") for row in textwrap.wrap(listed, _COLUMNS - 4)]
+    else:
+        lines.append(head)
+    lines += [*(f"  {line}" for line in body), "}"]
     return Helper(re.findall(r"\$(\w+)\(", signature)[0], "\n".join(lines))
 
 
