@@ -9,15 +9,16 @@ from warplift.spirv import enums
 
 def vector_add() -> bytes:
     module = spirv.Module.opencl()
+    size = module.type_int(64)
     floats = module.type_pointer(enums.StorageClass.CrossWorkgroup, module.type_float(32))
-    sizes = module.type_vector(module.type_int(64), 3)
-    position = module.built_in(enums.BuiltIn.GlobalInvocationId, sizes)
-    kernel = module.function("vector_add", module.type_void(), floats, floats, floats)
-    with kernel.block() as block:
-        index = block.composite_extract(block.load(position), 0)
-        a, b, c = (block.ptr_access_chain(array, index) for array in kernel.parameters)
-        block.store(c, block.f_add(block.load(a), block.load(b)))
-        block.return_()
+    position = module.built_in(enums.BuiltIn.GlobalInvocationId, module.type_vector(size, 3))
+    kernel = module.function("vector_add", module.type_void(), size, floats, floats, floats)
+    count, *arrays = kernel.parameters
+    with kernel.body() as body:
+        index = body.composite_extract(body.load(position), 0)
+        with body.if_(body.u_less_than(index, count)):
+            a, b, c = (body.ptr_access_chain(array, index) for array in arrays)
+            body.store(c, body.f_add(body.load(a), body.load(b)))
     module.entry_point(enums.ExecutionModel.Kernel, kernel)
     return module.binary()
 

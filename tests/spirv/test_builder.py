@@ -266,7 +266,7 @@ def written(kernel):
     [
         (lambda k: k.module.binary(), "has no terminator"),
         (lambda k: (k.block.return_(), k.block.nop()), "has ended already"),
-        (lambda k: k.block.i_add(k.one, 1), "expected a value"),
+        (lambda k: k.block.i_add(k.one, "1"), "expected a value"),
         (lambda k: k.block.i_add(k.one, Kernel().one), "another module"),
         (lambda k: k.block.bitcast(k.one, k.one), "expected a type"),
         (lambda k: k.block.load(k.one), "expected a typed pointer"),

@@ -5,6 +5,8 @@ The generated code is written against these and `Emitter`, and knows nothing els
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
@@ -69,7 +71,8 @@ class Type(Id):
         self.op, self.operands = op, operands
 
     def __repr__(self) -> str:
-        return f"<{self.op} %{self.id}>"
+        width = f" {self.operands[0]}" if self.op in ("OpTypeInt", "OpTypeFloat") else ""
+        return f"<{self.op}{width} %{self.id}>"
 
 
 class ForwardPointer(Type):
@@ -100,19 +103,38 @@ class Forward(Value):
     def bind(self, value: Value) -> None:
         if self.target is not None:
             raise InputError("this forward reference is bound already")
-        if isinstance(value, Forward):
-            value = value.resolved()
+        if isinstance(value, Forward) and (value := value.latest()) is self:
+            raise InputError("a forward reference cannot be bound to itself")
         if value.type is not self.type:
             raise InputError(f"a forward reference to {self.type} cannot be a {value.type}")
         self.target, self.id = value, value.id
 
+    def latest(self) -> Value:
+        """What it is bound to, which may be a forward reference that is not bound yet."""
+        value: Value = self
+        while isinstance(value, Forward) and value.target is not None:
+            value = value.target
+        return value
+
     def resolved(self) -> Value:
-        if self.target is None:
+        if isinstance(value := self.latest(), Forward):
             raise InputError(f"a forward reference to {self.type} is used, and is not bound")
-        return self.target
+        return value
 
     def __index__(self) -> int:
         return self.resolved().id
+
+
+class Mutable(ABC):
+    """A `Local`, as something to read."""
+
+    @abstractmethod
+    def get(self) -> Value:
+        """The value that it has at this point of the code."""
+
+
+# What may stand for a value. A number, or a sequence of them, becomes a constant.
+Input: TypeAlias = Value | Mutable | float | Sequence[Any]
 
 
 class Label(Id):

@@ -10,11 +10,12 @@ from typing import Any, Protocol, TypeVar
 
 from warplift.errors import InputError
 from warplift.spirv import tables
+from warplift.spirv.builder.numbers import Constants, with_constants
 from warplift.spirv.builder.requirements import Requirements
-from warplift.spirv.builder.results import RULES, Types
+from warplift.spirv.builder.results import RULES
 from warplift.spirv.grammar import Instruction, Operand
 from warplift.spirv.literals import SINGLE, WORD, string_words
-from warplift.spirv.operands import Choice, Emitter, Id, Owner, Type, Value, Words
+from warplift.spirv.operands import Choice, Emitter, Id, Input, Owner, Type, Value, Words
 
 Result = TypeVar("Result", bound=Id)
 
@@ -23,21 +24,21 @@ _EXTENDED = tables.BY_NAME["OpExtInst"].opcode
 _INPUTS[_EXTENDED] = (*_INPUTS[_EXTENDED][:2], Operand("IdRef", quantifier="*"))
 
 
-class Parent(Owner, Types, Protocol):
+class Parent(Owner, Constants, Protocol):
     """What functions, blocks and their instructions need of the module."""
 
     _requirements: Requirements
 
-    def type_int(self, width: int) -> Type: ...
-    def constant(self, type: Type, value: float) -> Value: ...
+    def type_void(self) -> Type: ...
     def _import(self, set_name: str) -> Id: ...
     def _number(self, type: Type, value: float) -> list[int]: ...
     def _inputs(self, opcode: int, arguments: Sequence[Any]) -> Words: ...
-    def _variable_inputs(self, pointer_type: Type, initializer: Value | None) -> Words: ...
+    def _variable_inputs(self, pointer_type: Type, initializer: Input | None) -> Words: ...
 
 
 class Encoder(Emitter):
     module: Parent
+    _returns: Type | None = None  # in a function, the type of its result
 
     @abstractmethod
     def _place(self, words: Words) -> None:
@@ -60,7 +61,18 @@ class Encoder(Emitter):
     def _inputs(self, opcode: int, arguments: Sequence[Any]) -> Words:
         return self._encode(tables.BY_OPCODE[opcode], _INPUTS[opcode], arguments)
 
-    def _statement(self, opcode: int, *arguments: Any) -> None:
+    def _settled(self, opcode: int, type: Type | None, arguments: Sequence[Any]) -> Sequence[Any]:
+        """The arguments, with values in place of numbers and locals."""
+        operands = _INPUTS[opcode]
+        for operand, argument in zip(operands, arguments):
+            if operand.kind == "IdRef" and not isinstance(argument, Id):
+                name = tables.BY_OPCODE[opcode].name
+                known = None if type is None else self._own_type(name, type)
+                return with_constants(self.module, name, operands, arguments, known)
+        return arguments
+
+    def _statement(self, opcode: int, *given: Any) -> None:
+        arguments = self._settled(opcode, self._returns, given)
         self._place([opcode, *self._inputs(opcode, arguments)])
 
     def _id(self, opcode: int, *arguments: Any) -> Id:
@@ -73,7 +85,8 @@ class Encoder(Emitter):
 
         return self._define([opcode], self._inputs(opcode, arguments), make)
 
-    def _value(self, opcode: int, type: Type | None, *arguments: Any) -> Value:
+    def _value(self, opcode: int, type: Type | None, *given: Any) -> Value:
+        arguments = self._settled(opcode, type, given)
         inputs = self._inputs(opcode, arguments)
         name = tables.BY_OPCODE[opcode].name
         if type is None and name in RULES:
@@ -83,9 +96,14 @@ class Encoder(Emitter):
                 raise InputError(f"{name}: cannot tell the result type: {error}") from None
         return self._typed(opcode, type, inputs)
 
-    def _extended(self, set_name: str, number: int, type: Type, *arguments: Any) -> Value:
+    def _extended(self, set_name: str, number: int, type: Type, *given: Any) -> Value:
         instruction = tables.extended_instructions(set_name)[number]
-        inputs = self._encode(instruction, instruction.operands, arguments)
+        name, operands = instruction.name, instruction.operands
+        arguments: Sequence[Any] = given
+        if not all(isinstance(argument, Id) for argument in given):
+            known = self._own_type(name, type)
+            arguments = with_constants(self.module, name, operands, given, known, set_name)
+        inputs = self._encode(instruction, operands, arguments)
         self.module._requirements.add_extended(instruction)
         return self._typed(_EXTENDED, type, [self.module._import(set_name), number, *inputs])
 

@@ -10,13 +10,14 @@ from warplift.errors import InputError
 from warplift.spirv import binary, literals, tables
 from warplift.spirv.builder.encoder import Encoder, Result
 from warplift.spirv.builder.function import Function
+from warplift.spirv.builder.numbers import as_value
 from warplift.spirv.builder.requirements import Requirements
 from warplift.spirv.generated import enums
 from warplift.spirv.generated.core import ModuleInstructions
 from warplift.spirv.generated.enums import Decoration, Op, StorageClass
 from warplift.spirv.grammar import NO_VERSION, Needs, version_word
 from warplift.spirv.layout import Section
-from warplift.spirv.operands import Forward, ForwardPointer, Id, Type, Value, Words
+from warplift.spirv.operands import Forward, ForwardPointer, Id, Input, Type, Value, Words
 
 Constant: TypeAlias = "float | Value | Sequence[Constant]"
 
@@ -38,6 +39,7 @@ class Module(Encoder, ModuleInstructions):
         """With no `version`, the module gets the lowest that its contents allow."""
         self.module = self
         self._version = None if version is None else binary.known_version(*version)
+        self._address_bits = 64 if addressing is enums.AddressingModel.Physical64 else 32
         self._bound = 1
         self._sections: dict[Section, list[Words]] = {section: [] for section in Section}
         self._interned: dict[tuple[object, ...], Id | None] = {}
@@ -195,15 +197,16 @@ class Module(Encoder, ModuleInstructions):
             raise InputError(f"{value!r} is not a {type}: {error}") from None
         return literals.number_words(number, bits)
 
-    def variable(self, pointer_type: Type, initializer: Value | None = None) -> Value:
+    def variable(self, pointer_type: Type, initializer: Input | None = None) -> Value:
         """OpVariable, in the storage class of its type."""
         inputs = self._variable_inputs(pointer_type, initializer)
         return self._typed(Op.Variable, pointer_type, inputs)
 
-    def _variable_inputs(self, pointer_type: Type, initializer: Value | None) -> Words:
+    def _variable_inputs(self, pointer_type: Type, initializer: Input | None) -> Words:
         if self._own_type("OpVariable", pointer_type).op != "OpTypePointer":
             raise InputError(f"OpVariable: expected a pointer type, and got {pointer_type}")
-        return self._inputs(Op.Variable, (pointer_type.operands[0], initializer))
+        storage, pointee = pointer_type.operands
+        return self._inputs(Op.Variable, (storage, as_value(self, pointee, initializer)))
 
     def built_in(self, which: enums.BuiltIn, type: Type) -> Value:
         """The one input variable for a built-in. `type` is what loading it gives."""

@@ -12,6 +12,7 @@ class Types(Protocol):
     """What the rules need of the module. Each rule takes it, and then the operands."""
 
     _integers: dict[Value, int]
+    _address_bits: int
 
     def type_bool(self) -> Type: ...
     def type_vector(self, component_type: Type, component_count: int) -> Type: ...
@@ -28,14 +29,14 @@ def _booleans(module: Types, value: Value, *_: object) -> Type:
     return module.type_bool()
 
 
-def _pointee(_: Types, pointer: Value, *__: object) -> Type:
+def pointee_type(_: Types, pointer: Value, *__: object) -> Type:
     if pointer.type.op != "OpTypePointer":
         raise TypeError(f"expected a typed pointer, and got a {pointer.type}")
     pointee: Type = pointer.type.operands[1]
     return pointee
 
 
-def _part(type: Type, path: Iterable[int | None]) -> Type:
+def part_type(type: Type, path: Iterable[int | None]) -> Type:
     for index in path:
         if type.op in _HOMOGENEOUS:
             type = type.operands[0]
@@ -49,8 +50,8 @@ def _part(type: Type, path: Iterable[int | None]) -> Type:
 
 
 def _chained(module: Types, base: Value, indexes: Iterable[Value]) -> Type:
-    pointee = _pointee(module, base)
-    part = _part(pointee, map(module._integers.get, indexes))
+    pointee = pointee_type(module, base)
+    part = part_type(pointee, map(module._integers.get, indexes))
     return base.type if part is pointee else module.type_pointer(base.type.operands[0], part)
 
 
@@ -81,11 +82,12 @@ _RULES: dict[str, Callable[..., Type]] = {
     " FUnordLessThan FOrdGreaterThan FUnordGreaterThan FOrdLessThanEqual FUnordLessThanEqual"
     " FOrdGreaterThanEqual FUnordGreaterThanEqual PtrEqual PtrNotEqual": _booleans,
     "Any All": lambda module, _: module.type_bool(),
-    "Dot VectorExtractDynamic": lambda _, vector, __: _part(vector.type, [0]),
+    "Dot VectorExtractDynamic": lambda _, vector, __: part_type(vector.type, [0]),
     "Load AtomicLoad AtomicExchange AtomicCompareExchange AtomicCompareExchangeWeak"
     " AtomicIIncrement AtomicIDecrement AtomicIAdd AtomicISub AtomicSMin AtomicUMin AtomicSMax"
-    " AtomicUMax AtomicAnd AtomicOr AtomicXor AtomicFAddEXT AtomicFMinEXT AtomicFMaxEXT": _pointee,
-    "CompositeExtract": lambda _, composite, indexes: _part(composite.type, indexes),
+    " AtomicUMax AtomicAnd AtomicOr AtomicXor AtomicFAddEXT AtomicFMinEXT"
+    " AtomicFMaxEXT": pointee_type,
+    "CompositeExtract": lambda _, composite, indexes: part_type(composite.type, indexes),
     "AccessChain InBoundsAccessChain": _chained,
     "PtrAccessChain InBoundsPtrAccessChain": _stepped,
     "FunctionCall": lambda _, function, __: function.type.operands[0],

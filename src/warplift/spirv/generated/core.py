@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from warplift.spirv.generated import enums
 from warplift.spirv.generated.extended import ExtendedSets
-from warplift.spirv.operands import Id, Label, Routine, Type, Value
+from warplift.spirv.operands import Id, Input, Label, Routine, Type, Value
 
 
 class ModuleInstructions(ExtendedSets):
@@ -119,7 +119,7 @@ class ModuleInstructions(ExtendedSets):
         """OpConstantFalse."""
         return self._value(42, result_type)
 
-    def constant_composite(self, result_type: Type, *constituents: Value) -> Value:
+    def constant_composite(self, result_type: Type, *constituents: Input) -> Value:
         """OpConstantComposite."""
         return self._value(44, result_type, constituents)
 
@@ -139,7 +139,7 @@ class ModuleInstructions(ExtendedSets):
         """OpSpecConstantFalse."""
         return self._value(49, result_type)
 
-    def spec_constant_composite(self, result_type: Type, *constituents: Value) -> Value:
+    def spec_constant_composite(self, result_type: Type, *constituents: Input) -> Value:
         """OpSpecConstantComposite."""
         return self._value(51, result_type, constituents)
 
@@ -191,7 +191,7 @@ class ModuleInstructions(ExtendedSets):
         """OpDecorateId."""
         self._statement(332, target, decoration)
 
-    def type_tensor_arm(self, element_type: Type, rank: Value | None = None, shape: Value | None = None) -> Type:
+    def type_tensor_arm(self, element_type: Type, rank: Input | None = None, shape: Input | None = None) -> Type:
         """OpTypeTensorARM, which needs TensorsARM."""
         return self._type(4163, element_type, rank, shape)
 
@@ -227,19 +227,19 @@ class ModuleInstructions(ExtendedSets):
         """OpTypeUntypedPointerKHR, which needs UntypedPointersKHR."""
         return self._type(4417, storage_class)
 
-    def untyped_variable_khr(self, result_type: Type, storage_class: enums.StorageClass, data_type: Id | None = None, initializer: Value | None = None) -> Value:
+    def untyped_variable_khr(self, result_type: Type, storage_class: enums.StorageClass, data_type: Id | None = None, initializer: Input | None = None) -> Value:
         """OpUntypedVariableKHR, which needs UntypedPointersKHR."""
         return self._value(4418, result_type, storage_class, data_type, initializer)
 
-    def type_cooperative_matrix_khr(self, component_type: Type, scope: enums.Scope | Value, rows: Value, columns: Value, use: Value) -> Type:
+    def type_cooperative_matrix_khr(self, component_type: Type, scope: enums.Scope | Value, rows: Input, columns: Input, use: Input) -> Type:
         """OpTypeCooperativeMatrixKHR, which needs CooperativeMatrixKHR."""
         return self._type(4456, component_type, scope, rows, columns, use)
 
-    def constant_composite_replicate_ext(self, result_type: Type, value: Value) -> Value:
+    def constant_composite_replicate_ext(self, result_type: Type, value: Input) -> Value:
         """OpConstantCompositeReplicateEXT, which needs ReplicatedCompositesEXT."""
         return self._value(4461, result_type, value)
 
-    def spec_constant_composite_replicate_ext(self, result_type: Type, value: Value) -> Value:
+    def spec_constant_composite_replicate_ext(self, result_type: Type, value: Input) -> Value:
         """OpSpecConstantCompositeReplicateEXT, which needs ReplicatedCompositesEXT."""
         return self._value(4462, result_type, value)
 
@@ -287,7 +287,7 @@ class ModuleInstructions(ExtendedSets):
         """OpTypeHitObjectNV, which needs ShaderInvocationReorderNV."""
         return self._type(5281)
 
-    def type_vector_id_ext(self, component_type: Type, component_count: Value) -> Type:
+    def type_vector_id_ext(self, component_type: Type, component_count: Input) -> Type:
         """OpTypeVectorIdEXT, which needs CooperativeVectorNV or LongVectorEXT."""
         return self._type(5288, component_type, component_count)
     type_cooperative_vector_nv = type_vector_id_ext
@@ -301,15 +301,15 @@ class ModuleInstructions(ExtendedSets):
         return self._type(5341)
     type_acceleration_structure_nv = type_acceleration_structure_khr
 
-    def type_cooperative_matrix_nv(self, component_type: Type, execution: enums.Scope | Value, rows: Value, columns: Value) -> Type:
+    def type_cooperative_matrix_nv(self, component_type: Type, execution: enums.Scope | Value, rows: Input, columns: Input) -> Type:
         """OpTypeCooperativeMatrixNV, which needs CooperativeMatrixNV."""
         return self._type(5358, component_type, execution, rows, columns)
 
-    def type_tensor_layout_nv(self, dim: Value, clamp_mode: Value) -> Type:
+    def type_tensor_layout_nv(self, dim: Input, clamp_mode: Input) -> Type:
         """OpTypeTensorLayoutNV, which needs TensorAddressingNV."""
         return self._type(5370, dim, clamp_mode)
 
-    def type_tensor_view_nv(self, dim: Value, has_dimensions: Value, *p: Value) -> Type:
+    def type_tensor_view_nv(self, dim: Input, has_dimensions: Input, *p: Input) -> Type:
         """OpTypeTensorViewNV, which needs TensorAddressingNV."""
         return self._type(5371, dim, has_dimensions, p)
 
@@ -411,11 +411,11 @@ class ModuleInstructions(ExtendedSets):
         """OpTypeStructContinuedINTEL, which needs LongCompositesINTEL."""
         self._statement(6090, member_type)
 
-    def constant_composite_continued_intel(self, *constituents: Value) -> None:
+    def constant_composite_continued_intel(self, *constituents: Input) -> None:
         """OpConstantCompositeContinuedINTEL, which needs LongCompositesINTEL."""
         self._statement(6091, constituents)
 
-    def spec_constant_composite_continued_intel(self, *constituents: Value) -> None:
+    def spec_constant_composite_continued_intel(self, *constituents: Input) -> None:
         """OpSpecConstantCompositeContinuedINTEL, which needs LongCompositesINTEL."""
         self._statement(6092, constituents)
 
@@ -462,579 +462,579 @@ class BlockInstructions(ExtendedSets):
         """OpLine."""
         self._statement(8, file, line, column)
 
-    def function_call(self, function: Routine, *argument: Value, result_type: Type | None = None) -> Value:
+    def function_call(self, function: Routine, *argument: Input, result_type: Type | None = None) -> Value:
         """OpFunctionCall."""
         return self._value(57, result_type, function, argument)
 
-    def image_texel_pointer(self, result_type: Type, image: Value, coordinate: Value, sample: Value) -> Value:
+    def image_texel_pointer(self, result_type: Type, image: Input, coordinate: Input, sample: Input) -> Value:
         """OpImageTexelPointer."""
         return self._value(60, result_type, image, coordinate, sample)
 
-    def load(self, pointer: Value, memory_access: enums.MemoryAccess | None = None, *, result_type: Type | None = None) -> Value:
+    def load(self, pointer: Input, memory_access: enums.MemoryAccess | None = None, *, result_type: Type | None = None) -> Value:
         """OpLoad."""
         return self._value(61, result_type, pointer, memory_access)
 
-    def store(self, pointer: Value, object: Value, memory_access: enums.MemoryAccess | None = None) -> None:
+    def store(self, pointer: Input, object: Input, memory_access: enums.MemoryAccess | None = None) -> None:
         """OpStore."""
         self._statement(62, pointer, object, memory_access)
 
-    def copy_memory(self, target: Value, source: Value, memory_access: enums.MemoryAccess | None = None, memory_access_2: enums.MemoryAccess | None = None) -> None:
+    def copy_memory(self, target: Input, source: Input, memory_access: enums.MemoryAccess | None = None, memory_access_2: enums.MemoryAccess | None = None) -> None:
         """OpCopyMemory."""
         self._statement(63, target, source, memory_access, memory_access_2)
 
-    def copy_memory_sized(self, target: Value, source: Value, size: Value, memory_access: enums.MemoryAccess | None = None, memory_access_2: enums.MemoryAccess | None = None) -> None:
+    def copy_memory_sized(self, target: Input, source: Input, size: Input, memory_access: enums.MemoryAccess | None = None, memory_access_2: enums.MemoryAccess | None = None) -> None:
         """OpCopyMemorySized, which needs Addresses or UntypedPointersKHR."""
         self._statement(64, target, source, size, memory_access, memory_access_2)
 
-    def access_chain(self, base: Value, *indexes: Value, result_type: Type | None = None) -> Value:
+    def access_chain(self, base: Input, *indexes: Input, result_type: Type | None = None) -> Value:
         """OpAccessChain."""
         return self._value(65, result_type, base, indexes)
 
-    def in_bounds_access_chain(self, base: Value, *indexes: Value, result_type: Type | None = None) -> Value:
+    def in_bounds_access_chain(self, base: Input, *indexes: Input, result_type: Type | None = None) -> Value:
         """OpInBoundsAccessChain."""
         return self._value(66, result_type, base, indexes)
 
-    def ptr_access_chain(self, base: Value, element: Value, *indexes: Value, result_type: Type | None = None) -> Value:
+    def ptr_access_chain(self, base: Input, element: Input, *indexes: Input, result_type: Type | None = None) -> Value:
         """OpPtrAccessChain, which needs Addresses or VariablePointers or VariablePointersStorageBuffer or PhysicalStorageBufferAddresses."""
         return self._value(67, result_type, base, element, indexes)
 
-    def array_length(self, result_type: Type, structure: Value, array_member: int) -> Value:
+    def array_length(self, result_type: Type, structure: Input, array_member: int) -> Value:
         """OpArrayLength, which needs Shader."""
         return self._value(68, result_type, structure, array_member)
 
-    def generic_ptr_mem_semantics(self, result_type: Type, pointer: Value) -> Value:
+    def generic_ptr_mem_semantics(self, result_type: Type, pointer: Input) -> Value:
         """OpGenericPtrMemSemantics, which needs Kernel."""
         return self._value(69, result_type, pointer)
 
-    def in_bounds_ptr_access_chain(self, base: Value, element: Value, *indexes: Value, result_type: Type | None = None) -> Value:
+    def in_bounds_ptr_access_chain(self, base: Input, element: Input, *indexes: Input, result_type: Type | None = None) -> Value:
         """OpInBoundsPtrAccessChain, which needs Addresses."""
         return self._value(70, result_type, base, element, indexes)
 
-    def vector_extract_dynamic(self, vector: Value, index: Value, *, result_type: Type | None = None) -> Value:
+    def vector_extract_dynamic(self, vector: Input, index: Input, *, result_type: Type | None = None) -> Value:
         """OpVectorExtractDynamic."""
         return self._value(77, result_type, vector, index)
 
-    def vector_insert_dynamic(self, vector: Value, component: Value, index: Value, *, result_type: Type | None = None) -> Value:
+    def vector_insert_dynamic(self, vector: Input, component: Input, index: Input, *, result_type: Type | None = None) -> Value:
         """OpVectorInsertDynamic."""
         return self._value(78, result_type, vector, component, index)
 
-    def vector_shuffle(self, result_type: Type, vector_1: Value, vector_2: Value, *components: int) -> Value:
+    def vector_shuffle(self, result_type: Type, vector_1: Input, vector_2: Input, *components: int) -> Value:
         """OpVectorShuffle."""
         return self._value(79, result_type, vector_1, vector_2, components)
 
-    def composite_construct(self, result_type: Type, *constituents: Value) -> Value:
+    def composite_construct(self, result_type: Type, *constituents: Input) -> Value:
         """OpCompositeConstruct."""
         return self._value(80, result_type, constituents)
 
-    def composite_extract(self, composite: Value, *indexes: int, result_type: Type | None = None) -> Value:
+    def composite_extract(self, composite: Input, *indexes: int, result_type: Type | None = None) -> Value:
         """OpCompositeExtract."""
         return self._value(81, result_type, composite, indexes)
 
-    def composite_insert(self, object: Value, composite: Value, *indexes: int, result_type: Type | None = None) -> Value:
+    def composite_insert(self, object: Input, composite: Input, *indexes: int, result_type: Type | None = None) -> Value:
         """OpCompositeInsert."""
         return self._value(82, result_type, object, composite, indexes)
 
-    def copy_object(self, operand: Value, *, result_type: Type | None = None) -> Value:
+    def copy_object(self, operand: Input, *, result_type: Type | None = None) -> Value:
         """OpCopyObject."""
         return self._value(83, result_type, operand)
 
-    def transpose(self, result_type: Type, matrix: Value) -> Value:
+    def transpose(self, result_type: Type, matrix: Input) -> Value:
         """OpTranspose, which needs Matrix."""
         return self._value(84, result_type, matrix)
 
-    def sampled_image(self, result_type: Type, image: Value, sampler: Value) -> Value:
+    def sampled_image(self, result_type: Type, image: Input, sampler: Input) -> Value:
         """OpSampledImage."""
         return self._value(86, result_type, image, sampler)
 
-    def image_sample_implicit_lod(self, result_type: Type, sampled_image: Value, coordinate: Value, image_operands: enums.ImageOperands | None = None) -> Value:
+    def image_sample_implicit_lod(self, result_type: Type, sampled_image: Input, coordinate: Input, image_operands: enums.ImageOperands | None = None) -> Value:
         """OpImageSampleImplicitLod, which needs Shader."""
         return self._value(87, result_type, sampled_image, coordinate, image_operands)
 
-    def image_sample_explicit_lod(self, result_type: Type, sampled_image: Value, coordinate: Value, image_operands: enums.ImageOperands) -> Value:
+    def image_sample_explicit_lod(self, result_type: Type, sampled_image: Input, coordinate: Input, image_operands: enums.ImageOperands) -> Value:
         """OpImageSampleExplicitLod."""
         return self._value(88, result_type, sampled_image, coordinate, image_operands)
 
-    def image_sample_dref_implicit_lod(self, result_type: Type, sampled_image: Value, coordinate: Value, dref: Value, image_operands: enums.ImageOperands | None = None) -> Value:
+    def image_sample_dref_implicit_lod(self, result_type: Type, sampled_image: Input, coordinate: Input, dref: Input, image_operands: enums.ImageOperands | None = None) -> Value:
         """OpImageSampleDrefImplicitLod, which needs Shader."""
         return self._value(89, result_type, sampled_image, coordinate, dref, image_operands)
 
-    def image_sample_dref_explicit_lod(self, result_type: Type, sampled_image: Value, coordinate: Value, dref: Value, image_operands: enums.ImageOperands) -> Value:
+    def image_sample_dref_explicit_lod(self, result_type: Type, sampled_image: Input, coordinate: Input, dref: Input, image_operands: enums.ImageOperands) -> Value:
         """OpImageSampleDrefExplicitLod, which needs Shader."""
         return self._value(90, result_type, sampled_image, coordinate, dref, image_operands)
 
-    def image_sample_proj_implicit_lod(self, result_type: Type, sampled_image: Value, coordinate: Value, image_operands: enums.ImageOperands | None = None) -> Value:
+    def image_sample_proj_implicit_lod(self, result_type: Type, sampled_image: Input, coordinate: Input, image_operands: enums.ImageOperands | None = None) -> Value:
         """OpImageSampleProjImplicitLod, which needs Shader."""
         return self._value(91, result_type, sampled_image, coordinate, image_operands)
 
-    def image_sample_proj_explicit_lod(self, result_type: Type, sampled_image: Value, coordinate: Value, image_operands: enums.ImageOperands) -> Value:
+    def image_sample_proj_explicit_lod(self, result_type: Type, sampled_image: Input, coordinate: Input, image_operands: enums.ImageOperands) -> Value:
         """OpImageSampleProjExplicitLod, which needs Shader."""
         return self._value(92, result_type, sampled_image, coordinate, image_operands)
 
-    def image_sample_proj_dref_implicit_lod(self, result_type: Type, sampled_image: Value, coordinate: Value, dref: Value, image_operands: enums.ImageOperands | None = None) -> Value:
+    def image_sample_proj_dref_implicit_lod(self, result_type: Type, sampled_image: Input, coordinate: Input, dref: Input, image_operands: enums.ImageOperands | None = None) -> Value:
         """OpImageSampleProjDrefImplicitLod, which needs Shader."""
         return self._value(93, result_type, sampled_image, coordinate, dref, image_operands)
 
-    def image_sample_proj_dref_explicit_lod(self, result_type: Type, sampled_image: Value, coordinate: Value, dref: Value, image_operands: enums.ImageOperands) -> Value:
+    def image_sample_proj_dref_explicit_lod(self, result_type: Type, sampled_image: Input, coordinate: Input, dref: Input, image_operands: enums.ImageOperands) -> Value:
         """OpImageSampleProjDrefExplicitLod, which needs Shader."""
         return self._value(94, result_type, sampled_image, coordinate, dref, image_operands)
 
-    def image_fetch(self, result_type: Type, image: Value, coordinate: Value, image_operands: enums.ImageOperands | None = None) -> Value:
+    def image_fetch(self, result_type: Type, image: Input, coordinate: Input, image_operands: enums.ImageOperands | None = None) -> Value:
         """OpImageFetch."""
         return self._value(95, result_type, image, coordinate, image_operands)
 
-    def image_gather(self, result_type: Type, sampled_image: Value, coordinate: Value, component: Value, image_operands: enums.ImageOperands | None = None) -> Value:
+    def image_gather(self, result_type: Type, sampled_image: Input, coordinate: Input, component: Input, image_operands: enums.ImageOperands | None = None) -> Value:
         """OpImageGather, which needs Shader."""
         return self._value(96, result_type, sampled_image, coordinate, component, image_operands)
 
-    def image_dref_gather(self, result_type: Type, sampled_image: Value, coordinate: Value, dref: Value, image_operands: enums.ImageOperands | None = None) -> Value:
+    def image_dref_gather(self, result_type: Type, sampled_image: Input, coordinate: Input, dref: Input, image_operands: enums.ImageOperands | None = None) -> Value:
         """OpImageDrefGather, which needs Shader."""
         return self._value(97, result_type, sampled_image, coordinate, dref, image_operands)
 
-    def image_read(self, result_type: Type, image: Value, coordinate: Value, image_operands: enums.ImageOperands | None = None) -> Value:
+    def image_read(self, result_type: Type, image: Input, coordinate: Input, image_operands: enums.ImageOperands | None = None) -> Value:
         """OpImageRead."""
         return self._value(98, result_type, image, coordinate, image_operands)
 
-    def image_write(self, image: Value, coordinate: Value, texel: Value, image_operands: enums.ImageOperands | None = None) -> None:
+    def image_write(self, image: Input, coordinate: Input, texel: Input, image_operands: enums.ImageOperands | None = None) -> None:
         """OpImageWrite."""
         self._statement(99, image, coordinate, texel, image_operands)
 
-    def image(self, result_type: Type, sampled_image: Value) -> Value:
+    def image(self, result_type: Type, sampled_image: Input) -> Value:
         """OpImage."""
         return self._value(100, result_type, sampled_image)
 
-    def image_query_format(self, result_type: Type, image: Value) -> Value:
+    def image_query_format(self, result_type: Type, image: Input) -> Value:
         """OpImageQueryFormat, which needs Kernel."""
         return self._value(101, result_type, image)
 
-    def image_query_order(self, result_type: Type, image: Value) -> Value:
+    def image_query_order(self, result_type: Type, image: Input) -> Value:
         """OpImageQueryOrder, which needs Kernel."""
         return self._value(102, result_type, image)
 
-    def image_query_size_lod(self, result_type: Type, image: Value, level_of_detail: Value) -> Value:
+    def image_query_size_lod(self, result_type: Type, image: Input, level_of_detail: Input) -> Value:
         """OpImageQuerySizeLod, which needs Kernel or ImageQuery."""
         return self._value(103, result_type, image, level_of_detail)
 
-    def image_query_size(self, result_type: Type, image: Value) -> Value:
+    def image_query_size(self, result_type: Type, image: Input) -> Value:
         """OpImageQuerySize, which needs Kernel or ImageQuery."""
         return self._value(104, result_type, image)
 
-    def image_query_lod(self, result_type: Type, sampled_image: Value, coordinate: Value) -> Value:
+    def image_query_lod(self, result_type: Type, sampled_image: Input, coordinate: Input) -> Value:
         """OpImageQueryLod, which needs ImageQuery."""
         return self._value(105, result_type, sampled_image, coordinate)
 
-    def image_query_levels(self, result_type: Type, image: Value) -> Value:
+    def image_query_levels(self, result_type: Type, image: Input) -> Value:
         """OpImageQueryLevels, which needs Kernel or ImageQuery."""
         return self._value(106, result_type, image)
 
-    def image_query_samples(self, result_type: Type, image: Value) -> Value:
+    def image_query_samples(self, result_type: Type, image: Input) -> Value:
         """OpImageQuerySamples, which needs Kernel or ImageQuery."""
         return self._value(107, result_type, image)
 
-    def convert_f_to_u(self, result_type: Type, float_value: Value) -> Value:
+    def convert_f_to_u(self, result_type: Type, float_value: Input) -> Value:
         """OpConvertFToU."""
         return self._value(109, result_type, float_value)
 
-    def convert_f_to_s(self, result_type: Type, float_value: Value) -> Value:
+    def convert_f_to_s(self, result_type: Type, float_value: Input) -> Value:
         """OpConvertFToS."""
         return self._value(110, result_type, float_value)
 
-    def convert_s_to_f(self, result_type: Type, signed_value: Value) -> Value:
+    def convert_s_to_f(self, result_type: Type, signed_value: Input) -> Value:
         """OpConvertSToF."""
         return self._value(111, result_type, signed_value)
 
-    def convert_u_to_f(self, result_type: Type, unsigned_value: Value) -> Value:
+    def convert_u_to_f(self, result_type: Type, unsigned_value: Input) -> Value:
         """OpConvertUToF."""
         return self._value(112, result_type, unsigned_value)
 
-    def u_convert(self, result_type: Type, unsigned_value: Value) -> Value:
+    def u_convert(self, result_type: Type, unsigned_value: Input) -> Value:
         """OpUConvert."""
         return self._value(113, result_type, unsigned_value)
 
-    def s_convert(self, result_type: Type, signed_value: Value) -> Value:
+    def s_convert(self, result_type: Type, signed_value: Input) -> Value:
         """OpSConvert."""
         return self._value(114, result_type, signed_value)
 
-    def f_convert(self, result_type: Type, float_value: Value) -> Value:
+    def f_convert(self, result_type: Type, float_value: Input) -> Value:
         """OpFConvert."""
         return self._value(115, result_type, float_value)
 
-    def quantize_to_f16(self, value: Value, *, result_type: Type | None = None) -> Value:
+    def quantize_to_f16(self, value: Input, *, result_type: Type | None = None) -> Value:
         """OpQuantizeToF16, which needs Shader."""
         return self._value(116, result_type, value)
 
-    def convert_ptr_to_u(self, result_type: Type, pointer: Value) -> Value:
+    def convert_ptr_to_u(self, result_type: Type, pointer: Input) -> Value:
         """OpConvertPtrToU, which needs Addresses or PhysicalStorageBufferAddresses."""
         return self._value(117, result_type, pointer)
 
-    def sat_convert_s_to_u(self, result_type: Type, signed_value: Value) -> Value:
+    def sat_convert_s_to_u(self, result_type: Type, signed_value: Input) -> Value:
         """OpSatConvertSToU, which needs Kernel."""
         return self._value(118, result_type, signed_value)
 
-    def sat_convert_u_to_s(self, result_type: Type, unsigned_value: Value) -> Value:
+    def sat_convert_u_to_s(self, result_type: Type, unsigned_value: Input) -> Value:
         """OpSatConvertUToS, which needs Kernel."""
         return self._value(119, result_type, unsigned_value)
 
-    def convert_u_to_ptr(self, result_type: Type, integer_value: Value) -> Value:
+    def convert_u_to_ptr(self, result_type: Type, integer_value: Input) -> Value:
         """OpConvertUToPtr, which needs Addresses or PhysicalStorageBufferAddresses."""
         return self._value(120, result_type, integer_value)
 
-    def ptr_cast_to_generic(self, result_type: Type, pointer: Value) -> Value:
+    def ptr_cast_to_generic(self, result_type: Type, pointer: Input) -> Value:
         """OpPtrCastToGeneric, which needs Kernel."""
         return self._value(121, result_type, pointer)
 
-    def generic_cast_to_ptr(self, result_type: Type, pointer: Value) -> Value:
+    def generic_cast_to_ptr(self, result_type: Type, pointer: Input) -> Value:
         """OpGenericCastToPtr, which needs Kernel."""
         return self._value(122, result_type, pointer)
 
-    def generic_cast_to_ptr_explicit(self, result_type: Type, pointer: Value, storage: enums.StorageClass) -> Value:
+    def generic_cast_to_ptr_explicit(self, result_type: Type, pointer: Input, storage: enums.StorageClass) -> Value:
         """OpGenericCastToPtrExplicit, which needs Kernel."""
         return self._value(123, result_type, pointer, storage)
 
-    def bitcast(self, result_type: Type, operand: Value) -> Value:
+    def bitcast(self, result_type: Type, operand: Input) -> Value:
         """OpBitcast."""
         return self._value(124, result_type, operand)
 
-    def s_negate(self, operand: Value, *, result_type: Type | None = None) -> Value:
+    def s_negate(self, operand: Input, *, result_type: Type | None = None) -> Value:
         """OpSNegate."""
         return self._value(126, result_type, operand)
 
-    def f_negate(self, operand: Value, *, result_type: Type | None = None) -> Value:
+    def f_negate(self, operand: Input, *, result_type: Type | None = None) -> Value:
         """OpFNegate."""
         return self._value(127, result_type, operand)
 
-    def i_add(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def i_add(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpIAdd."""
         return self._value(128, result_type, operand_1, operand_2)
 
-    def f_add(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def f_add(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpFAdd."""
         return self._value(129, result_type, operand_1, operand_2)
 
-    def i_sub(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def i_sub(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpISub."""
         return self._value(130, result_type, operand_1, operand_2)
 
-    def f_sub(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def f_sub(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpFSub."""
         return self._value(131, result_type, operand_1, operand_2)
 
-    def i_mul(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def i_mul(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpIMul."""
         return self._value(132, result_type, operand_1, operand_2)
 
-    def f_mul(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def f_mul(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpFMul."""
         return self._value(133, result_type, operand_1, operand_2)
 
-    def u_div(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def u_div(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpUDiv."""
         return self._value(134, result_type, operand_1, operand_2)
 
-    def s_div(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def s_div(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpSDiv."""
         return self._value(135, result_type, operand_1, operand_2)
 
-    def f_div(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def f_div(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpFDiv."""
         return self._value(136, result_type, operand_1, operand_2)
 
-    def u_mod(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def u_mod(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpUMod."""
         return self._value(137, result_type, operand_1, operand_2)
 
-    def s_rem(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def s_rem(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpSRem."""
         return self._value(138, result_type, operand_1, operand_2)
 
-    def s_mod(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def s_mod(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpSMod."""
         return self._value(139, result_type, operand_1, operand_2)
 
-    def f_rem(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def f_rem(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpFRem."""
         return self._value(140, result_type, operand_1, operand_2)
 
-    def f_mod(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def f_mod(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpFMod."""
         return self._value(141, result_type, operand_1, operand_2)
 
-    def vector_times_scalar(self, vector: Value, scalar: Value, *, result_type: Type | None = None) -> Value:
+    def vector_times_scalar(self, vector: Input, scalar: Input, *, result_type: Type | None = None) -> Value:
         """OpVectorTimesScalar."""
         return self._value(142, result_type, vector, scalar)
 
-    def matrix_times_scalar(self, matrix: Value, scalar: Value, *, result_type: Type | None = None) -> Value:
+    def matrix_times_scalar(self, matrix: Input, scalar: Input, *, result_type: Type | None = None) -> Value:
         """OpMatrixTimesScalar, which needs Matrix."""
         return self._value(143, result_type, matrix, scalar)
 
-    def vector_times_matrix(self, result_type: Type, vector: Value, matrix: Value) -> Value:
+    def vector_times_matrix(self, result_type: Type, vector: Input, matrix: Input) -> Value:
         """OpVectorTimesMatrix, which needs Matrix."""
         return self._value(144, result_type, vector, matrix)
 
-    def matrix_times_vector(self, result_type: Type, matrix: Value, vector: Value) -> Value:
+    def matrix_times_vector(self, result_type: Type, matrix: Input, vector: Input) -> Value:
         """OpMatrixTimesVector, which needs Matrix."""
         return self._value(145, result_type, matrix, vector)
 
-    def matrix_times_matrix(self, result_type: Type, left_matrix: Value, right_matrix: Value) -> Value:
+    def matrix_times_matrix(self, result_type: Type, left_matrix: Input, right_matrix: Input) -> Value:
         """OpMatrixTimesMatrix, which needs Matrix."""
         return self._value(146, result_type, left_matrix, right_matrix)
 
-    def outer_product(self, result_type: Type, vector_1: Value, vector_2: Value) -> Value:
+    def outer_product(self, result_type: Type, vector_1: Input, vector_2: Input) -> Value:
         """OpOuterProduct, which needs Matrix."""
         return self._value(147, result_type, vector_1, vector_2)
 
-    def dot(self, vector_1: Value, vector_2: Value, *, result_type: Type | None = None) -> Value:
+    def dot(self, vector_1: Input, vector_2: Input, *, result_type: Type | None = None) -> Value:
         """OpDot."""
         return self._value(148, result_type, vector_1, vector_2)
 
-    def i_add_carry(self, result_type: Type, operand_1: Value, operand_2: Value) -> Value:
+    def i_add_carry(self, result_type: Type, operand_1: Input, operand_2: Input) -> Value:
         """OpIAddCarry."""
         return self._value(149, result_type, operand_1, operand_2)
 
-    def i_sub_borrow(self, result_type: Type, operand_1: Value, operand_2: Value) -> Value:
+    def i_sub_borrow(self, result_type: Type, operand_1: Input, operand_2: Input) -> Value:
         """OpISubBorrow."""
         return self._value(150, result_type, operand_1, operand_2)
 
-    def u_mul_extended(self, result_type: Type, operand_1: Value, operand_2: Value) -> Value:
+    def u_mul_extended(self, result_type: Type, operand_1: Input, operand_2: Input) -> Value:
         """OpUMulExtended."""
         return self._value(151, result_type, operand_1, operand_2)
 
-    def s_mul_extended(self, result_type: Type, operand_1: Value, operand_2: Value) -> Value:
+    def s_mul_extended(self, result_type: Type, operand_1: Input, operand_2: Input) -> Value:
         """OpSMulExtended."""
         return self._value(152, result_type, operand_1, operand_2)
 
-    def any(self, vector: Value, *, result_type: Type | None = None) -> Value:
+    def any(self, vector: Input, *, result_type: Type | None = None) -> Value:
         """OpAny."""
         return self._value(154, result_type, vector)
 
-    def all(self, vector: Value, *, result_type: Type | None = None) -> Value:
+    def all(self, vector: Input, *, result_type: Type | None = None) -> Value:
         """OpAll."""
         return self._value(155, result_type, vector)
 
-    def is_nan(self, x: Value, *, result_type: Type | None = None) -> Value:
+    def is_nan(self, x: Input, *, result_type: Type | None = None) -> Value:
         """OpIsNan."""
         return self._value(156, result_type, x)
 
-    def is_inf(self, x: Value, *, result_type: Type | None = None) -> Value:
+    def is_inf(self, x: Input, *, result_type: Type | None = None) -> Value:
         """OpIsInf."""
         return self._value(157, result_type, x)
 
-    def is_finite(self, x: Value, *, result_type: Type | None = None) -> Value:
+    def is_finite(self, x: Input, *, result_type: Type | None = None) -> Value:
         """OpIsFinite, which needs Kernel."""
         return self._value(158, result_type, x)
 
-    def is_normal(self, x: Value, *, result_type: Type | None = None) -> Value:
+    def is_normal(self, x: Input, *, result_type: Type | None = None) -> Value:
         """OpIsNormal, which needs Kernel."""
         return self._value(159, result_type, x)
 
-    def sign_bit_set(self, x: Value, *, result_type: Type | None = None) -> Value:
+    def sign_bit_set(self, x: Input, *, result_type: Type | None = None) -> Value:
         """OpSignBitSet, which needs Kernel."""
         return self._value(160, result_type, x)
 
-    def less_or_greater(self, x: Value, y: Value, *, result_type: Type | None = None) -> Value:
+    def less_or_greater(self, x: Input, y: Input, *, result_type: Type | None = None) -> Value:
         """OpLessOrGreater, which needs Kernel."""
         return self._value(161, result_type, x, y)
 
-    def ordered(self, x: Value, y: Value, *, result_type: Type | None = None) -> Value:
+    def ordered(self, x: Input, y: Input, *, result_type: Type | None = None) -> Value:
         """OpOrdered, which needs Kernel."""
         return self._value(162, result_type, x, y)
 
-    def unordered(self, x: Value, y: Value, *, result_type: Type | None = None) -> Value:
+    def unordered(self, x: Input, y: Input, *, result_type: Type | None = None) -> Value:
         """OpUnordered, which needs Kernel."""
         return self._value(163, result_type, x, y)
 
-    def logical_equal(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def logical_equal(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpLogicalEqual."""
         return self._value(164, result_type, operand_1, operand_2)
 
-    def logical_not_equal(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def logical_not_equal(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpLogicalNotEqual."""
         return self._value(165, result_type, operand_1, operand_2)
 
-    def logical_or(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def logical_or(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpLogicalOr."""
         return self._value(166, result_type, operand_1, operand_2)
 
-    def logical_and(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def logical_and(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpLogicalAnd."""
         return self._value(167, result_type, operand_1, operand_2)
 
-    def logical_not(self, operand: Value, *, result_type: Type | None = None) -> Value:
+    def logical_not(self, operand: Input, *, result_type: Type | None = None) -> Value:
         """OpLogicalNot."""
         return self._value(168, result_type, operand)
 
-    def select(self, condition: Value, object_1: Value, object_2: Value, *, result_type: Type | None = None) -> Value:
+    def select(self, condition: Input, object_1: Input, object_2: Input, *, result_type: Type | None = None) -> Value:
         """OpSelect."""
         return self._value(169, result_type, condition, object_1, object_2)
 
-    def i_equal(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def i_equal(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpIEqual."""
         return self._value(170, result_type, operand_1, operand_2)
 
-    def i_not_equal(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def i_not_equal(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpINotEqual."""
         return self._value(171, result_type, operand_1, operand_2)
 
-    def u_greater_than(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def u_greater_than(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpUGreaterThan."""
         return self._value(172, result_type, operand_1, operand_2)
 
-    def s_greater_than(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def s_greater_than(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpSGreaterThan."""
         return self._value(173, result_type, operand_1, operand_2)
 
-    def u_greater_than_equal(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def u_greater_than_equal(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpUGreaterThanEqual."""
         return self._value(174, result_type, operand_1, operand_2)
 
-    def s_greater_than_equal(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def s_greater_than_equal(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpSGreaterThanEqual."""
         return self._value(175, result_type, operand_1, operand_2)
 
-    def u_less_than(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def u_less_than(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpULessThan."""
         return self._value(176, result_type, operand_1, operand_2)
 
-    def s_less_than(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def s_less_than(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpSLessThan."""
         return self._value(177, result_type, operand_1, operand_2)
 
-    def u_less_than_equal(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def u_less_than_equal(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpULessThanEqual."""
         return self._value(178, result_type, operand_1, operand_2)
 
-    def s_less_than_equal(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def s_less_than_equal(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpSLessThanEqual."""
         return self._value(179, result_type, operand_1, operand_2)
 
-    def f_ord_equal(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def f_ord_equal(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpFOrdEqual."""
         return self._value(180, result_type, operand_1, operand_2)
 
-    def f_unord_equal(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def f_unord_equal(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpFUnordEqual."""
         return self._value(181, result_type, operand_1, operand_2)
 
-    def f_ord_not_equal(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def f_ord_not_equal(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpFOrdNotEqual."""
         return self._value(182, result_type, operand_1, operand_2)
 
-    def f_unord_not_equal(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def f_unord_not_equal(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpFUnordNotEqual."""
         return self._value(183, result_type, operand_1, operand_2)
 
-    def f_ord_less_than(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def f_ord_less_than(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpFOrdLessThan."""
         return self._value(184, result_type, operand_1, operand_2)
 
-    def f_unord_less_than(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def f_unord_less_than(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpFUnordLessThan."""
         return self._value(185, result_type, operand_1, operand_2)
 
-    def f_ord_greater_than(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def f_ord_greater_than(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpFOrdGreaterThan."""
         return self._value(186, result_type, operand_1, operand_2)
 
-    def f_unord_greater_than(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def f_unord_greater_than(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpFUnordGreaterThan."""
         return self._value(187, result_type, operand_1, operand_2)
 
-    def f_ord_less_than_equal(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def f_ord_less_than_equal(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpFOrdLessThanEqual."""
         return self._value(188, result_type, operand_1, operand_2)
 
-    def f_unord_less_than_equal(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def f_unord_less_than_equal(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpFUnordLessThanEqual."""
         return self._value(189, result_type, operand_1, operand_2)
 
-    def f_ord_greater_than_equal(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def f_ord_greater_than_equal(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpFOrdGreaterThanEqual."""
         return self._value(190, result_type, operand_1, operand_2)
 
-    def f_unord_greater_than_equal(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def f_unord_greater_than_equal(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpFUnordGreaterThanEqual."""
         return self._value(191, result_type, operand_1, operand_2)
 
-    def shift_right_logical(self, base: Value, shift: Value, *, result_type: Type | None = None) -> Value:
+    def shift_right_logical(self, base: Input, shift: Input, *, result_type: Type | None = None) -> Value:
         """OpShiftRightLogical."""
         return self._value(194, result_type, base, shift)
 
-    def shift_right_arithmetic(self, base: Value, shift: Value, *, result_type: Type | None = None) -> Value:
+    def shift_right_arithmetic(self, base: Input, shift: Input, *, result_type: Type | None = None) -> Value:
         """OpShiftRightArithmetic."""
         return self._value(195, result_type, base, shift)
 
-    def shift_left_logical(self, base: Value, shift: Value, *, result_type: Type | None = None) -> Value:
+    def shift_left_logical(self, base: Input, shift: Input, *, result_type: Type | None = None) -> Value:
         """OpShiftLeftLogical."""
         return self._value(196, result_type, base, shift)
 
-    def bitwise_or(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def bitwise_or(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpBitwiseOr."""
         return self._value(197, result_type, operand_1, operand_2)
 
-    def bitwise_xor(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def bitwise_xor(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpBitwiseXor."""
         return self._value(198, result_type, operand_1, operand_2)
 
-    def bitwise_and(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def bitwise_and(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpBitwiseAnd."""
         return self._value(199, result_type, operand_1, operand_2)
 
-    def not_(self, operand: Value, *, result_type: Type | None = None) -> Value:
+    def not_(self, operand: Input, *, result_type: Type | None = None) -> Value:
         """OpNot."""
         return self._value(200, result_type, operand)
 
-    def bit_field_insert(self, base: Value, insert: Value, offset: Value, count: Value, *, result_type: Type | None = None) -> Value:
+    def bit_field_insert(self, base: Input, insert: Input, offset: Input, count: Input, *, result_type: Type | None = None) -> Value:
         """OpBitFieldInsert, which needs Shader or BitInstructions."""
         return self._value(201, result_type, base, insert, offset, count)
 
-    def bit_field_s_extract(self, base: Value, offset: Value, count: Value, *, result_type: Type | None = None) -> Value:
+    def bit_field_s_extract(self, base: Input, offset: Input, count: Input, *, result_type: Type | None = None) -> Value:
         """OpBitFieldSExtract, which needs Shader or BitInstructions."""
         return self._value(202, result_type, base, offset, count)
 
-    def bit_field_u_extract(self, base: Value, offset: Value, count: Value, *, result_type: Type | None = None) -> Value:
+    def bit_field_u_extract(self, base: Input, offset: Input, count: Input, *, result_type: Type | None = None) -> Value:
         """OpBitFieldUExtract, which needs Shader or BitInstructions."""
         return self._value(203, result_type, base, offset, count)
 
-    def bit_reverse(self, base: Value, *, result_type: Type | None = None) -> Value:
+    def bit_reverse(self, base: Input, *, result_type: Type | None = None) -> Value:
         """OpBitReverse, which needs Shader or BitInstructions."""
         return self._value(204, result_type, base)
 
-    def bit_count(self, base: Value, *, result_type: Type | None = None) -> Value:
+    def bit_count(self, base: Input, *, result_type: Type | None = None) -> Value:
         """OpBitCount."""
         return self._value(205, result_type, base)
 
-    def d_pdx(self, result_type: Type, p: Value) -> Value:
+    def d_pdx(self, result_type: Type, p: Input) -> Value:
         """OpDPdx, which needs Shader."""
         return self._value(207, result_type, p)
 
-    def d_pdy(self, result_type: Type, p: Value) -> Value:
+    def d_pdy(self, result_type: Type, p: Input) -> Value:
         """OpDPdy, which needs Shader."""
         return self._value(208, result_type, p)
 
-    def fwidth(self, result_type: Type, p: Value) -> Value:
+    def fwidth(self, result_type: Type, p: Input) -> Value:
         """OpFwidth, which needs Shader."""
         return self._value(209, result_type, p)
 
-    def d_pdx_fine(self, result_type: Type, p: Value) -> Value:
+    def d_pdx_fine(self, result_type: Type, p: Input) -> Value:
         """OpDPdxFine, which needs DerivativeControl."""
         return self._value(210, result_type, p)
 
-    def d_pdy_fine(self, result_type: Type, p: Value) -> Value:
+    def d_pdy_fine(self, result_type: Type, p: Input) -> Value:
         """OpDPdyFine, which needs DerivativeControl."""
         return self._value(211, result_type, p)
 
-    def fwidth_fine(self, result_type: Type, p: Value) -> Value:
+    def fwidth_fine(self, result_type: Type, p: Input) -> Value:
         """OpFwidthFine, which needs DerivativeControl."""
         return self._value(212, result_type, p)
 
-    def d_pdx_coarse(self, result_type: Type, p: Value) -> Value:
+    def d_pdx_coarse(self, result_type: Type, p: Input) -> Value:
         """OpDPdxCoarse, which needs DerivativeControl."""
         return self._value(213, result_type, p)
 
-    def d_pdy_coarse(self, result_type: Type, p: Value) -> Value:
+    def d_pdy_coarse(self, result_type: Type, p: Input) -> Value:
         """OpDPdyCoarse, which needs DerivativeControl."""
         return self._value(214, result_type, p)
 
-    def fwidth_coarse(self, result_type: Type, p: Value) -> Value:
+    def fwidth_coarse(self, result_type: Type, p: Input) -> Value:
         """OpFwidthCoarse, which needs DerivativeControl."""
         return self._value(215, result_type, p)
 
@@ -1046,11 +1046,11 @@ class BlockInstructions(ExtendedSets):
         """OpEndPrimitive, which needs Geometry."""
         self._statement(219)
 
-    def emit_stream_vertex(self, stream: Value) -> None:
+    def emit_stream_vertex(self, stream: Input) -> None:
         """OpEmitStreamVertex, which needs GeometryStreams."""
         self._statement(220, stream)
 
-    def end_stream_primitive(self, stream: Value) -> None:
+    def end_stream_primitive(self, stream: Input) -> None:
         """OpEndStreamPrimitive, which needs GeometryStreams."""
         self._statement(221, stream)
 
@@ -1062,67 +1062,67 @@ class BlockInstructions(ExtendedSets):
         """OpMemoryBarrier."""
         self._statement(225, memory, semantics)
 
-    def atomic_load(self, pointer: Value, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, *, result_type: Type | None = None) -> Value:
+    def atomic_load(self, pointer: Input, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, *, result_type: Type | None = None) -> Value:
         """OpAtomicLoad."""
         return self._value(227, result_type, pointer, memory, semantics)
 
-    def atomic_store(self, pointer: Value, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Value) -> None:
+    def atomic_store(self, pointer: Input, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Input) -> None:
         """OpAtomicStore."""
         self._statement(228, pointer, memory, semantics, value)
 
-    def atomic_exchange(self, pointer: Value, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Value, *, result_type: Type | None = None) -> Value:
+    def atomic_exchange(self, pointer: Input, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Input, *, result_type: Type | None = None) -> Value:
         """OpAtomicExchange."""
         return self._value(229, result_type, pointer, memory, semantics, value)
 
-    def atomic_compare_exchange(self, pointer: Value, memory: enums.Scope | Value, equal: enums.MemorySemantics | Value, unequal: enums.MemorySemantics | Value, value: Value, comparator: Value, *, result_type: Type | None = None) -> Value:
+    def atomic_compare_exchange(self, pointer: Input, memory: enums.Scope | Value, equal: enums.MemorySemantics | Value, unequal: enums.MemorySemantics | Value, value: Input, comparator: Input, *, result_type: Type | None = None) -> Value:
         """OpAtomicCompareExchange."""
         return self._value(230, result_type, pointer, memory, equal, unequal, value, comparator)
 
-    def atomic_compare_exchange_weak(self, pointer: Value, memory: enums.Scope | Value, equal: enums.MemorySemantics | Value, unequal: enums.MemorySemantics | Value, value: Value, comparator: Value, *, result_type: Type | None = None) -> Value:
+    def atomic_compare_exchange_weak(self, pointer: Input, memory: enums.Scope | Value, equal: enums.MemorySemantics | Value, unequal: enums.MemorySemantics | Value, value: Input, comparator: Input, *, result_type: Type | None = None) -> Value:
         """OpAtomicCompareExchangeWeak, which needs Kernel."""
         return self._value(231, result_type, pointer, memory, equal, unequal, value, comparator)
 
-    def atomic_i_increment(self, pointer: Value, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, *, result_type: Type | None = None) -> Value:
+    def atomic_i_increment(self, pointer: Input, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, *, result_type: Type | None = None) -> Value:
         """OpAtomicIIncrement."""
         return self._value(232, result_type, pointer, memory, semantics)
 
-    def atomic_i_decrement(self, pointer: Value, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, *, result_type: Type | None = None) -> Value:
+    def atomic_i_decrement(self, pointer: Input, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, *, result_type: Type | None = None) -> Value:
         """OpAtomicIDecrement."""
         return self._value(233, result_type, pointer, memory, semantics)
 
-    def atomic_i_add(self, pointer: Value, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Value, *, result_type: Type | None = None) -> Value:
+    def atomic_i_add(self, pointer: Input, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Input, *, result_type: Type | None = None) -> Value:
         """OpAtomicIAdd."""
         return self._value(234, result_type, pointer, memory, semantics, value)
 
-    def atomic_i_sub(self, pointer: Value, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Value, *, result_type: Type | None = None) -> Value:
+    def atomic_i_sub(self, pointer: Input, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Input, *, result_type: Type | None = None) -> Value:
         """OpAtomicISub."""
         return self._value(235, result_type, pointer, memory, semantics, value)
 
-    def atomic_s_min(self, pointer: Value, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Value, *, result_type: Type | None = None) -> Value:
+    def atomic_s_min(self, pointer: Input, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Input, *, result_type: Type | None = None) -> Value:
         """OpAtomicSMin."""
         return self._value(236, result_type, pointer, memory, semantics, value)
 
-    def atomic_u_min(self, pointer: Value, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Value, *, result_type: Type | None = None) -> Value:
+    def atomic_u_min(self, pointer: Input, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Input, *, result_type: Type | None = None) -> Value:
         """OpAtomicUMin."""
         return self._value(237, result_type, pointer, memory, semantics, value)
 
-    def atomic_s_max(self, pointer: Value, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Value, *, result_type: Type | None = None) -> Value:
+    def atomic_s_max(self, pointer: Input, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Input, *, result_type: Type | None = None) -> Value:
         """OpAtomicSMax."""
         return self._value(238, result_type, pointer, memory, semantics, value)
 
-    def atomic_u_max(self, pointer: Value, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Value, *, result_type: Type | None = None) -> Value:
+    def atomic_u_max(self, pointer: Input, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Input, *, result_type: Type | None = None) -> Value:
         """OpAtomicUMax."""
         return self._value(239, result_type, pointer, memory, semantics, value)
 
-    def atomic_and(self, pointer: Value, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Value, *, result_type: Type | None = None) -> Value:
+    def atomic_and(self, pointer: Input, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Input, *, result_type: Type | None = None) -> Value:
         """OpAtomicAnd."""
         return self._value(240, result_type, pointer, memory, semantics, value)
 
-    def atomic_or(self, pointer: Value, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Value, *, result_type: Type | None = None) -> Value:
+    def atomic_or(self, pointer: Input, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Input, *, result_type: Type | None = None) -> Value:
         """OpAtomicOr."""
         return self._value(241, result_type, pointer, memory, semantics, value)
 
-    def atomic_xor(self, pointer: Value, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Value, *, result_type: Type | None = None) -> Value:
+    def atomic_xor(self, pointer: Input, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Input, *, result_type: Type | None = None) -> Value:
         """OpAtomicXor."""
         return self._value(242, result_type, pointer, memory, semantics, value)
 
@@ -1138,7 +1138,7 @@ class BlockInstructions(ExtendedSets):
         """OpBranch."""
         self._statement(249, target_label)
 
-    def branch_conditional(self, condition: Value, true_label: Label, false_label: Label, *branch_weights: int) -> None:
+    def branch_conditional(self, condition: Input, true_label: Label, false_label: Label, *branch_weights: int) -> None:
         """OpBranchConditional."""
         self._statement(250, condition, true_label, false_label, branch_weights)
 
@@ -1150,7 +1150,7 @@ class BlockInstructions(ExtendedSets):
         """OpReturn."""
         self._statement(253)
 
-    def return_value(self, value: Value) -> None:
+    def return_value(self, value: Input) -> None:
         """OpReturnValue."""
         self._statement(254, value)
 
@@ -1158,155 +1158,155 @@ class BlockInstructions(ExtendedSets):
         """OpUnreachable."""
         self._statement(255)
 
-    def lifetime_start(self, pointer: Value, size: int) -> None:
+    def lifetime_start(self, pointer: Input, size: int) -> None:
         """OpLifetimeStart, which needs Kernel."""
         self._statement(256, pointer, size)
 
-    def lifetime_stop(self, pointer: Value, size: int) -> None:
+    def lifetime_stop(self, pointer: Input, size: int) -> None:
         """OpLifetimeStop, which needs Kernel."""
         self._statement(257, pointer, size)
 
-    def group_async_copy(self, result_type: Type, execution: enums.Scope | Value, destination: Value, source: Value, num_elements: Value, stride: Value, event: Value) -> Value:
+    def group_async_copy(self, result_type: Type, execution: enums.Scope | Value, destination: Input, source: Input, num_elements: Input, stride: Input, event: Input) -> Value:
         """OpGroupAsyncCopy, which needs Kernel."""
         return self._value(259, result_type, execution, destination, source, num_elements, stride, event)
 
-    def group_wait_events(self, execution: enums.Scope | Value, num_events: Value, events_list: Value) -> None:
+    def group_wait_events(self, execution: enums.Scope | Value, num_events: Input, events_list: Input) -> None:
         """OpGroupWaitEvents, which needs Kernel."""
         self._statement(260, execution, num_events, events_list)
 
-    def group_all(self, execution: enums.Scope | Value, predicate: Value, *, result_type: Type | None = None) -> Value:
+    def group_all(self, execution: enums.Scope | Value, predicate: Input, *, result_type: Type | None = None) -> Value:
         """OpGroupAll, which needs Groups."""
         return self._value(261, result_type, execution, predicate)
 
-    def group_any(self, execution: enums.Scope | Value, predicate: Value, *, result_type: Type | None = None) -> Value:
+    def group_any(self, execution: enums.Scope | Value, predicate: Input, *, result_type: Type | None = None) -> Value:
         """OpGroupAny, which needs Groups."""
         return self._value(262, result_type, execution, predicate)
 
-    def group_broadcast(self, execution: enums.Scope | Value, value: Value, local_id: Value, *, result_type: Type | None = None) -> Value:
+    def group_broadcast(self, execution: enums.Scope | Value, value: Input, local_id: Input, *, result_type: Type | None = None) -> Value:
         """OpGroupBroadcast, which needs Groups."""
         return self._value(263, result_type, execution, value, local_id)
 
-    def group_i_add(self, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value, *, result_type: Type | None = None) -> Value:
+    def group_i_add(self, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input, *, result_type: Type | None = None) -> Value:
         """OpGroupIAdd, which needs Groups."""
         return self._value(264, result_type, execution, operation, x)
 
-    def group_f_add(self, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value, *, result_type: Type | None = None) -> Value:
+    def group_f_add(self, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input, *, result_type: Type | None = None) -> Value:
         """OpGroupFAdd, which needs Groups."""
         return self._value(265, result_type, execution, operation, x)
 
-    def group_f_min(self, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value, *, result_type: Type | None = None) -> Value:
+    def group_f_min(self, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input, *, result_type: Type | None = None) -> Value:
         """OpGroupFMin, which needs Groups."""
         return self._value(266, result_type, execution, operation, x)
 
-    def group_u_min(self, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value, *, result_type: Type | None = None) -> Value:
+    def group_u_min(self, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input, *, result_type: Type | None = None) -> Value:
         """OpGroupUMin, which needs Groups."""
         return self._value(267, result_type, execution, operation, x)
 
-    def group_s_min(self, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value, *, result_type: Type | None = None) -> Value:
+    def group_s_min(self, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input, *, result_type: Type | None = None) -> Value:
         """OpGroupSMin, which needs Groups."""
         return self._value(268, result_type, execution, operation, x)
 
-    def group_f_max(self, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value, *, result_type: Type | None = None) -> Value:
+    def group_f_max(self, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input, *, result_type: Type | None = None) -> Value:
         """OpGroupFMax, which needs Groups."""
         return self._value(269, result_type, execution, operation, x)
 
-    def group_u_max(self, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value, *, result_type: Type | None = None) -> Value:
+    def group_u_max(self, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input, *, result_type: Type | None = None) -> Value:
         """OpGroupUMax, which needs Groups."""
         return self._value(270, result_type, execution, operation, x)
 
-    def group_s_max(self, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value, *, result_type: Type | None = None) -> Value:
+    def group_s_max(self, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input, *, result_type: Type | None = None) -> Value:
         """OpGroupSMax, which needs Groups."""
         return self._value(271, result_type, execution, operation, x)
 
-    def read_pipe(self, result_type: Type, pipe: Value, pointer: Value, packet_size: Value, packet_alignment: Value) -> Value:
+    def read_pipe(self, result_type: Type, pipe: Input, pointer: Input, packet_size: Input, packet_alignment: Input) -> Value:
         """OpReadPipe, which needs Pipes."""
         return self._value(274, result_type, pipe, pointer, packet_size, packet_alignment)
 
-    def write_pipe(self, result_type: Type, pipe: Value, pointer: Value, packet_size: Value, packet_alignment: Value) -> Value:
+    def write_pipe(self, result_type: Type, pipe: Input, pointer: Input, packet_size: Input, packet_alignment: Input) -> Value:
         """OpWritePipe, which needs Pipes."""
         return self._value(275, result_type, pipe, pointer, packet_size, packet_alignment)
 
-    def reserved_read_pipe(self, result_type: Type, pipe: Value, reserve_id: Value, index: Value, pointer: Value, packet_size: Value, packet_alignment: Value) -> Value:
+    def reserved_read_pipe(self, result_type: Type, pipe: Input, reserve_id: Input, index: Input, pointer: Input, packet_size: Input, packet_alignment: Input) -> Value:
         """OpReservedReadPipe, which needs Pipes."""
         return self._value(276, result_type, pipe, reserve_id, index, pointer, packet_size, packet_alignment)
 
-    def reserved_write_pipe(self, result_type: Type, pipe: Value, reserve_id: Value, index: Value, pointer: Value, packet_size: Value, packet_alignment: Value) -> Value:
+    def reserved_write_pipe(self, result_type: Type, pipe: Input, reserve_id: Input, index: Input, pointer: Input, packet_size: Input, packet_alignment: Input) -> Value:
         """OpReservedWritePipe, which needs Pipes."""
         return self._value(277, result_type, pipe, reserve_id, index, pointer, packet_size, packet_alignment)
 
-    def reserve_read_pipe_packets(self, result_type: Type, pipe: Value, num_packets: Value, packet_size: Value, packet_alignment: Value) -> Value:
+    def reserve_read_pipe_packets(self, result_type: Type, pipe: Input, num_packets: Input, packet_size: Input, packet_alignment: Input) -> Value:
         """OpReserveReadPipePackets, which needs Pipes."""
         return self._value(278, result_type, pipe, num_packets, packet_size, packet_alignment)
 
-    def reserve_write_pipe_packets(self, result_type: Type, pipe: Value, num_packets: Value, packet_size: Value, packet_alignment: Value) -> Value:
+    def reserve_write_pipe_packets(self, result_type: Type, pipe: Input, num_packets: Input, packet_size: Input, packet_alignment: Input) -> Value:
         """OpReserveWritePipePackets, which needs Pipes."""
         return self._value(279, result_type, pipe, num_packets, packet_size, packet_alignment)
 
-    def commit_read_pipe(self, pipe: Value, reserve_id: Value, packet_size: Value, packet_alignment: Value) -> None:
+    def commit_read_pipe(self, pipe: Input, reserve_id: Input, packet_size: Input, packet_alignment: Input) -> None:
         """OpCommitReadPipe, which needs Pipes."""
         self._statement(280, pipe, reserve_id, packet_size, packet_alignment)
 
-    def commit_write_pipe(self, pipe: Value, reserve_id: Value, packet_size: Value, packet_alignment: Value) -> None:
+    def commit_write_pipe(self, pipe: Input, reserve_id: Input, packet_size: Input, packet_alignment: Input) -> None:
         """OpCommitWritePipe, which needs Pipes."""
         self._statement(281, pipe, reserve_id, packet_size, packet_alignment)
 
-    def is_valid_reserve_id(self, result_type: Type, reserve_id: Value) -> Value:
+    def is_valid_reserve_id(self, result_type: Type, reserve_id: Input) -> Value:
         """OpIsValidReserveId, which needs Pipes."""
         return self._value(282, result_type, reserve_id)
 
-    def get_num_pipe_packets(self, result_type: Type, pipe: Value, packet_size: Value, packet_alignment: Value) -> Value:
+    def get_num_pipe_packets(self, result_type: Type, pipe: Input, packet_size: Input, packet_alignment: Input) -> Value:
         """OpGetNumPipePackets, which needs Pipes."""
         return self._value(283, result_type, pipe, packet_size, packet_alignment)
 
-    def get_max_pipe_packets(self, result_type: Type, pipe: Value, packet_size: Value, packet_alignment: Value) -> Value:
+    def get_max_pipe_packets(self, result_type: Type, pipe: Input, packet_size: Input, packet_alignment: Input) -> Value:
         """OpGetMaxPipePackets, which needs Pipes."""
         return self._value(284, result_type, pipe, packet_size, packet_alignment)
 
-    def group_reserve_read_pipe_packets(self, result_type: Type, execution: enums.Scope | Value, pipe: Value, num_packets: Value, packet_size: Value, packet_alignment: Value) -> Value:
+    def group_reserve_read_pipe_packets(self, result_type: Type, execution: enums.Scope | Value, pipe: Input, num_packets: Input, packet_size: Input, packet_alignment: Input) -> Value:
         """OpGroupReserveReadPipePackets, which needs Pipes."""
         return self._value(285, result_type, execution, pipe, num_packets, packet_size, packet_alignment)
 
-    def group_reserve_write_pipe_packets(self, result_type: Type, execution: enums.Scope | Value, pipe: Value, num_packets: Value, packet_size: Value, packet_alignment: Value) -> Value:
+    def group_reserve_write_pipe_packets(self, result_type: Type, execution: enums.Scope | Value, pipe: Input, num_packets: Input, packet_size: Input, packet_alignment: Input) -> Value:
         """OpGroupReserveWritePipePackets, which needs Pipes."""
         return self._value(286, result_type, execution, pipe, num_packets, packet_size, packet_alignment)
 
-    def group_commit_read_pipe(self, execution: enums.Scope | Value, pipe: Value, reserve_id: Value, packet_size: Value, packet_alignment: Value) -> None:
+    def group_commit_read_pipe(self, execution: enums.Scope | Value, pipe: Input, reserve_id: Input, packet_size: Input, packet_alignment: Input) -> None:
         """OpGroupCommitReadPipe, which needs Pipes."""
         self._statement(287, execution, pipe, reserve_id, packet_size, packet_alignment)
 
-    def group_commit_write_pipe(self, execution: enums.Scope | Value, pipe: Value, reserve_id: Value, packet_size: Value, packet_alignment: Value) -> None:
+    def group_commit_write_pipe(self, execution: enums.Scope | Value, pipe: Input, reserve_id: Input, packet_size: Input, packet_alignment: Input) -> None:
         """OpGroupCommitWritePipe, which needs Pipes."""
         self._statement(288, execution, pipe, reserve_id, packet_size, packet_alignment)
 
-    def enqueue_marker(self, result_type: Type, queue: Value, num_events: Value, wait_events: Value, ret_event: Value) -> Value:
+    def enqueue_marker(self, result_type: Type, queue: Input, num_events: Input, wait_events: Input, ret_event: Input) -> Value:
         """OpEnqueueMarker, which needs DeviceEnqueue."""
         return self._value(291, result_type, queue, num_events, wait_events, ret_event)
 
-    def enqueue_kernel(self, result_type: Type, queue: Value, flags: Value, nd_range: Value, num_events: Value, wait_events: Value, ret_event: Value, invoke: Routine, param: Value, param_size: Value, param_align: Value, *local_size: Value) -> Value:
+    def enqueue_kernel(self, result_type: Type, queue: Input, flags: Input, nd_range: Input, num_events: Input, wait_events: Input, ret_event: Input, invoke: Routine, param: Input, param_size: Input, param_align: Input, *local_size: Input) -> Value:
         """OpEnqueueKernel, which needs DeviceEnqueue."""
         return self._value(292, result_type, queue, flags, nd_range, num_events, wait_events, ret_event, invoke, param, param_size, param_align, local_size)
 
-    def get_kernel_n_drange_sub_group_count(self, result_type: Type, nd_range: Value, invoke: Routine, param: Value, param_size: Value, param_align: Value) -> Value:
+    def get_kernel_n_drange_sub_group_count(self, result_type: Type, nd_range: Input, invoke: Routine, param: Input, param_size: Input, param_align: Input) -> Value:
         """OpGetKernelNDrangeSubGroupCount, which needs DeviceEnqueue."""
         return self._value(293, result_type, nd_range, invoke, param, param_size, param_align)
 
-    def get_kernel_n_drange_max_sub_group_size(self, result_type: Type, nd_range: Value, invoke: Routine, param: Value, param_size: Value, param_align: Value) -> Value:
+    def get_kernel_n_drange_max_sub_group_size(self, result_type: Type, nd_range: Input, invoke: Routine, param: Input, param_size: Input, param_align: Input) -> Value:
         """OpGetKernelNDrangeMaxSubGroupSize, which needs DeviceEnqueue."""
         return self._value(294, result_type, nd_range, invoke, param, param_size, param_align)
 
-    def get_kernel_work_group_size(self, result_type: Type, invoke: Routine, param: Value, param_size: Value, param_align: Value) -> Value:
+    def get_kernel_work_group_size(self, result_type: Type, invoke: Routine, param: Input, param_size: Input, param_align: Input) -> Value:
         """OpGetKernelWorkGroupSize, which needs DeviceEnqueue."""
         return self._value(295, result_type, invoke, param, param_size, param_align)
 
-    def get_kernel_preferred_work_group_size_multiple(self, result_type: Type, invoke: Routine, param: Value, param_size: Value, param_align: Value) -> Value:
+    def get_kernel_preferred_work_group_size_multiple(self, result_type: Type, invoke: Routine, param: Input, param_size: Input, param_align: Input) -> Value:
         """OpGetKernelPreferredWorkGroupSizeMultiple, which needs DeviceEnqueue."""
         return self._value(296, result_type, invoke, param, param_size, param_align)
 
-    def retain_event(self, event: Value) -> None:
+    def retain_event(self, event: Input) -> None:
         """OpRetainEvent, which needs DeviceEnqueue."""
         self._statement(297, event)
 
-    def release_event(self, event: Value) -> None:
+    def release_event(self, event: Input) -> None:
         """OpReleaseEvent, which needs DeviceEnqueue."""
         self._statement(298, event)
 
@@ -1314,15 +1314,15 @@ class BlockInstructions(ExtendedSets):
         """OpCreateUserEvent, which needs DeviceEnqueue."""
         return self._value(299, result_type)
 
-    def is_valid_event(self, result_type: Type, event: Value) -> Value:
+    def is_valid_event(self, result_type: Type, event: Input) -> Value:
         """OpIsValidEvent, which needs DeviceEnqueue."""
         return self._value(300, result_type, event)
 
-    def set_user_event_status(self, event: Value, status: Value) -> None:
+    def set_user_event_status(self, event: Input, status: Input) -> None:
         """OpSetUserEventStatus, which needs DeviceEnqueue."""
         self._statement(301, event, status)
 
-    def capture_event_profiling_info(self, event: Value, profiling_info: Value, value: Value) -> None:
+    def capture_event_profiling_info(self, event: Input, profiling_info: Input, value: Input) -> None:
         """OpCaptureEventProfilingInfo, which needs DeviceEnqueue."""
         self._statement(302, event, profiling_info, value)
 
@@ -1330,55 +1330,55 @@ class BlockInstructions(ExtendedSets):
         """OpGetDefaultQueue, which needs DeviceEnqueue."""
         return self._value(303, result_type)
 
-    def build_nd_range(self, result_type: Type, global_work_size: Value, local_work_size: Value, global_work_offset: Value) -> Value:
+    def build_nd_range(self, result_type: Type, global_work_size: Input, local_work_size: Input, global_work_offset: Input) -> Value:
         """OpBuildNDRange, which needs DeviceEnqueue."""
         return self._value(304, result_type, global_work_size, local_work_size, global_work_offset)
 
-    def image_sparse_sample_implicit_lod(self, result_type: Type, sampled_image: Value, coordinate: Value, image_operands: enums.ImageOperands | None = None) -> Value:
+    def image_sparse_sample_implicit_lod(self, result_type: Type, sampled_image: Input, coordinate: Input, image_operands: enums.ImageOperands | None = None) -> Value:
         """OpImageSparseSampleImplicitLod, which needs SparseResidency."""
         return self._value(305, result_type, sampled_image, coordinate, image_operands)
 
-    def image_sparse_sample_explicit_lod(self, result_type: Type, sampled_image: Value, coordinate: Value, image_operands: enums.ImageOperands) -> Value:
+    def image_sparse_sample_explicit_lod(self, result_type: Type, sampled_image: Input, coordinate: Input, image_operands: enums.ImageOperands) -> Value:
         """OpImageSparseSampleExplicitLod, which needs SparseResidency."""
         return self._value(306, result_type, sampled_image, coordinate, image_operands)
 
-    def image_sparse_sample_dref_implicit_lod(self, result_type: Type, sampled_image: Value, coordinate: Value, dref: Value, image_operands: enums.ImageOperands | None = None) -> Value:
+    def image_sparse_sample_dref_implicit_lod(self, result_type: Type, sampled_image: Input, coordinate: Input, dref: Input, image_operands: enums.ImageOperands | None = None) -> Value:
         """OpImageSparseSampleDrefImplicitLod, which needs SparseResidency."""
         return self._value(307, result_type, sampled_image, coordinate, dref, image_operands)
 
-    def image_sparse_sample_dref_explicit_lod(self, result_type: Type, sampled_image: Value, coordinate: Value, dref: Value, image_operands: enums.ImageOperands) -> Value:
+    def image_sparse_sample_dref_explicit_lod(self, result_type: Type, sampled_image: Input, coordinate: Input, dref: Input, image_operands: enums.ImageOperands) -> Value:
         """OpImageSparseSampleDrefExplicitLod, which needs SparseResidency."""
         return self._value(308, result_type, sampled_image, coordinate, dref, image_operands)
 
-    def image_sparse_sample_proj_implicit_lod(self, result_type: Type, sampled_image: Value, coordinate: Value, image_operands: enums.ImageOperands | None = None) -> Value:
+    def image_sparse_sample_proj_implicit_lod(self, result_type: Type, sampled_image: Input, coordinate: Input, image_operands: enums.ImageOperands | None = None) -> Value:
         """OpImageSparseSampleProjImplicitLod, which needs SparseResidency."""
         return self._value(309, result_type, sampled_image, coordinate, image_operands)
 
-    def image_sparse_sample_proj_explicit_lod(self, result_type: Type, sampled_image: Value, coordinate: Value, image_operands: enums.ImageOperands) -> Value:
+    def image_sparse_sample_proj_explicit_lod(self, result_type: Type, sampled_image: Input, coordinate: Input, image_operands: enums.ImageOperands) -> Value:
         """OpImageSparseSampleProjExplicitLod, which needs SparseResidency."""
         return self._value(310, result_type, sampled_image, coordinate, image_operands)
 
-    def image_sparse_sample_proj_dref_implicit_lod(self, result_type: Type, sampled_image: Value, coordinate: Value, dref: Value, image_operands: enums.ImageOperands | None = None) -> Value:
+    def image_sparse_sample_proj_dref_implicit_lod(self, result_type: Type, sampled_image: Input, coordinate: Input, dref: Input, image_operands: enums.ImageOperands | None = None) -> Value:
         """OpImageSparseSampleProjDrefImplicitLod, which needs SparseResidency."""
         return self._value(311, result_type, sampled_image, coordinate, dref, image_operands)
 
-    def image_sparse_sample_proj_dref_explicit_lod(self, result_type: Type, sampled_image: Value, coordinate: Value, dref: Value, image_operands: enums.ImageOperands) -> Value:
+    def image_sparse_sample_proj_dref_explicit_lod(self, result_type: Type, sampled_image: Input, coordinate: Input, dref: Input, image_operands: enums.ImageOperands) -> Value:
         """OpImageSparseSampleProjDrefExplicitLod, which needs SparseResidency."""
         return self._value(312, result_type, sampled_image, coordinate, dref, image_operands)
 
-    def image_sparse_fetch(self, result_type: Type, image: Value, coordinate: Value, image_operands: enums.ImageOperands | None = None) -> Value:
+    def image_sparse_fetch(self, result_type: Type, image: Input, coordinate: Input, image_operands: enums.ImageOperands | None = None) -> Value:
         """OpImageSparseFetch, which needs SparseResidency."""
         return self._value(313, result_type, image, coordinate, image_operands)
 
-    def image_sparse_gather(self, result_type: Type, sampled_image: Value, coordinate: Value, component: Value, image_operands: enums.ImageOperands | None = None) -> Value:
+    def image_sparse_gather(self, result_type: Type, sampled_image: Input, coordinate: Input, component: Input, image_operands: enums.ImageOperands | None = None) -> Value:
         """OpImageSparseGather, which needs SparseResidency."""
         return self._value(314, result_type, sampled_image, coordinate, component, image_operands)
 
-    def image_sparse_dref_gather(self, result_type: Type, sampled_image: Value, coordinate: Value, dref: Value, image_operands: enums.ImageOperands | None = None) -> Value:
+    def image_sparse_dref_gather(self, result_type: Type, sampled_image: Input, coordinate: Input, dref: Input, image_operands: enums.ImageOperands | None = None) -> Value:
         """OpImageSparseDrefGather, which needs SparseResidency."""
         return self._value(315, result_type, sampled_image, coordinate, dref, image_operands)
 
-    def image_sparse_texels_resident(self, result_type: Type, resident_code: Value) -> Value:
+    def image_sparse_texels_resident(self, result_type: Type, resident_code: Input) -> Value:
         """OpImageSparseTexelsResident, which needs SparseResidency."""
         return self._value(316, result_type, resident_code)
 
@@ -1386,39 +1386,39 @@ class BlockInstructions(ExtendedSets):
         """OpNoLine."""
         self._statement(317)
 
-    def atomic_flag_test_and_set(self, result_type: Type, pointer: Value, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value) -> Value:
+    def atomic_flag_test_and_set(self, result_type: Type, pointer: Input, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value) -> Value:
         """OpAtomicFlagTestAndSet, which needs Kernel."""
         return self._value(318, result_type, pointer, memory, semantics)
 
-    def atomic_flag_clear(self, pointer: Value, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value) -> None:
+    def atomic_flag_clear(self, pointer: Input, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value) -> None:
         """OpAtomicFlagClear, which needs Kernel."""
         self._statement(319, pointer, memory, semantics)
 
-    def image_sparse_read(self, result_type: Type, image: Value, coordinate: Value, image_operands: enums.ImageOperands | None = None) -> Value:
+    def image_sparse_read(self, result_type: Type, image: Input, coordinate: Input, image_operands: enums.ImageOperands | None = None) -> Value:
         """OpImageSparseRead, which needs SparseResidency."""
         return self._value(320, result_type, image, coordinate, image_operands)
 
-    def size_of(self, result_type: Type, pointer: Value) -> Value:
+    def size_of(self, result_type: Type, pointer: Input) -> Value:
         """OpSizeOf, which needs Addresses."""
         return self._value(321, result_type, pointer)
 
-    def create_pipe_from_pipe_storage(self, result_type: Type, pipe_storage: Value) -> Value:
+    def create_pipe_from_pipe_storage(self, result_type: Type, pipe_storage: Input) -> Value:
         """OpCreatePipeFromPipeStorage, which needs PipeStorage."""
         return self._value(324, result_type, pipe_storage)
 
-    def get_kernel_local_size_for_subgroup_count(self, result_type: Type, subgroup_count: Value, invoke: Routine, param: Value, param_size: Value, param_align: Value) -> Value:
+    def get_kernel_local_size_for_subgroup_count(self, result_type: Type, subgroup_count: Input, invoke: Routine, param: Input, param_size: Input, param_align: Input) -> Value:
         """OpGetKernelLocalSizeForSubgroupCount, which needs SubgroupDispatch."""
         return self._value(325, result_type, subgroup_count, invoke, param, param_size, param_align)
 
-    def get_kernel_max_num_subgroups(self, result_type: Type, invoke: Routine, param: Value, param_size: Value, param_align: Value) -> Value:
+    def get_kernel_max_num_subgroups(self, result_type: Type, invoke: Routine, param: Input, param_size: Input, param_align: Input) -> Value:
         """OpGetKernelMaxNumSubgroups, which needs SubgroupDispatch."""
         return self._value(326, result_type, invoke, param, param_size, param_align)
 
-    def named_barrier_initialize(self, result_type: Type, subgroup_count: Value) -> Value:
+    def named_barrier_initialize(self, result_type: Type, subgroup_count: Input) -> Value:
         """OpNamedBarrierInitialize, which needs NamedBarrier."""
         return self._value(328, result_type, subgroup_count)
 
-    def memory_named_barrier(self, named_barrier: Value, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value) -> None:
+    def memory_named_barrier(self, named_barrier: Input, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value) -> None:
         """OpMemoryNamedBarrier, which needs NamedBarrier."""
         self._statement(329, named_barrier, memory, semantics)
 
@@ -1426,175 +1426,175 @@ class BlockInstructions(ExtendedSets):
         """OpGroupNonUniformElect, which needs GroupNonUniform."""
         return self._value(333, result_type, execution)
 
-    def group_non_uniform_all(self, execution: enums.Scope | Value, predicate: Value, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_all(self, execution: enums.Scope | Value, predicate: Input, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformAll, which needs GroupNonUniformVote."""
         return self._value(334, result_type, execution, predicate)
 
-    def group_non_uniform_any(self, execution: enums.Scope | Value, predicate: Value, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_any(self, execution: enums.Scope | Value, predicate: Input, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformAny, which needs GroupNonUniformVote."""
         return self._value(335, result_type, execution, predicate)
 
-    def group_non_uniform_all_equal(self, result_type: Type, execution: enums.Scope | Value, value: Value) -> Value:
+    def group_non_uniform_all_equal(self, result_type: Type, execution: enums.Scope | Value, value: Input) -> Value:
         """OpGroupNonUniformAllEqual, which needs GroupNonUniformVote."""
         return self._value(336, result_type, execution, value)
 
-    def group_non_uniform_broadcast(self, execution: enums.Scope | Value, value: Value, invocation_id: Value, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_broadcast(self, execution: enums.Scope | Value, value: Input, invocation_id: Input, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformBroadcast, which needs GroupNonUniformBallot."""
         return self._value(337, result_type, execution, value, invocation_id)
 
-    def group_non_uniform_broadcast_first(self, execution: enums.Scope | Value, value: Value, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_broadcast_first(self, execution: enums.Scope | Value, value: Input, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformBroadcastFirst, which needs GroupNonUniformBallot."""
         return self._value(338, result_type, execution, value)
 
-    def group_non_uniform_ballot(self, result_type: Type, execution: enums.Scope | Value, predicate: Value) -> Value:
+    def group_non_uniform_ballot(self, result_type: Type, execution: enums.Scope | Value, predicate: Input) -> Value:
         """OpGroupNonUniformBallot, which needs GroupNonUniformBallot."""
         return self._value(339, result_type, execution, predicate)
 
-    def group_non_uniform_inverse_ballot(self, result_type: Type, execution: enums.Scope | Value, value: Value) -> Value:
+    def group_non_uniform_inverse_ballot(self, result_type: Type, execution: enums.Scope | Value, value: Input) -> Value:
         """OpGroupNonUniformInverseBallot, which needs GroupNonUniformBallot."""
         return self._value(340, result_type, execution, value)
 
-    def group_non_uniform_ballot_bit_extract(self, result_type: Type, execution: enums.Scope | Value, value: Value, index: Value) -> Value:
+    def group_non_uniform_ballot_bit_extract(self, result_type: Type, execution: enums.Scope | Value, value: Input, index: Input) -> Value:
         """OpGroupNonUniformBallotBitExtract, which needs GroupNonUniformBallot."""
         return self._value(341, result_type, execution, value, index)
 
-    def group_non_uniform_ballot_bit_count(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Value) -> Value:
+    def group_non_uniform_ballot_bit_count(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Input) -> Value:
         """OpGroupNonUniformBallotBitCount, which needs GroupNonUniformBallot."""
         return self._value(342, result_type, execution, operation, value)
 
-    def group_non_uniform_ballot_find_lsb(self, result_type: Type, execution: enums.Scope | Value, value: Value) -> Value:
+    def group_non_uniform_ballot_find_lsb(self, result_type: Type, execution: enums.Scope | Value, value: Input) -> Value:
         """OpGroupNonUniformBallotFindLSB, which needs GroupNonUniformBallot."""
         return self._value(343, result_type, execution, value)
 
-    def group_non_uniform_ballot_find_msb(self, result_type: Type, execution: enums.Scope | Value, value: Value) -> Value:
+    def group_non_uniform_ballot_find_msb(self, result_type: Type, execution: enums.Scope | Value, value: Input) -> Value:
         """OpGroupNonUniformBallotFindMSB, which needs GroupNonUniformBallot."""
         return self._value(344, result_type, execution, value)
 
-    def group_non_uniform_shuffle(self, execution: enums.Scope | Value, value: Value, invocation_id: Value, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_shuffle(self, execution: enums.Scope | Value, value: Input, invocation_id: Input, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformShuffle, which needs GroupNonUniformShuffle."""
         return self._value(345, result_type, execution, value, invocation_id)
 
-    def group_non_uniform_shuffle_xor(self, execution: enums.Scope | Value, value: Value, mask: Value, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_shuffle_xor(self, execution: enums.Scope | Value, value: Input, mask: Input, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformShuffleXor, which needs GroupNonUniformShuffle."""
         return self._value(346, result_type, execution, value, mask)
 
-    def group_non_uniform_shuffle_up(self, execution: enums.Scope | Value, value: Value, delta: Value, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_shuffle_up(self, execution: enums.Scope | Value, value: Input, delta: Input, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformShuffleUp, which needs GroupNonUniformShuffleRelative."""
         return self._value(347, result_type, execution, value, delta)
 
-    def group_non_uniform_shuffle_down(self, execution: enums.Scope | Value, value: Value, delta: Value, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_shuffle_down(self, execution: enums.Scope | Value, value: Input, delta: Input, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformShuffleDown, which needs GroupNonUniformShuffleRelative."""
         return self._value(348, result_type, execution, value, delta)
 
-    def group_non_uniform_i_add(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Value, cluster_size: Value | None = None, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_i_add(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Input, cluster_size: Input | None = None, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformIAdd, which needs GroupNonUniformArithmetic or GroupNonUniformClustered or GroupNonUniformPartitionedEXT."""
         return self._value(349, result_type, execution, operation, value, cluster_size)
 
-    def group_non_uniform_f_add(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Value, cluster_size: Value | None = None, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_f_add(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Input, cluster_size: Input | None = None, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformFAdd, which needs GroupNonUniformArithmetic or GroupNonUniformClustered or GroupNonUniformPartitionedEXT."""
         return self._value(350, result_type, execution, operation, value, cluster_size)
 
-    def group_non_uniform_i_mul(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Value, cluster_size: Value | None = None, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_i_mul(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Input, cluster_size: Input | None = None, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformIMul, which needs GroupNonUniformArithmetic or GroupNonUniformClustered or GroupNonUniformPartitionedEXT."""
         return self._value(351, result_type, execution, operation, value, cluster_size)
 
-    def group_non_uniform_f_mul(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Value, cluster_size: Value | None = None, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_f_mul(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Input, cluster_size: Input | None = None, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformFMul, which needs GroupNonUniformArithmetic or GroupNonUniformClustered or GroupNonUniformPartitionedEXT."""
         return self._value(352, result_type, execution, operation, value, cluster_size)
 
-    def group_non_uniform_s_min(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Value, cluster_size: Value | None = None, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_s_min(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Input, cluster_size: Input | None = None, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformSMin, which needs GroupNonUniformArithmetic or GroupNonUniformClustered or GroupNonUniformPartitionedEXT."""
         return self._value(353, result_type, execution, operation, value, cluster_size)
 
-    def group_non_uniform_u_min(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Value, cluster_size: Value | None = None, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_u_min(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Input, cluster_size: Input | None = None, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformUMin, which needs GroupNonUniformArithmetic or GroupNonUniformClustered or GroupNonUniformPartitionedEXT."""
         return self._value(354, result_type, execution, operation, value, cluster_size)
 
-    def group_non_uniform_f_min(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Value, cluster_size: Value | None = None, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_f_min(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Input, cluster_size: Input | None = None, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformFMin, which needs GroupNonUniformArithmetic or GroupNonUniformClustered or GroupNonUniformPartitionedEXT."""
         return self._value(355, result_type, execution, operation, value, cluster_size)
 
-    def group_non_uniform_s_max(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Value, cluster_size: Value | None = None, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_s_max(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Input, cluster_size: Input | None = None, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformSMax, which needs GroupNonUniformArithmetic or GroupNonUniformClustered or GroupNonUniformPartitionedEXT."""
         return self._value(356, result_type, execution, operation, value, cluster_size)
 
-    def group_non_uniform_u_max(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Value, cluster_size: Value | None = None, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_u_max(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Input, cluster_size: Input | None = None, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformUMax, which needs GroupNonUniformArithmetic or GroupNonUniformClustered or GroupNonUniformPartitionedEXT."""
         return self._value(357, result_type, execution, operation, value, cluster_size)
 
-    def group_non_uniform_f_max(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Value, cluster_size: Value | None = None, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_f_max(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Input, cluster_size: Input | None = None, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformFMax, which needs GroupNonUniformArithmetic or GroupNonUniformClustered or GroupNonUniformPartitionedEXT."""
         return self._value(358, result_type, execution, operation, value, cluster_size)
 
-    def group_non_uniform_bitwise_and(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Value, cluster_size: Value | None = None, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_bitwise_and(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Input, cluster_size: Input | None = None, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformBitwiseAnd, which needs GroupNonUniformArithmetic or GroupNonUniformClustered or GroupNonUniformPartitionedEXT."""
         return self._value(359, result_type, execution, operation, value, cluster_size)
 
-    def group_non_uniform_bitwise_or(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Value, cluster_size: Value | None = None, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_bitwise_or(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Input, cluster_size: Input | None = None, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformBitwiseOr, which needs GroupNonUniformArithmetic or GroupNonUniformClustered or GroupNonUniformPartitionedEXT."""
         return self._value(360, result_type, execution, operation, value, cluster_size)
 
-    def group_non_uniform_bitwise_xor(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Value, cluster_size: Value | None = None, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_bitwise_xor(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Input, cluster_size: Input | None = None, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformBitwiseXor, which needs GroupNonUniformArithmetic or GroupNonUniformClustered or GroupNonUniformPartitionedEXT."""
         return self._value(361, result_type, execution, operation, value, cluster_size)
 
-    def group_non_uniform_logical_and(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Value, cluster_size: Value | None = None, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_logical_and(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Input, cluster_size: Input | None = None, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformLogicalAnd, which needs GroupNonUniformArithmetic or GroupNonUniformClustered or GroupNonUniformPartitionedEXT."""
         return self._value(362, result_type, execution, operation, value, cluster_size)
 
-    def group_non_uniform_logical_or(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Value, cluster_size: Value | None = None, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_logical_or(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Input, cluster_size: Input | None = None, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformLogicalOr, which needs GroupNonUniformArithmetic or GroupNonUniformClustered or GroupNonUniformPartitionedEXT."""
         return self._value(363, result_type, execution, operation, value, cluster_size)
 
-    def group_non_uniform_logical_xor(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Value, cluster_size: Value | None = None, *, result_type: Type | None = None) -> Value:
+    def group_non_uniform_logical_xor(self, execution: enums.Scope | Value, operation: enums.GroupOperation, value: Input, cluster_size: Input | None = None, *, result_type: Type | None = None) -> Value:
         """OpGroupNonUniformLogicalXor, which needs GroupNonUniformArithmetic or GroupNonUniformClustered or GroupNonUniformPartitionedEXT."""
         return self._value(364, result_type, execution, operation, value, cluster_size)
 
-    def group_non_uniform_quad_broadcast(self, result_type: Type, execution: enums.Scope | Value, value: Value, index: Value) -> Value:
+    def group_non_uniform_quad_broadcast(self, result_type: Type, execution: enums.Scope | Value, value: Input, index: Input) -> Value:
         """OpGroupNonUniformQuadBroadcast, which needs GroupNonUniformQuad."""
         return self._value(365, result_type, execution, value, index)
 
-    def group_non_uniform_quad_swap(self, result_type: Type, execution: enums.Scope | Value, value: Value, direction: Value) -> Value:
+    def group_non_uniform_quad_swap(self, result_type: Type, execution: enums.Scope | Value, value: Input, direction: Input) -> Value:
         """OpGroupNonUniformQuadSwap, which needs GroupNonUniformQuad."""
         return self._value(366, result_type, execution, value, direction)
 
-    def copy_logical(self, result_type: Type, operand: Value) -> Value:
+    def copy_logical(self, result_type: Type, operand: Input) -> Value:
         """OpCopyLogical."""
         return self._value(400, result_type, operand)
 
-    def ptr_equal(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def ptr_equal(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpPtrEqual."""
         return self._value(401, result_type, operand_1, operand_2)
 
-    def ptr_not_equal(self, operand_1: Value, operand_2: Value, *, result_type: Type | None = None) -> Value:
+    def ptr_not_equal(self, operand_1: Input, operand_2: Input, *, result_type: Type | None = None) -> Value:
         """OpPtrNotEqual."""
         return self._value(402, result_type, operand_1, operand_2)
 
-    def ptr_diff(self, result_type: Type, operand_1: Value, operand_2: Value) -> Value:
+    def ptr_diff(self, result_type: Type, operand_1: Input, operand_2: Input) -> Value:
         """OpPtrDiff, which needs Addresses or VariablePointers or VariablePointersStorageBuffer."""
         return self._value(403, result_type, operand_1, operand_2)
 
-    def color_attachment_read_ext(self, result_type: Type, attachment: Value, sample: Value | None = None) -> Value:
+    def color_attachment_read_ext(self, result_type: Type, attachment: Input, sample: Input | None = None) -> Value:
         """OpColorAttachmentReadEXT, which needs TileImageColorReadAccessEXT."""
         return self._value(4160, result_type, attachment, sample)
 
-    def depth_attachment_read_ext(self, result_type: Type, sample: Value | None = None) -> Value:
+    def depth_attachment_read_ext(self, result_type: Type, sample: Input | None = None) -> Value:
         """OpDepthAttachmentReadEXT, which needs TileImageDepthReadAccessEXT."""
         return self._value(4161, result_type, sample)
 
-    def stencil_attachment_read_ext(self, result_type: Type, sample: Value | None = None) -> Value:
+    def stencil_attachment_read_ext(self, result_type: Type, sample: Input | None = None) -> Value:
         """OpStencilAttachmentReadEXT, which needs TileImageStencilReadAccessEXT."""
         return self._value(4162, result_type, sample)
 
-    def tensor_read_arm(self, result_type: Type, tensor: Value, coordinates: Value, tensor_operands: enums.TensorOperands | None = None) -> Value:
+    def tensor_read_arm(self, result_type: Type, tensor: Input, coordinates: Input, tensor_operands: enums.TensorOperands | None = None) -> Value:
         """OpTensorReadARM, which needs TensorsARM."""
         return self._value(4164, result_type, tensor, coordinates, tensor_operands)
 
-    def tensor_write_arm(self, tensor: Value, coordinates: Value, object: Value, tensor_operands: enums.TensorOperands | None = None) -> None:
+    def tensor_write_arm(self, tensor: Input, coordinates: Input, object: Input, tensor_operands: enums.TensorOperands | None = None) -> None:
         """OpTensorWriteARM, which needs TensorsARM."""
         self._statement(4165, tensor, coordinates, object, tensor_operands)
 
-    def tensor_query_size_arm(self, result_type: Type, tensor: Value, dimension: Value) -> Value:
+    def tensor_query_size_arm(self, result_type: Type, tensor: Input, dimension: Input) -> Value:
         """OpTensorQuerySizeARM, which needs TensorsARM."""
         return self._value(4166, result_type, tensor, dimension)
 
@@ -1602,67 +1602,67 @@ class BlockInstructions(ExtendedSets):
         """OpTerminateInvocation, which needs Shader."""
         self._statement(4416)
 
-    def untyped_variable_khr(self, result_type: Type, storage_class: enums.StorageClass, data_type: Id | None = None, initializer: Value | None = None) -> Value:
+    def untyped_variable_khr(self, result_type: Type, storage_class: enums.StorageClass, data_type: Id | None = None, initializer: Input | None = None) -> Value:
         """OpUntypedVariableKHR, which needs UntypedPointersKHR."""
         return self._value(4418, result_type, storage_class, data_type, initializer)
 
-    def untyped_access_chain_khr(self, result_type: Type, base_type: Id, base: Value, *indexes: Value) -> Value:
+    def untyped_access_chain_khr(self, result_type: Type, base_type: Id, base: Input, *indexes: Input) -> Value:
         """OpUntypedAccessChainKHR, which needs UntypedPointersKHR."""
         return self._value(4419, result_type, base_type, base, indexes)
 
-    def untyped_in_bounds_access_chain_khr(self, result_type: Type, base_type: Id, base: Value, *indexes: Value) -> Value:
+    def untyped_in_bounds_access_chain_khr(self, result_type: Type, base_type: Id, base: Input, *indexes: Input) -> Value:
         """OpUntypedInBoundsAccessChainKHR, which needs UntypedPointersKHR."""
         return self._value(4420, result_type, base_type, base, indexes)
 
-    def subgroup_ballot_khr(self, result_type: Type, predicate: Value) -> Value:
+    def subgroup_ballot_khr(self, result_type: Type, predicate: Input) -> Value:
         """OpSubgroupBallotKHR, which needs SubgroupBallotKHR."""
         return self._value(4421, result_type, predicate)
 
-    def subgroup_first_invocation_khr(self, result_type: Type, value: Value) -> Value:
+    def subgroup_first_invocation_khr(self, result_type: Type, value: Input) -> Value:
         """OpSubgroupFirstInvocationKHR, which needs SubgroupBallotKHR."""
         return self._value(4422, result_type, value)
 
-    def untyped_ptr_access_chain_khr(self, result_type: Type, base_type: Id, base: Value, element: Value, *indexes: Value) -> Value:
+    def untyped_ptr_access_chain_khr(self, result_type: Type, base_type: Id, base: Input, element: Input, *indexes: Input) -> Value:
         """OpUntypedPtrAccessChainKHR, which needs UntypedPointersKHR."""
         return self._value(4423, result_type, base_type, base, element, indexes)
 
-    def untyped_in_bounds_ptr_access_chain_khr(self, result_type: Type, base_type: Id, base: Value, element: Value, *indexes: Value) -> Value:
+    def untyped_in_bounds_ptr_access_chain_khr(self, result_type: Type, base_type: Id, base: Input, element: Input, *indexes: Input) -> Value:
         """OpUntypedInBoundsPtrAccessChainKHR, which needs UntypedPointersKHR."""
         return self._value(4424, result_type, base_type, base, element, indexes)
 
-    def untyped_array_length_khr(self, result_type: Type, structure: Value, pointer: Value, array_member: int) -> Value:
+    def untyped_array_length_khr(self, result_type: Type, structure: Input, pointer: Input, array_member: int) -> Value:
         """OpUntypedArrayLengthKHR, which needs UntypedPointersKHR."""
         return self._value(4425, result_type, structure, pointer, array_member)
 
-    def untyped_prefetch_khr(self, pointer_type: Id, num_bytes: Value, rw: Value | None = None, locality: Value | None = None, cache_type: Id | None = None) -> None:
+    def untyped_prefetch_khr(self, pointer_type: Id, num_bytes: Input, rw: Input | None = None, locality: Input | None = None, cache_type: Id | None = None) -> None:
         """OpUntypedPrefetchKHR, which needs UntypedPointersKHR."""
         self._statement(4426, pointer_type, num_bytes, rw, locality, cache_type)
 
-    def fma_khr(self, result_type: Type, operand_1: Value, operand_2: Value, operand_3: Value) -> Value:
+    def fma_khr(self, result_type: Type, operand_1: Input, operand_2: Input, operand_3: Input) -> Value:
         """OpFmaKHR, which needs FMAKHR."""
         return self._value(4427, result_type, operand_1, operand_2, operand_3)
 
-    def subgroup_all_khr(self, result_type: Type, predicate: Value) -> Value:
+    def subgroup_all_khr(self, result_type: Type, predicate: Input) -> Value:
         """OpSubgroupAllKHR, which needs SubgroupVoteKHR."""
         return self._value(4428, result_type, predicate)
 
-    def subgroup_any_khr(self, result_type: Type, predicate: Value) -> Value:
+    def subgroup_any_khr(self, result_type: Type, predicate: Input) -> Value:
         """OpSubgroupAnyKHR, which needs SubgroupVoteKHR."""
         return self._value(4429, result_type, predicate)
 
-    def subgroup_all_equal_khr(self, result_type: Type, predicate: Value) -> Value:
+    def subgroup_all_equal_khr(self, result_type: Type, predicate: Input) -> Value:
         """OpSubgroupAllEqualKHR, which needs SubgroupVoteKHR."""
         return self._value(4430, result_type, predicate)
 
-    def group_non_uniform_rotate_khr(self, result_type: Type, execution: enums.Scope | Value, value: Value, delta: Value, cluster_size: Value | None = None) -> Value:
+    def group_non_uniform_rotate_khr(self, result_type: Type, execution: enums.Scope | Value, value: Input, delta: Input, cluster_size: Input | None = None) -> Value:
         """OpGroupNonUniformRotateKHR, which needs GroupNonUniformRotateKHR."""
         return self._value(4431, result_type, execution, value, delta, cluster_size)
 
-    def subgroup_read_invocation_khr(self, result_type: Type, value: Value, index: Value) -> Value:
+    def subgroup_read_invocation_khr(self, result_type: Type, value: Input, index: Input) -> Value:
         """OpSubgroupReadInvocationKHR, which needs SubgroupBallotKHR."""
         return self._value(4432, result_type, value, index)
 
-    def untyped_group_async_copy_khr(self, result_type: Type, execution: Value, destination: Value, source: Value, element_num_bytes: Value, num_elements: Value, stride: Value, event: Value, destination_memory_operands: enums.MemoryAccess | None = None, source_memory_operands: enums.MemoryAccess | None = None) -> Value:
+    def untyped_group_async_copy_khr(self, result_type: Type, execution: Input, destination: Input, source: Input, element_num_bytes: Input, num_elements: Input, stride: Input, event: Input, destination_memory_operands: enums.MemoryAccess | None = None, source_memory_operands: enums.MemoryAccess | None = None) -> Value:
         """OpUntypedGroupAsyncCopyKHR, which needs UntypedPointersKHR."""
         return self._value(4434, result_type, execution, destination, source, element_num_bytes, num_elements, stride, event, destination_memory_operands, source_memory_operands)
 
@@ -1686,45 +1686,45 @@ class BlockInstructions(ExtendedSets):
         """OpTerminateRayKHR, which needs RayTracingKHR."""
         self._statement(4449)
 
-    def s_dot(self, result_type: Type, vector_1: Value, vector_2: Value, packed_vector_format: enums.PackedVectorFormat | None = None) -> Value:
+    def s_dot(self, result_type: Type, vector_1: Input, vector_2: Input, packed_vector_format: enums.PackedVectorFormat | None = None) -> Value:
         """OpSDot, which needs DotProduct."""
         return self._value(4450, result_type, vector_1, vector_2, packed_vector_format)
     s_dot_khr = s_dot
 
-    def u_dot(self, result_type: Type, vector_1: Value, vector_2: Value, packed_vector_format: enums.PackedVectorFormat | None = None) -> Value:
+    def u_dot(self, result_type: Type, vector_1: Input, vector_2: Input, packed_vector_format: enums.PackedVectorFormat | None = None) -> Value:
         """OpUDot, which needs DotProduct."""
         return self._value(4451, result_type, vector_1, vector_2, packed_vector_format)
     u_dot_khr = u_dot
 
-    def su_dot(self, result_type: Type, vector_1: Value, vector_2: Value, packed_vector_format: enums.PackedVectorFormat | None = None) -> Value:
+    def su_dot(self, result_type: Type, vector_1: Input, vector_2: Input, packed_vector_format: enums.PackedVectorFormat | None = None) -> Value:
         """OpSUDot, which needs DotProduct."""
         return self._value(4452, result_type, vector_1, vector_2, packed_vector_format)
     su_dot_khr = su_dot
 
-    def s_dot_acc_sat(self, result_type: Type, vector_1: Value, vector_2: Value, accumulator: Value, packed_vector_format: enums.PackedVectorFormat | None = None) -> Value:
+    def s_dot_acc_sat(self, result_type: Type, vector_1: Input, vector_2: Input, accumulator: Input, packed_vector_format: enums.PackedVectorFormat | None = None) -> Value:
         """OpSDotAccSat, which needs DotProduct."""
         return self._value(4453, result_type, vector_1, vector_2, accumulator, packed_vector_format)
     s_dot_acc_sat_khr = s_dot_acc_sat
 
-    def u_dot_acc_sat(self, result_type: Type, vector_1: Value, vector_2: Value, accumulator: Value, packed_vector_format: enums.PackedVectorFormat | None = None) -> Value:
+    def u_dot_acc_sat(self, result_type: Type, vector_1: Input, vector_2: Input, accumulator: Input, packed_vector_format: enums.PackedVectorFormat | None = None) -> Value:
         """OpUDotAccSat, which needs DotProduct."""
         return self._value(4454, result_type, vector_1, vector_2, accumulator, packed_vector_format)
     u_dot_acc_sat_khr = u_dot_acc_sat
 
-    def su_dot_acc_sat(self, result_type: Type, vector_1: Value, vector_2: Value, accumulator: Value, packed_vector_format: enums.PackedVectorFormat | None = None) -> Value:
+    def su_dot_acc_sat(self, result_type: Type, vector_1: Input, vector_2: Input, accumulator: Input, packed_vector_format: enums.PackedVectorFormat | None = None) -> Value:
         """OpSUDotAccSat, which needs DotProduct."""
         return self._value(4455, result_type, vector_1, vector_2, accumulator, packed_vector_format)
     su_dot_acc_sat_khr = su_dot_acc_sat
 
-    def cooperative_matrix_load_khr(self, result_type: Type, pointer: Value, memory_layout: Value, stride: Value | None = None, memory_operand: enums.MemoryAccess | None = None) -> Value:
+    def cooperative_matrix_load_khr(self, result_type: Type, pointer: Input, memory_layout: Input, stride: Input | None = None, memory_operand: enums.MemoryAccess | None = None) -> Value:
         """OpCooperativeMatrixLoadKHR, which needs CooperativeMatrixKHR."""
         return self._value(4457, result_type, pointer, memory_layout, stride, memory_operand)
 
-    def cooperative_matrix_store_khr(self, pointer: Value, object: Value, memory_layout: Value, stride: Value | None = None, memory_operand: enums.MemoryAccess | None = None) -> None:
+    def cooperative_matrix_store_khr(self, pointer: Input, object: Input, memory_layout: Input, stride: Input | None = None, memory_operand: enums.MemoryAccess | None = None) -> None:
         """OpCooperativeMatrixStoreKHR, which needs CooperativeMatrixKHR."""
         self._statement(4458, pointer, object, memory_layout, stride, memory_operand)
 
-    def cooperative_matrix_mul_add_khr(self, result_type: Type, a: Value, b: Value, c: Value, cooperative_matrix_operands: enums.CooperativeMatrixOperands | None = None) -> Value:
+    def cooperative_matrix_mul_add_khr(self, result_type: Type, a: Input, b: Input, c: Input, cooperative_matrix_operands: enums.CooperativeMatrixOperands | None = None) -> Value:
         """OpCooperativeMatrixMulAddKHR, which needs CooperativeMatrixKHR."""
         return self._value(4459, result_type, a, b, c, cooperative_matrix_operands)
 
@@ -1732,7 +1732,7 @@ class BlockInstructions(ExtendedSets):
         """OpCooperativeMatrixLengthKHR, which needs CooperativeMatrixKHR."""
         return self._value(4460, result_type, type)
 
-    def composite_construct_replicate_ext(self, result_type: Type, value: Value) -> Value:
+    def composite_construct_replicate_ext(self, result_type: Type, value: Input) -> Value:
         """OpCompositeConstructReplicateEXT, which needs ReplicatedCompositesEXT."""
         return self._value(4463, result_type, value)
 
@@ -1760,83 +1760,83 @@ class BlockInstructions(ExtendedSets):
         """OpRayQueryGetIntersectionTypeKHR, which needs RayQueryKHR."""
         return self._value(4479, result_type, ray_query, intersection)
 
-    def image_sample_weighted_qcom(self, result_type: Type, texture: Value, coordinates: Value, weights: Value) -> Value:
+    def image_sample_weighted_qcom(self, result_type: Type, texture: Input, coordinates: Input, weights: Input) -> Value:
         """OpImageSampleWeightedQCOM, which needs TextureSampleWeightedQCOM."""
         return self._value(4480, result_type, texture, coordinates, weights)
 
-    def image_box_filter_qcom(self, result_type: Type, texture: Value, coordinates: Value, box_size: Value) -> Value:
+    def image_box_filter_qcom(self, result_type: Type, texture: Input, coordinates: Input, box_size: Input) -> Value:
         """OpImageBoxFilterQCOM, which needs TextureBoxFilterQCOM."""
         return self._value(4481, result_type, texture, coordinates, box_size)
 
-    def image_block_match_ssdqcom(self, result_type: Type, target: Value, target_coordinates: Value, reference: Value, reference_coordinates: Value, block_size: Value) -> Value:
+    def image_block_match_ssdqcom(self, result_type: Type, target: Input, target_coordinates: Input, reference: Input, reference_coordinates: Input, block_size: Input) -> Value:
         """OpImageBlockMatchSSDQCOM, which needs TextureBlockMatchQCOM."""
         return self._value(4482, result_type, target, target_coordinates, reference, reference_coordinates, block_size)
 
-    def image_block_match_sadqcom(self, result_type: Type, target: Value, target_coordinates: Value, reference: Value, reference_coordinates: Value, block_size: Value) -> Value:
+    def image_block_match_sadqcom(self, result_type: Type, target: Input, target_coordinates: Input, reference: Input, reference_coordinates: Input, block_size: Input) -> Value:
         """OpImageBlockMatchSADQCOM, which needs TextureBlockMatchQCOM."""
         return self._value(4483, result_type, target, target_coordinates, reference, reference_coordinates, block_size)
 
-    def bit_cast_array_qcom(self, result_type: Type, source_array: Value) -> Value:
+    def bit_cast_array_qcom(self, result_type: Type, source_array: Input) -> Value:
         """OpBitCastArrayQCOM, which needs CooperativeMatrixConversionQCOM."""
         return self._value(4497, result_type, source_array)
 
-    def image_block_match_window_ssdqcom(self, result_type: Type, target_sampled_image: Value, target_coordinates: Value, reference_sampled_image: Value, reference_coordinates: Value, block_size: Value) -> Value:
+    def image_block_match_window_ssdqcom(self, result_type: Type, target_sampled_image: Input, target_coordinates: Input, reference_sampled_image: Input, reference_coordinates: Input, block_size: Input) -> Value:
         """OpImageBlockMatchWindowSSDQCOM, which needs TextureBlockMatch2QCOM."""
         return self._value(4500, result_type, target_sampled_image, target_coordinates, reference_sampled_image, reference_coordinates, block_size)
 
-    def image_block_match_window_sadqcom(self, result_type: Type, target_sampled_image: Value, target_coordinates: Value, reference_sampled_image: Value, reference_coordinates: Value, block_size: Value) -> Value:
+    def image_block_match_window_sadqcom(self, result_type: Type, target_sampled_image: Input, target_coordinates: Input, reference_sampled_image: Input, reference_coordinates: Input, block_size: Input) -> Value:
         """OpImageBlockMatchWindowSADQCOM, which needs TextureBlockMatch2QCOM."""
         return self._value(4501, result_type, target_sampled_image, target_coordinates, reference_sampled_image, reference_coordinates, block_size)
 
-    def image_block_match_gather_ssdqcom(self, result_type: Type, target_sampled_image: Value, target_coordinates: Value, reference_sampled_image: Value, reference_coordinates: Value, block_size: Value) -> Value:
+    def image_block_match_gather_ssdqcom(self, result_type: Type, target_sampled_image: Input, target_coordinates: Input, reference_sampled_image: Input, reference_coordinates: Input, block_size: Input) -> Value:
         """OpImageBlockMatchGatherSSDQCOM, which needs TextureBlockMatch2QCOM."""
         return self._value(4502, result_type, target_sampled_image, target_coordinates, reference_sampled_image, reference_coordinates, block_size)
 
-    def image_block_match_gather_sadqcom(self, result_type: Type, target_sampled_image: Value, target_coordinates: Value, reference_sampled_image: Value, reference_coordinates: Value, block_size: Value) -> Value:
+    def image_block_match_gather_sadqcom(self, result_type: Type, target_sampled_image: Input, target_coordinates: Input, reference_sampled_image: Input, reference_coordinates: Input, block_size: Input) -> Value:
         """OpImageBlockMatchGatherSADQCOM, which needs TextureBlockMatch2QCOM."""
         return self._value(4503, result_type, target_sampled_image, target_coordinates, reference_sampled_image, reference_coordinates, block_size)
 
-    def composite_construct_coop_mat_qcom(self, result_type: Type, source_array: Value) -> Value:
+    def composite_construct_coop_mat_qcom(self, result_type: Type, source_array: Input) -> Value:
         """OpCompositeConstructCoopMatQCOM, which needs CooperativeMatrixConversionQCOM."""
         return self._value(4540, result_type, source_array)
 
-    def composite_extract_coop_mat_qcom(self, result_type: Type, source_cooperative_matrix: Value) -> Value:
+    def composite_extract_coop_mat_qcom(self, result_type: Type, source_cooperative_matrix: Input) -> Value:
         """OpCompositeExtractCoopMatQCOM, which needs CooperativeMatrixConversionQCOM."""
         return self._value(4541, result_type, source_cooperative_matrix)
 
-    def extract_sub_array_qcom(self, result_type: Type, source_array: Value, index: Value) -> Value:
+    def extract_sub_array_qcom(self, result_type: Type, source_array: Input, index: Input) -> Value:
         """OpExtractSubArrayQCOM, which needs CooperativeMatrixConversionQCOM."""
         return self._value(4542, result_type, source_array, index)
 
-    def group_i_add_non_uniform_amd(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value) -> Value:
+    def group_i_add_non_uniform_amd(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input) -> Value:
         """OpGroupIAddNonUniformAMD, which needs Groups."""
         return self._value(5000, result_type, execution, operation, x)
 
-    def group_f_add_non_uniform_amd(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value) -> Value:
+    def group_f_add_non_uniform_amd(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input) -> Value:
         """OpGroupFAddNonUniformAMD, which needs Groups."""
         return self._value(5001, result_type, execution, operation, x)
 
-    def group_f_min_non_uniform_amd(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value) -> Value:
+    def group_f_min_non_uniform_amd(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input) -> Value:
         """OpGroupFMinNonUniformAMD, which needs Groups."""
         return self._value(5002, result_type, execution, operation, x)
 
-    def group_u_min_non_uniform_amd(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value) -> Value:
+    def group_u_min_non_uniform_amd(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input) -> Value:
         """OpGroupUMinNonUniformAMD, which needs Groups."""
         return self._value(5003, result_type, execution, operation, x)
 
-    def group_s_min_non_uniform_amd(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value) -> Value:
+    def group_s_min_non_uniform_amd(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input) -> Value:
         """OpGroupSMinNonUniformAMD, which needs Groups."""
         return self._value(5004, result_type, execution, operation, x)
 
-    def group_f_max_non_uniform_amd(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value) -> Value:
+    def group_f_max_non_uniform_amd(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input) -> Value:
         """OpGroupFMaxNonUniformAMD, which needs Groups."""
         return self._value(5005, result_type, execution, operation, x)
 
-    def group_u_max_non_uniform_amd(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value) -> Value:
+    def group_u_max_non_uniform_amd(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input) -> Value:
         """OpGroupUMaxNonUniformAMD, which needs Groups."""
         return self._value(5006, result_type, execution, operation, x)
 
-    def group_s_max_non_uniform_amd(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value) -> Value:
+    def group_s_max_non_uniform_amd(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input) -> Value:
         """OpGroupSMaxNonUniformAMD, which needs Groups."""
         return self._value(5007, result_type, execution, operation, x)
 
@@ -1872,23 +1872,23 @@ class BlockInstructions(ExtendedSets):
         """OpIsNodePayloadValidAMDX, which needs ShaderEnqueueAMDX."""
         return self._value(5101, result_type, payload_type, node_index)
 
-    def group_non_uniform_quad_all_khr(self, result_type: Type, predicate: Value) -> Value:
+    def group_non_uniform_quad_all_khr(self, result_type: Type, predicate: Input) -> Value:
         """OpGroupNonUniformQuadAllKHR, which needs QuadControlKHR."""
         return self._value(5110, result_type, predicate)
 
-    def group_non_uniform_quad_any_khr(self, result_type: Type, predicate: Value) -> Value:
+    def group_non_uniform_quad_any_khr(self, result_type: Type, predicate: Input) -> Value:
         """OpGroupNonUniformQuadAnyKHR, which needs QuadControlKHR."""
         return self._value(5111, result_type, predicate)
 
-    def buffer_pointer_ext(self, result_type: Type, buffer: Value) -> Value:
+    def buffer_pointer_ext(self, result_type: Type, buffer: Input) -> Value:
         """OpBufferPointerEXT, which needs DescriptorHeapEXT."""
         return self._value(5119, result_type, buffer)
 
-    def abort_khr(self, message_type: Id, message: Value) -> None:
+    def abort_khr(self, message_type: Id, message: Input) -> None:
         """OpAbortKHR, which needs AbortKHR."""
         self._statement(5121, message_type, message)
 
-    def untyped_image_texel_pointer_ext(self, result_type: Type, image_type: Id, image: Value, coordinate: Value, sample: Value) -> Value:
+    def untyped_image_texel_pointer_ext(self, result_type: Type, image_type: Id, image: Input, coordinate: Input, sample: Input) -> Value:
         """OpUntypedImageTexelPointerEXT, which needs DescriptorHeapEXT."""
         return self._value(5126, result_type, image_type, image, coordinate, sample)
 
@@ -1896,7 +1896,7 @@ class BlockInstructions(ExtendedSets):
         """OpPoisonKHR, which needs PoisonFreezeKHR."""
         return self._value(5158, result_type)
 
-    def freeze_khr(self, result_type: Type, value: Value) -> Value:
+    def freeze_khr(self, result_type: Type, value: Input) -> Value:
         """OpFreezeKHR, which needs PoisonFreezeKHR."""
         return self._value(5159, result_type, value)
 
@@ -2028,7 +2028,7 @@ class BlockInstructions(ExtendedSets):
         """OpReorderThreadWithHintNV, which needs ShaderInvocationReorderNV."""
         self._statement(5280, hint, bits)
 
-    def image_sample_footprint_nv(self, result_type: Type, sampled_image: Value, coordinate: Value, granularity: Value, coarse: Value, image_operands: enums.ImageOperands | None = None) -> Value:
+    def image_sample_footprint_nv(self, result_type: Type, sampled_image: Input, coordinate: Input, granularity: Input, coarse: Input, image_operands: enums.ImageOperands | None = None) -> Value:
         """OpImageSampleFootprintNV, which needs ImageFootprintNV."""
         return self._value(5283, result_type, sampled_image, coordinate, granularity, coarse, image_operands)
 
@@ -2048,7 +2048,7 @@ class BlockInstructions(ExtendedSets):
         """OpCooperativeVectorMatrixMulAddNV, which needs CooperativeVectorNV."""
         return self._value(5292, result_type, input, input_interpretation, matrix, matrix_offset, matrix_interpretation, bias, bias_offset, bias_interpretation, m, k, memory_layout, transpose, matrix_stride, cooperative_matrix_operands)
 
-    def cooperative_matrix_convert_nv(self, result_type: Type, matrix: Value) -> Value:
+    def cooperative_matrix_convert_nv(self, result_type: Type, matrix: Input) -> Value:
         """OpCooperativeMatrixConvertNV, which needs CooperativeMatrixConversionsNV."""
         return self._value(5293, result_type, matrix)
 
@@ -2060,7 +2060,7 @@ class BlockInstructions(ExtendedSets):
         """OpSetMeshOutputsEXT, which needs MeshShadingEXT."""
         self._statement(5295, vertex_count, primitive_count)
 
-    def group_non_uniform_partition_ext(self, result_type: Type, value: Value) -> Value:
+    def group_non_uniform_partition_ext(self, result_type: Type, value: Input) -> Value:
         """OpGroupNonUniformPartitionEXT, which needs GroupNonUniformPartitionedEXT."""
         return self._value(5296, result_type, value)
     group_non_uniform_partition_nv = group_non_uniform_partition_ext
@@ -2077,11 +2077,11 @@ class BlockInstructions(ExtendedSets):
         """OpFetchMicroTriangleVertexBarycentricNV, which needs DisplacementMicromapNV."""
         return self._value(5301, result_type, accel, instance_id, geometry_index, primitive_index, barycentric)
 
-    def cooperative_vector_load_nv(self, result_type: Type, pointer: Value, offset: Value, memory_access: enums.MemoryAccess | None = None) -> Value:
+    def cooperative_vector_load_nv(self, result_type: Type, pointer: Input, offset: Input, memory_access: enums.MemoryAccess | None = None) -> Value:
         """OpCooperativeVectorLoadNV, which needs CooperativeVectorNV."""
         return self._value(5302, result_type, pointer, offset, memory_access)
 
-    def cooperative_vector_store_nv(self, pointer: Value, offset: Value, object: Value, memory_access: enums.MemoryAccess | None = None) -> None:
+    def cooperative_vector_store_nv(self, pointer: Input, offset: Input, object: Input, memory_access: enums.MemoryAccess | None = None) -> None:
         """OpCooperativeVectorStoreNV, which needs CooperativeVectorNV."""
         self._statement(5303, pointer, offset, object, memory_access)
 
@@ -2291,19 +2291,19 @@ class BlockInstructions(ExtendedSets):
         """OpEndInvocationInterlockEXT, which needs FragmentShaderSampleInterlockEXT or FragmentShaderPixelInterlockEXT or FragmentShaderShadingRateInterlockEXT."""
         self._statement(5365)
 
-    def cooperative_matrix_reduce_nv(self, result_type: Type, matrix: Value, reduce: enums.CooperativeMatrixReduce, combine_func: Id) -> Value:
+    def cooperative_matrix_reduce_nv(self, result_type: Type, matrix: Input, reduce: enums.CooperativeMatrixReduce, combine_func: Id) -> Value:
         """OpCooperativeMatrixReduceNV, which needs CooperativeMatrixReductionsNV."""
         return self._value(5366, result_type, matrix, reduce, combine_func)
 
-    def cooperative_matrix_load_tensor_nv(self, result_type: Type, pointer: Value, object: Value, tensor_layout: Value, memory_operand: enums.MemoryAccess, tensor_addressing_operands: enums.TensorAddressingOperands) -> Value:
+    def cooperative_matrix_load_tensor_nv(self, result_type: Type, pointer: Input, object: Input, tensor_layout: Input, memory_operand: enums.MemoryAccess, tensor_addressing_operands: enums.TensorAddressingOperands) -> Value:
         """OpCooperativeMatrixLoadTensorNV, which needs CooperativeMatrixTensorAddressingNV."""
         return self._value(5367, result_type, pointer, object, tensor_layout, memory_operand, tensor_addressing_operands)
 
-    def cooperative_matrix_store_tensor_nv(self, pointer: Value, object: Value, tensor_layout: Value, memory_operand: enums.MemoryAccess, tensor_addressing_operands: enums.TensorAddressingOperands) -> None:
+    def cooperative_matrix_store_tensor_nv(self, pointer: Input, object: Input, tensor_layout: Input, memory_operand: enums.MemoryAccess, tensor_addressing_operands: enums.TensorAddressingOperands) -> None:
         """OpCooperativeMatrixStoreTensorNV, which needs CooperativeMatrixTensorAddressingNV."""
         self._statement(5368, pointer, object, tensor_layout, memory_operand, tensor_addressing_operands)
 
-    def cooperative_matrix_per_element_op_nv(self, result_type: Type, matrix: Value, func: Id, *operands: Value) -> Value:
+    def cooperative_matrix_per_element_op_nv(self, result_type: Type, matrix: Input, func: Id, *operands: Input) -> Value:
         """OpCooperativeMatrixPerElementOpNV, which needs CooperativeMatrixPerElementOperationsNV."""
         return self._value(5369, result_type, matrix, func, operands)
 
@@ -2356,7 +2356,7 @@ class BlockInstructions(ExtendedSets):
         """OpTensorLayoutSetBlockSizeNV, which needs TensorAddressingNV."""
         return self._value(5384, result_type, tensor_layout, block_size)
 
-    def cooperative_matrix_transpose_nv(self, result_type: Type, matrix: Value) -> Value:
+    def cooperative_matrix_transpose_nv(self, result_type: Type, matrix: Input) -> Value:
         """OpCooperativeMatrixTransposeNV, which needs CooperativeMatrixConversionsNV."""
         return self._value(5390, result_type, matrix)
 
@@ -2384,7 +2384,7 @@ class BlockInstructions(ExtendedSets):
         """OpConvertSampledImageToUNV, which needs BindlessTextureNV."""
         return self._value(5396, result_type, operand)
 
-    def raw_access_chain_nv(self, result_type: Type, base: Value, byte_stride: Value, element_index: Value, byte_offset: Value, raw_access_chain_operands: enums.RawAccessChainOperands | None = None) -> Value:
+    def raw_access_chain_nv(self, result_type: Type, base: Input, byte_stride: Input, element_index: Input, byte_offset: Input, raw_access_chain_operands: enums.RawAccessChainOperands | None = None) -> Value:
         """OpRawAccessChainNV, which needs RawAccessChainsNV."""
         return self._value(5398, result_type, base, byte_stride, element_index, byte_offset, raw_access_chain_operands)
 
@@ -2440,43 +2440,43 @@ class BlockInstructions(ExtendedSets):
         """OpRayQueryIsLSSHitNV, which needs RayTracingLinearSweptSpheresGeometryNV."""
         return self._value(5439, result_type, ray_query, intersection)
 
-    def subgroup_shuffle_intel(self, result_type: Type, data: Value, invocation_id: Value) -> Value:
+    def subgroup_shuffle_intel(self, result_type: Type, data: Input, invocation_id: Input) -> Value:
         """OpSubgroupShuffleINTEL, which needs SubgroupShuffleINTEL."""
         return self._value(5571, result_type, data, invocation_id)
 
-    def subgroup_shuffle_down_intel(self, result_type: Type, current: Value, next: Value, delta: Value) -> Value:
+    def subgroup_shuffle_down_intel(self, result_type: Type, current: Input, next: Input, delta: Input) -> Value:
         """OpSubgroupShuffleDownINTEL, which needs SubgroupShuffleINTEL."""
         return self._value(5572, result_type, current, next, delta)
 
-    def subgroup_shuffle_up_intel(self, result_type: Type, previous: Value, current: Value, delta: Value) -> Value:
+    def subgroup_shuffle_up_intel(self, result_type: Type, previous: Input, current: Input, delta: Input) -> Value:
         """OpSubgroupShuffleUpINTEL, which needs SubgroupShuffleINTEL."""
         return self._value(5573, result_type, previous, current, delta)
 
-    def subgroup_shuffle_xor_intel(self, result_type: Type, data: Value, value: Value) -> Value:
+    def subgroup_shuffle_xor_intel(self, result_type: Type, data: Input, value: Input) -> Value:
         """OpSubgroupShuffleXorINTEL, which needs SubgroupShuffleINTEL."""
         return self._value(5574, result_type, data, value)
 
-    def subgroup_block_read_intel(self, result_type: Type, ptr: Value) -> Value:
+    def subgroup_block_read_intel(self, result_type: Type, ptr: Input) -> Value:
         """OpSubgroupBlockReadINTEL, which needs SubgroupBufferBlockIOINTEL."""
         return self._value(5575, result_type, ptr)
 
-    def subgroup_block_write_intel(self, ptr: Value, data: Value) -> None:
+    def subgroup_block_write_intel(self, ptr: Input, data: Input) -> None:
         """OpSubgroupBlockWriteINTEL, which needs SubgroupBufferBlockIOINTEL."""
         self._statement(5576, ptr, data)
 
-    def subgroup_image_block_read_intel(self, result_type: Type, image: Value, coordinate: Value) -> Value:
+    def subgroup_image_block_read_intel(self, result_type: Type, image: Input, coordinate: Input) -> Value:
         """OpSubgroupImageBlockReadINTEL, which needs SubgroupImageBlockIOINTEL."""
         return self._value(5577, result_type, image, coordinate)
 
-    def subgroup_image_block_write_intel(self, image: Value, coordinate: Value, data: Value) -> None:
+    def subgroup_image_block_write_intel(self, image: Input, coordinate: Input, data: Input) -> None:
         """OpSubgroupImageBlockWriteINTEL, which needs SubgroupImageBlockIOINTEL."""
         self._statement(5578, image, coordinate, data)
 
-    def subgroup_image_media_block_read_intel(self, result_type: Type, image: Value, coordinate: Value, width: Value, height: Value) -> Value:
+    def subgroup_image_media_block_read_intel(self, result_type: Type, image: Input, coordinate: Input, width: Input, height: Input) -> Value:
         """OpSubgroupImageMediaBlockReadINTEL, which needs SubgroupImageMediaBlockIOINTEL."""
         return self._value(5580, result_type, image, coordinate, width, height)
 
-    def subgroup_image_media_block_write_intel(self, image: Value, coordinate: Value, width: Value, height: Value, data: Value) -> None:
+    def subgroup_image_media_block_write_intel(self, image: Input, coordinate: Input, width: Input, height: Input, data: Input) -> None:
         """OpSubgroupImageMediaBlockWriteINTEL, which needs SubgroupImageMediaBlockIOINTEL."""
         self._statement(5581, image, coordinate, width, height, data)
 
@@ -2544,19 +2544,19 @@ class BlockInstructions(ExtendedSets):
         """OpAsmCallINTEL, which needs AsmINTEL."""
         return self._value(5611, result_type, asm, argument)
 
-    def atomic_f_min_ext(self, pointer: Value, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Value, *, result_type: Type | None = None) -> Value:
+    def atomic_f_min_ext(self, pointer: Input, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Input, *, result_type: Type | None = None) -> Value:
         """OpAtomicFMinEXT, which needs AtomicFloat16MinMaxEXT or AtomicFloat32MinMaxEXT or AtomicFloat64MinMaxEXT or AtomicFloat16VectorNV."""
         return self._value(5614, result_type, pointer, memory, semantics, value)
 
-    def atomic_f_max_ext(self, pointer: Value, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Value, *, result_type: Type | None = None) -> Value:
+    def atomic_f_max_ext(self, pointer: Input, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Input, *, result_type: Type | None = None) -> Value:
         """OpAtomicFMaxEXT, which needs AtomicFloat16MinMaxEXT or AtomicFloat32MinMaxEXT or AtomicFloat64MinMaxEXT or AtomicFloat16VectorNV."""
         return self._value(5615, result_type, pointer, memory, semantics, value)
 
-    def assume_true_khr(self, condition: Value) -> None:
+    def assume_true_khr(self, condition: Input) -> None:
         """OpAssumeTrueKHR, which needs ExpectAssumeKHR."""
         self._statement(5630, condition)
 
-    def expect_khr(self, result_type: Type, value: Value, expected_value: Value) -> Value:
+    def expect_khr(self, result_type: Type, value: Input, expected_value: Input) -> Value:
         """OpExpectKHR, which needs ExpectAssumeKHR."""
         return self._value(5631, result_type, value, expected_value)
 
@@ -2980,7 +2980,7 @@ class BlockInstructions(ExtendedSets):
         """OpSubgroupAvcSicGetInterRawSadsINTEL, which needs SubgroupAvcMotionEstimationINTEL."""
         return self._value(5816, result_type, payload)
 
-    def variable_length_array_intel(self, result_type: Type, length: Value) -> Value:
+    def variable_length_array_intel(self, result_type: Type, length: Input) -> Value:
         """OpVariableLengthArrayINTEL, which needs VariableLengthArrayINTEL."""
         return self._value(5818, result_type, length)
 
@@ -2988,7 +2988,7 @@ class BlockInstructions(ExtendedSets):
         """OpSaveMemoryINTEL, which needs VariableLengthArrayINTEL."""
         return self._value(5819, result_type)
 
-    def restore_memory_intel(self, ptr: Value) -> None:
+    def restore_memory_intel(self, ptr: Input) -> None:
         """OpRestoreMemoryINTEL, which needs VariableLengthArrayINTEL."""
         self._statement(5820, ptr)
 
@@ -3326,19 +3326,19 @@ class BlockInstructions(ExtendedSets):
         """OpRayQueryGetIntersectionWorldToObjectKHR, which needs RayQueryKHR."""
         return self._value(6032, result_type, ray_query, intersection)
 
-    def atomic_f_add_ext(self, pointer: Value, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Value, *, result_type: Type | None = None) -> Value:
+    def atomic_f_add_ext(self, pointer: Input, memory: enums.Scope | Value, semantics: enums.MemorySemantics | Value, value: Input, *, result_type: Type | None = None) -> Value:
         """OpAtomicFAddEXT, which needs AtomicFloat16AddEXT or AtomicFloat32AddEXT or AtomicFloat64AddEXT or AtomicFloat16VectorNV."""
         return self._value(6035, result_type, pointer, memory, semantics, value)
 
-    def composite_construct_continued_intel(self, result_type: Type, *constituents: Value) -> Value:
+    def composite_construct_continued_intel(self, result_type: Type, *constituents: Input) -> Value:
         """OpCompositeConstructContinuedINTEL, which needs LongCompositesINTEL."""
         return self._value(6096, result_type, constituents)
 
-    def convert_f_to_bf16_intel(self, result_type: Type, float_value: Value) -> Value:
+    def convert_f_to_bf16_intel(self, result_type: Type, float_value: Input) -> Value:
         """OpConvertFToBF16INTEL, which needs BFloat16ConversionINTEL."""
         return self._value(6116, result_type, float_value)
 
-    def convert_bf16_to_fintel(self, result_type: Type, b_float16_value: Value) -> Value:
+    def convert_bf16_to_fintel(self, result_type: Type, b_float16_value: Input) -> Value:
         """OpConvertBF16ToFINTEL, which needs BFloat16ConversionINTEL."""
         return self._value(6117, result_type, b_float16_value)
 
@@ -3350,7 +3350,7 @@ class BlockInstructions(ExtendedSets):
         """OpControlBarrierWaitINTEL, which needs SplitBarrierINTEL."""
         self._statement(6143, execution, memory, semantics)
 
-    def arithmetic_fence_ext(self, result_type: Type, target: Value) -> Value:
+    def arithmetic_fence_ext(self, result_type: Type, target: Input) -> Value:
         """OpArithmeticFenceEXT, which needs ArithmeticFenceEXT."""
         return self._value(6145, result_type, target)
 
@@ -3374,99 +3374,99 @@ class BlockInstructions(ExtendedSets):
         self._statement(6166, sequence)
     task_sequence_release_intel = task_sequence_release_altera
 
-    def subgroup_block_prefetch_intel(self, ptr: Value, num_bytes: Value, memory_access: enums.MemoryAccess | None = None) -> None:
+    def subgroup_block_prefetch_intel(self, ptr: Input, num_bytes: Input, memory_access: enums.MemoryAccess | None = None) -> None:
         """OpSubgroupBlockPrefetchINTEL, which needs SubgroupBufferPrefetchINTEL."""
         self._statement(6221, ptr, num_bytes, memory_access)
 
-    def subgroup_2d_block_load_intel(self, element_size: Value, block_width: Value, block_height: Value, block_count: Value, src_base_pointer: Value, memory_width: Value, memory_height: Value, memory_pitch: Value, coordinate: Value, dst_pointer: Value) -> None:
+    def subgroup_2d_block_load_intel(self, element_size: Input, block_width: Input, block_height: Input, block_count: Input, src_base_pointer: Input, memory_width: Input, memory_height: Input, memory_pitch: Input, coordinate: Input, dst_pointer: Input) -> None:
         """OpSubgroup2DBlockLoadINTEL, which needs Subgroup2DBlockIOINTEL."""
         self._statement(6231, element_size, block_width, block_height, block_count, src_base_pointer, memory_width, memory_height, memory_pitch, coordinate, dst_pointer)
 
-    def subgroup_2d_block_load_transform_intel(self, element_size: Value, block_width: Value, block_height: Value, block_count: Value, src_base_pointer: Value, memory_width: Value, memory_height: Value, memory_pitch: Value, coordinate: Value, dst_pointer: Value) -> None:
+    def subgroup_2d_block_load_transform_intel(self, element_size: Input, block_width: Input, block_height: Input, block_count: Input, src_base_pointer: Input, memory_width: Input, memory_height: Input, memory_pitch: Input, coordinate: Input, dst_pointer: Input) -> None:
         """OpSubgroup2DBlockLoadTransformINTEL, which needs Subgroup2DBlockTransformINTEL."""
         self._statement(6232, element_size, block_width, block_height, block_count, src_base_pointer, memory_width, memory_height, memory_pitch, coordinate, dst_pointer)
 
-    def subgroup_2d_block_load_transpose_intel(self, element_size: Value, block_width: Value, block_height: Value, block_count: Value, src_base_pointer: Value, memory_width: Value, memory_height: Value, memory_pitch: Value, coordinate: Value, dst_pointer: Value) -> None:
+    def subgroup_2d_block_load_transpose_intel(self, element_size: Input, block_width: Input, block_height: Input, block_count: Input, src_base_pointer: Input, memory_width: Input, memory_height: Input, memory_pitch: Input, coordinate: Input, dst_pointer: Input) -> None:
         """OpSubgroup2DBlockLoadTransposeINTEL, which needs Subgroup2DBlockTransposeINTEL."""
         self._statement(6233, element_size, block_width, block_height, block_count, src_base_pointer, memory_width, memory_height, memory_pitch, coordinate, dst_pointer)
 
-    def subgroup_2d_block_prefetch_intel(self, element_size: Value, block_width: Value, block_height: Value, block_count: Value, src_base_pointer: Value, memory_width: Value, memory_height: Value, memory_pitch: Value, coordinate: Value) -> None:
+    def subgroup_2d_block_prefetch_intel(self, element_size: Input, block_width: Input, block_height: Input, block_count: Input, src_base_pointer: Input, memory_width: Input, memory_height: Input, memory_pitch: Input, coordinate: Input) -> None:
         """OpSubgroup2DBlockPrefetchINTEL, which needs Subgroup2DBlockIOINTEL."""
         self._statement(6234, element_size, block_width, block_height, block_count, src_base_pointer, memory_width, memory_height, memory_pitch, coordinate)
 
-    def subgroup_2d_block_store_intel(self, element_size: Value, block_width: Value, block_height: Value, block_count: Value, src_pointer: Value, dst_base_pointer: Value, memory_width: Value, memory_height: Value, memory_pitch: Value, coordinate: Value) -> None:
+    def subgroup_2d_block_store_intel(self, element_size: Input, block_width: Input, block_height: Input, block_count: Input, src_pointer: Input, dst_base_pointer: Input, memory_width: Input, memory_height: Input, memory_pitch: Input, coordinate: Input) -> None:
         """OpSubgroup2DBlockStoreINTEL, which needs Subgroup2DBlockIOINTEL."""
         self._statement(6235, element_size, block_width, block_height, block_count, src_pointer, dst_base_pointer, memory_width, memory_height, memory_pitch, coordinate)
 
-    def subgroup_matrix_multiply_accumulate_intel(self, result_type: Type, k_dim: Value, matrix_a: Value, matrix_b: Value, matrix_c: Value, matrix_multiply_accumulate_operands: enums.MatrixMultiplyAccumulateOperands | None = None) -> Value:
+    def subgroup_matrix_multiply_accumulate_intel(self, result_type: Type, k_dim: Input, matrix_a: Input, matrix_b: Input, matrix_c: Input, matrix_multiply_accumulate_operands: enums.MatrixMultiplyAccumulateOperands | None = None) -> Value:
         """OpSubgroupMatrixMultiplyAccumulateINTEL, which needs SubgroupMatrixMultiplyAccumulateINTEL."""
         return self._value(6237, result_type, k_dim, matrix_a, matrix_b, matrix_c, matrix_multiply_accumulate_operands)
 
-    def bitwise_function_intel(self, result_type: Type, a: Value, b: Value, c: Value, lut_index: Value) -> Value:
+    def bitwise_function_intel(self, result_type: Type, a: Input, b: Input, c: Input, lut_index: Input) -> Value:
         """OpBitwiseFunctionINTEL, which needs TernaryBitwiseFunctionINTEL."""
         return self._value(6242, result_type, a, b, c, lut_index)
 
-    def untyped_variable_length_array_intel(self, result_type: Type, element_type: Id, length: Value) -> Value:
+    def untyped_variable_length_array_intel(self, result_type: Type, element_type: Id, length: Input) -> Value:
         """OpUntypedVariableLengthArrayINTEL, which needs UntypedVariableLengthArrayINTEL."""
         return self._value(6244, result_type, element_type, length)
 
-    def conditional_copy_object_intel(self, result_type: Type, *condition: Value) -> Value:
+    def conditional_copy_object_intel(self, result_type: Type, *condition: Input) -> Value:
         """OpConditionalCopyObjectINTEL, which needs SpecConditionalINTEL."""
         return self._value(6254, result_type, condition)
 
-    def group_i_mul_khr(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value) -> Value:
+    def group_i_mul_khr(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input) -> Value:
         """OpGroupIMulKHR, which needs GroupUniformArithmeticKHR."""
         return self._value(6401, result_type, execution, operation, x)
 
-    def group_f_mul_khr(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value) -> Value:
+    def group_f_mul_khr(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input) -> Value:
         """OpGroupFMulKHR, which needs GroupUniformArithmeticKHR."""
         return self._value(6402, result_type, execution, operation, x)
 
-    def group_bitwise_and_khr(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value) -> Value:
+    def group_bitwise_and_khr(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input) -> Value:
         """OpGroupBitwiseAndKHR, which needs GroupUniformArithmeticKHR."""
         return self._value(6403, result_type, execution, operation, x)
 
-    def group_bitwise_or_khr(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value) -> Value:
+    def group_bitwise_or_khr(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input) -> Value:
         """OpGroupBitwiseOrKHR, which needs GroupUniformArithmeticKHR."""
         return self._value(6404, result_type, execution, operation, x)
 
-    def group_bitwise_xor_khr(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value) -> Value:
+    def group_bitwise_xor_khr(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input) -> Value:
         """OpGroupBitwiseXorKHR, which needs GroupUniformArithmeticKHR."""
         return self._value(6405, result_type, execution, operation, x)
 
-    def group_logical_and_khr(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value) -> Value:
+    def group_logical_and_khr(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input) -> Value:
         """OpGroupLogicalAndKHR, which needs GroupUniformArithmeticKHR."""
         return self._value(6406, result_type, execution, operation, x)
 
-    def group_logical_or_khr(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value) -> Value:
+    def group_logical_or_khr(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input) -> Value:
         """OpGroupLogicalOrKHR, which needs GroupUniformArithmeticKHR."""
         return self._value(6407, result_type, execution, operation, x)
 
-    def group_logical_xor_khr(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Value) -> Value:
+    def group_logical_xor_khr(self, result_type: Type, execution: enums.Scope | Value, operation: enums.GroupOperation, x: Input) -> Value:
         """OpGroupLogicalXorKHR, which needs GroupUniformArithmeticKHR."""
         return self._value(6408, result_type, execution, operation, x)
 
-    def round_f_to_tf32_intel(self, result_type: Type, float_value: Value) -> Value:
+    def round_f_to_tf32_intel(self, result_type: Type, float_value: Input) -> Value:
         """OpRoundFToTF32INTEL, which needs TensorFloat32RoundingINTEL."""
         return self._value(6426, result_type, float_value)
 
-    def masked_gather_intel(self, result_type: Type, ptr_vector: Value, alignment: int, mask: Value, fill_empty: Value) -> Value:
+    def masked_gather_intel(self, result_type: Type, ptr_vector: Input, alignment: int, mask: Input, fill_empty: Input) -> Value:
         """OpMaskedGatherINTEL, which needs MaskedGatherScatterINTEL."""
         return self._value(6428, result_type, ptr_vector, alignment, mask, fill_empty)
 
-    def masked_scatter_intel(self, input_vector: Value, ptr_vector: Value, alignment: int, mask: Value) -> None:
+    def masked_scatter_intel(self, input_vector: Input, ptr_vector: Input, alignment: int, mask: Input) -> None:
         """OpMaskedScatterINTEL, which needs MaskedGatherScatterINTEL."""
         self._statement(6429, input_vector, ptr_vector, alignment, mask)
 
-    def convert_handle_to_image_intel(self, result_type: Type, operand: Value) -> Value:
+    def convert_handle_to_image_intel(self, result_type: Type, operand: Input) -> Value:
         """OpConvertHandleToImageINTEL, which needs BindlessImagesINTEL."""
         return self._value(6529, result_type, operand)
 
-    def convert_handle_to_sampler_intel(self, result_type: Type, operand: Value) -> Value:
+    def convert_handle_to_sampler_intel(self, result_type: Type, operand: Input) -> Value:
         """OpConvertHandleToSamplerINTEL, which needs BindlessImagesINTEL."""
         return self._value(6530, result_type, operand)
 
-    def convert_handle_to_sampled_image_intel(self, result_type: Type, operand: Value) -> Value:
+    def convert_handle_to_sampled_image_intel(self, result_type: Type, operand: Input) -> Value:
         """OpConvertHandleToSampledImageINTEL, which needs BindlessImagesINTEL."""
         return self._value(6531, result_type, operand)
 

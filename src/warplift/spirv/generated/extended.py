@@ -6,21 +6,21 @@
 from __future__ import annotations
 
 from warplift.spirv.generated import enums
-from warplift.spirv.operands import Emitter, Id, Imported, Type, Value
+from warplift.spirv.operands import Emitter, Id, Imported, Input, Type, Value
 
 
 class ArmMotionEngine100(Imported):
     _name = "Arm.MotionEngine.100"
 
-    def min_sad(self, result_type: Type, kernel_sizes: Value, search_window_sizes: Value, input_strides: Value, window_strides: Value, window_offsets: Value, padding: Value, search_pattern: Value, input0: Value, input1: Value) -> Value:
+    def min_sad(self, result_type: Type, kernel_sizes: Input, search_window_sizes: Input, input_strides: Input, window_strides: Input, window_offsets: Input, padding: Input, search_pattern: Input, input0: Input, input1: Input) -> Value:
         """MIN_SAD."""
         return self._scope._extended(self._name, 0, result_type, kernel_sizes, search_window_sizes, input_strides, window_strides, window_offsets, padding, search_pattern, input0, input1)
 
-    def min_sad_cost(self, result_type: Type, kernel_sizes: Value, search_window_sizes: Value, input_strides: Value, window_strides: Value, window_offsets: Value, padding: Value, search_pattern: Value, input0: Value, input1: Value) -> Value:
+    def min_sad_cost(self, result_type: Type, kernel_sizes: Input, search_window_sizes: Input, input_strides: Input, window_strides: Input, window_offsets: Input, padding: Input, search_pattern: Input, input0: Input, input1: Input) -> Value:
         """MIN_SAD_COST."""
         return self._scope._extended(self._name, 1, result_type, kernel_sizes, search_window_sizes, input_strides, window_strides, window_offsets, padding, search_pattern, input0, input1)
 
-    def raw_sad(self, result_type: Type, kernel_sizes: Value, search_window_sizes: Value, input_strides: Value, window_strides: Value, window_offsets: Value, padding: Value, input0: Value, input1: Value) -> Value:
+    def raw_sad(self, result_type: Type, kernel_sizes: Input, search_window_sizes: Input, input_strides: Input, window_strides: Input, window_offsets: Input, padding: Input, input0: Input, input1: Input) -> Value:
         """RAW_SAD."""
         return self._scope._extended(self._name, 2, result_type, kernel_sizes, search_window_sizes, input_strides, window_strides, window_offsets, padding, input0, input1)
 
@@ -168,327 +168,327 @@ class DebugInfo(Imported):
 class GLSLStd450(Imported):
     _name = "GLSL.std.450"
 
-    def round(self, result_type: Type, x: Value) -> Value:
+    def round(self, result_type: Type, x: Input) -> Value:
         """Round."""
         return self._scope._extended(self._name, 1, result_type, x)
 
-    def round_even(self, result_type: Type, x: Value) -> Value:
+    def round_even(self, result_type: Type, x: Input) -> Value:
         """RoundEven."""
         return self._scope._extended(self._name, 2, result_type, x)
 
-    def trunc(self, result_type: Type, x: Value) -> Value:
+    def trunc(self, result_type: Type, x: Input) -> Value:
         """Trunc."""
         return self._scope._extended(self._name, 3, result_type, x)
 
-    def f_abs(self, result_type: Type, x: Value) -> Value:
+    def f_abs(self, result_type: Type, x: Input) -> Value:
         """FAbs."""
         return self._scope._extended(self._name, 4, result_type, x)
 
-    def s_abs(self, result_type: Type, x: Value) -> Value:
+    def s_abs(self, result_type: Type, x: Input) -> Value:
         """SAbs."""
         return self._scope._extended(self._name, 5, result_type, x)
 
-    def f_sign(self, result_type: Type, x: Value) -> Value:
+    def f_sign(self, result_type: Type, x: Input) -> Value:
         """FSign."""
         return self._scope._extended(self._name, 6, result_type, x)
 
-    def s_sign(self, result_type: Type, x: Value) -> Value:
+    def s_sign(self, result_type: Type, x: Input) -> Value:
         """SSign."""
         return self._scope._extended(self._name, 7, result_type, x)
 
-    def floor(self, result_type: Type, x: Value) -> Value:
+    def floor(self, result_type: Type, x: Input) -> Value:
         """Floor."""
         return self._scope._extended(self._name, 8, result_type, x)
 
-    def ceil(self, result_type: Type, x: Value) -> Value:
+    def ceil(self, result_type: Type, x: Input) -> Value:
         """Ceil."""
         return self._scope._extended(self._name, 9, result_type, x)
 
-    def fract(self, result_type: Type, x: Value) -> Value:
+    def fract(self, result_type: Type, x: Input) -> Value:
         """Fract."""
         return self._scope._extended(self._name, 10, result_type, x)
 
-    def radians(self, result_type: Type, degrees: Value) -> Value:
+    def radians(self, result_type: Type, degrees: Input) -> Value:
         """Radians."""
         return self._scope._extended(self._name, 11, result_type, degrees)
 
-    def degrees(self, result_type: Type, radians: Value) -> Value:
+    def degrees(self, result_type: Type, radians: Input) -> Value:
         """Degrees."""
         return self._scope._extended(self._name, 12, result_type, radians)
 
-    def sin(self, result_type: Type, x: Value) -> Value:
+    def sin(self, result_type: Type, x: Input) -> Value:
         """Sin."""
         return self._scope._extended(self._name, 13, result_type, x)
 
-    def cos(self, result_type: Type, x: Value) -> Value:
+    def cos(self, result_type: Type, x: Input) -> Value:
         """Cos."""
         return self._scope._extended(self._name, 14, result_type, x)
 
-    def tan(self, result_type: Type, x: Value) -> Value:
+    def tan(self, result_type: Type, x: Input) -> Value:
         """Tan."""
         return self._scope._extended(self._name, 15, result_type, x)
 
-    def asin(self, result_type: Type, x: Value) -> Value:
+    def asin(self, result_type: Type, x: Input) -> Value:
         """Asin."""
         return self._scope._extended(self._name, 16, result_type, x)
 
-    def acos(self, result_type: Type, x: Value) -> Value:
+    def acos(self, result_type: Type, x: Input) -> Value:
         """Acos."""
         return self._scope._extended(self._name, 17, result_type, x)
 
-    def atan(self, result_type: Type, y_over_x: Value) -> Value:
+    def atan(self, result_type: Type, y_over_x: Input) -> Value:
         """Atan."""
         return self._scope._extended(self._name, 18, result_type, y_over_x)
 
-    def sinh(self, result_type: Type, x: Value) -> Value:
+    def sinh(self, result_type: Type, x: Input) -> Value:
         """Sinh."""
         return self._scope._extended(self._name, 19, result_type, x)
 
-    def cosh(self, result_type: Type, x: Value) -> Value:
+    def cosh(self, result_type: Type, x: Input) -> Value:
         """Cosh."""
         return self._scope._extended(self._name, 20, result_type, x)
 
-    def tanh(self, result_type: Type, x: Value) -> Value:
+    def tanh(self, result_type: Type, x: Input) -> Value:
         """Tanh."""
         return self._scope._extended(self._name, 21, result_type, x)
 
-    def asinh(self, result_type: Type, x: Value) -> Value:
+    def asinh(self, result_type: Type, x: Input) -> Value:
         """Asinh."""
         return self._scope._extended(self._name, 22, result_type, x)
 
-    def acosh(self, result_type: Type, x: Value) -> Value:
+    def acosh(self, result_type: Type, x: Input) -> Value:
         """Acosh."""
         return self._scope._extended(self._name, 23, result_type, x)
 
-    def atanh(self, result_type: Type, x: Value) -> Value:
+    def atanh(self, result_type: Type, x: Input) -> Value:
         """Atanh."""
         return self._scope._extended(self._name, 24, result_type, x)
 
-    def atan2(self, result_type: Type, y: Value, x: Value) -> Value:
+    def atan2(self, result_type: Type, y: Input, x: Input) -> Value:
         """Atan2."""
         return self._scope._extended(self._name, 25, result_type, y, x)
 
-    def pow(self, result_type: Type, x: Value, y: Value) -> Value:
+    def pow(self, result_type: Type, x: Input, y: Input) -> Value:
         """Pow."""
         return self._scope._extended(self._name, 26, result_type, x, y)
 
-    def exp(self, result_type: Type, x: Value) -> Value:
+    def exp(self, result_type: Type, x: Input) -> Value:
         """Exp."""
         return self._scope._extended(self._name, 27, result_type, x)
 
-    def log(self, result_type: Type, x: Value) -> Value:
+    def log(self, result_type: Type, x: Input) -> Value:
         """Log."""
         return self._scope._extended(self._name, 28, result_type, x)
 
-    def exp2(self, result_type: Type, x: Value) -> Value:
+    def exp2(self, result_type: Type, x: Input) -> Value:
         """Exp2."""
         return self._scope._extended(self._name, 29, result_type, x)
 
-    def log2(self, result_type: Type, x: Value) -> Value:
+    def log2(self, result_type: Type, x: Input) -> Value:
         """Log2."""
         return self._scope._extended(self._name, 30, result_type, x)
 
-    def sqrt(self, result_type: Type, x: Value) -> Value:
+    def sqrt(self, result_type: Type, x: Input) -> Value:
         """Sqrt."""
         return self._scope._extended(self._name, 31, result_type, x)
 
-    def inverse_sqrt(self, result_type: Type, x: Value) -> Value:
+    def inverse_sqrt(self, result_type: Type, x: Input) -> Value:
         """InverseSqrt."""
         return self._scope._extended(self._name, 32, result_type, x)
 
-    def determinant(self, result_type: Type, x: Value) -> Value:
+    def determinant(self, result_type: Type, x: Input) -> Value:
         """Determinant."""
         return self._scope._extended(self._name, 33, result_type, x)
 
-    def matrix_inverse(self, result_type: Type, x: Value) -> Value:
+    def matrix_inverse(self, result_type: Type, x: Input) -> Value:
         """MatrixInverse."""
         return self._scope._extended(self._name, 34, result_type, x)
 
-    def modf(self, result_type: Type, x: Value, i: Value) -> Value:
+    def modf(self, result_type: Type, x: Input, i: Input) -> Value:
         """Modf."""
         return self._scope._extended(self._name, 35, result_type, x, i)
 
-    def modf_struct(self, result_type: Type, x: Value) -> Value:
+    def modf_struct(self, result_type: Type, x: Input) -> Value:
         """ModfStruct."""
         return self._scope._extended(self._name, 36, result_type, x)
 
-    def f_min(self, result_type: Type, x: Value, y: Value) -> Value:
+    def f_min(self, result_type: Type, x: Input, y: Input) -> Value:
         """FMin."""
         return self._scope._extended(self._name, 37, result_type, x, y)
 
-    def u_min(self, result_type: Type, x: Value, y: Value) -> Value:
+    def u_min(self, result_type: Type, x: Input, y: Input) -> Value:
         """UMin."""
         return self._scope._extended(self._name, 38, result_type, x, y)
 
-    def s_min(self, result_type: Type, x: Value, y: Value) -> Value:
+    def s_min(self, result_type: Type, x: Input, y: Input) -> Value:
         """SMin."""
         return self._scope._extended(self._name, 39, result_type, x, y)
 
-    def f_max(self, result_type: Type, x: Value, y: Value) -> Value:
+    def f_max(self, result_type: Type, x: Input, y: Input) -> Value:
         """FMax."""
         return self._scope._extended(self._name, 40, result_type, x, y)
 
-    def u_max(self, result_type: Type, x: Value, y: Value) -> Value:
+    def u_max(self, result_type: Type, x: Input, y: Input) -> Value:
         """UMax."""
         return self._scope._extended(self._name, 41, result_type, x, y)
 
-    def s_max(self, result_type: Type, x: Value, y: Value) -> Value:
+    def s_max(self, result_type: Type, x: Input, y: Input) -> Value:
         """SMax."""
         return self._scope._extended(self._name, 42, result_type, x, y)
 
-    def f_clamp(self, result_type: Type, x: Value, min_val: Value, max_val: Value) -> Value:
+    def f_clamp(self, result_type: Type, x: Input, min_val: Input, max_val: Input) -> Value:
         """FClamp."""
         return self._scope._extended(self._name, 43, result_type, x, min_val, max_val)
 
-    def u_clamp(self, result_type: Type, x: Value, min_val: Value, max_val: Value) -> Value:
+    def u_clamp(self, result_type: Type, x: Input, min_val: Input, max_val: Input) -> Value:
         """UClamp."""
         return self._scope._extended(self._name, 44, result_type, x, min_val, max_val)
 
-    def s_clamp(self, result_type: Type, x: Value, min_val: Value, max_val: Value) -> Value:
+    def s_clamp(self, result_type: Type, x: Input, min_val: Input, max_val: Input) -> Value:
         """SClamp."""
         return self._scope._extended(self._name, 45, result_type, x, min_val, max_val)
 
-    def f_mix(self, result_type: Type, x: Value, y: Value, a: Value) -> Value:
+    def f_mix(self, result_type: Type, x: Input, y: Input, a: Input) -> Value:
         """FMix."""
         return self._scope._extended(self._name, 46, result_type, x, y, a)
 
-    def i_mix(self, result_type: Type, x: Value, y: Value, a: Value) -> Value:
+    def i_mix(self, result_type: Type, x: Input, y: Input, a: Input) -> Value:
         """IMix."""
         return self._scope._extended(self._name, 47, result_type, x, y, a)
 
-    def step(self, result_type: Type, edge: Value, x: Value) -> Value:
+    def step(self, result_type: Type, edge: Input, x: Input) -> Value:
         """Step."""
         return self._scope._extended(self._name, 48, result_type, edge, x)
 
-    def smooth_step(self, result_type: Type, edge0: Value, edge1: Value, x: Value) -> Value:
+    def smooth_step(self, result_type: Type, edge0: Input, edge1: Input, x: Input) -> Value:
         """SmoothStep."""
         return self._scope._extended(self._name, 49, result_type, edge0, edge1, x)
 
-    def fma(self, result_type: Type, a: Value, b: Value, c: Value) -> Value:
+    def fma(self, result_type: Type, a: Input, b: Input, c: Input) -> Value:
         """Fma."""
         return self._scope._extended(self._name, 50, result_type, a, b, c)
 
-    def frexp(self, result_type: Type, x: Value, exp: Value) -> Value:
+    def frexp(self, result_type: Type, x: Input, exp: Input) -> Value:
         """Frexp."""
         return self._scope._extended(self._name, 51, result_type, x, exp)
 
-    def frexp_struct(self, result_type: Type, x: Value) -> Value:
+    def frexp_struct(self, result_type: Type, x: Input) -> Value:
         """FrexpStruct."""
         return self._scope._extended(self._name, 52, result_type, x)
 
-    def ldexp(self, result_type: Type, x: Value, exp: Value) -> Value:
+    def ldexp(self, result_type: Type, x: Input, exp: Input) -> Value:
         """Ldexp."""
         return self._scope._extended(self._name, 53, result_type, x, exp)
 
-    def pack_snorm4x8(self, result_type: Type, v: Value) -> Value:
+    def pack_snorm4x8(self, result_type: Type, v: Input) -> Value:
         """PackSnorm4x8."""
         return self._scope._extended(self._name, 54, result_type, v)
 
-    def pack_unorm4x8(self, result_type: Type, v: Value) -> Value:
+    def pack_unorm4x8(self, result_type: Type, v: Input) -> Value:
         """PackUnorm4x8."""
         return self._scope._extended(self._name, 55, result_type, v)
 
-    def pack_snorm2x16(self, result_type: Type, v: Value) -> Value:
+    def pack_snorm2x16(self, result_type: Type, v: Input) -> Value:
         """PackSnorm2x16."""
         return self._scope._extended(self._name, 56, result_type, v)
 
-    def pack_unorm2x16(self, result_type: Type, v: Value) -> Value:
+    def pack_unorm2x16(self, result_type: Type, v: Input) -> Value:
         """PackUnorm2x16."""
         return self._scope._extended(self._name, 57, result_type, v)
 
-    def pack_half2x16(self, result_type: Type, v: Value) -> Value:
+    def pack_half2x16(self, result_type: Type, v: Input) -> Value:
         """PackHalf2x16."""
         return self._scope._extended(self._name, 58, result_type, v)
 
-    def pack_double2x32(self, result_type: Type, v: Value) -> Value:
+    def pack_double2x32(self, result_type: Type, v: Input) -> Value:
         """PackDouble2x32, which needs Float64."""
         return self._scope._extended(self._name, 59, result_type, v)
 
-    def unpack_snorm2x16(self, result_type: Type, p: Value) -> Value:
+    def unpack_snorm2x16(self, result_type: Type, p: Input) -> Value:
         """UnpackSnorm2x16."""
         return self._scope._extended(self._name, 60, result_type, p)
 
-    def unpack_unorm2x16(self, result_type: Type, p: Value) -> Value:
+    def unpack_unorm2x16(self, result_type: Type, p: Input) -> Value:
         """UnpackUnorm2x16."""
         return self._scope._extended(self._name, 61, result_type, p)
 
-    def unpack_half2x16(self, result_type: Type, v: Value) -> Value:
+    def unpack_half2x16(self, result_type: Type, v: Input) -> Value:
         """UnpackHalf2x16."""
         return self._scope._extended(self._name, 62, result_type, v)
 
-    def unpack_snorm4x8(self, result_type: Type, p: Value) -> Value:
+    def unpack_snorm4x8(self, result_type: Type, p: Input) -> Value:
         """UnpackSnorm4x8."""
         return self._scope._extended(self._name, 63, result_type, p)
 
-    def unpack_unorm4x8(self, result_type: Type, p: Value) -> Value:
+    def unpack_unorm4x8(self, result_type: Type, p: Input) -> Value:
         """UnpackUnorm4x8."""
         return self._scope._extended(self._name, 64, result_type, p)
 
-    def unpack_double2x32(self, result_type: Type, v: Value) -> Value:
+    def unpack_double2x32(self, result_type: Type, v: Input) -> Value:
         """UnpackDouble2x32, which needs Float64."""
         return self._scope._extended(self._name, 65, result_type, v)
 
-    def length(self, result_type: Type, x: Value) -> Value:
+    def length(self, result_type: Type, x: Input) -> Value:
         """Length."""
         return self._scope._extended(self._name, 66, result_type, x)
 
-    def distance(self, result_type: Type, p0: Value, p1: Value) -> Value:
+    def distance(self, result_type: Type, p0: Input, p1: Input) -> Value:
         """Distance."""
         return self._scope._extended(self._name, 67, result_type, p0, p1)
 
-    def cross(self, result_type: Type, x: Value, y: Value) -> Value:
+    def cross(self, result_type: Type, x: Input, y: Input) -> Value:
         """Cross."""
         return self._scope._extended(self._name, 68, result_type, x, y)
 
-    def normalize(self, result_type: Type, x: Value) -> Value:
+    def normalize(self, result_type: Type, x: Input) -> Value:
         """Normalize."""
         return self._scope._extended(self._name, 69, result_type, x)
 
-    def face_forward(self, result_type: Type, n: Value, i: Value, nref: Value) -> Value:
+    def face_forward(self, result_type: Type, n: Input, i: Input, nref: Input) -> Value:
         """FaceForward."""
         return self._scope._extended(self._name, 70, result_type, n, i, nref)
 
-    def reflect(self, result_type: Type, i: Value, n: Value) -> Value:
+    def reflect(self, result_type: Type, i: Input, n: Input) -> Value:
         """Reflect."""
         return self._scope._extended(self._name, 71, result_type, i, n)
 
-    def refract(self, result_type: Type, i: Value, n: Value, eta: Value) -> Value:
+    def refract(self, result_type: Type, i: Input, n: Input, eta: Input) -> Value:
         """Refract."""
         return self._scope._extended(self._name, 72, result_type, i, n, eta)
 
-    def find_i_lsb(self, result_type: Type, value: Value) -> Value:
+    def find_i_lsb(self, result_type: Type, value: Input) -> Value:
         """FindILsb."""
         return self._scope._extended(self._name, 73, result_type, value)
 
-    def find_s_msb(self, result_type: Type, value: Value) -> Value:
+    def find_s_msb(self, result_type: Type, value: Input) -> Value:
         """FindSMsb."""
         return self._scope._extended(self._name, 74, result_type, value)
 
-    def find_u_msb(self, result_type: Type, value: Value) -> Value:
+    def find_u_msb(self, result_type: Type, value: Input) -> Value:
         """FindUMsb."""
         return self._scope._extended(self._name, 75, result_type, value)
 
-    def interpolate_at_centroid(self, result_type: Type, interpolant: Value) -> Value:
+    def interpolate_at_centroid(self, result_type: Type, interpolant: Input) -> Value:
         """InterpolateAtCentroid, which needs InterpolationFunction."""
         return self._scope._extended(self._name, 76, result_type, interpolant)
 
-    def interpolate_at_sample(self, result_type: Type, interpolant: Value, sample: Value) -> Value:
+    def interpolate_at_sample(self, result_type: Type, interpolant: Input, sample: Input) -> Value:
         """InterpolateAtSample, which needs InterpolationFunction."""
         return self._scope._extended(self._name, 77, result_type, interpolant, sample)
 
-    def interpolate_at_offset(self, result_type: Type, interpolant: Value, offset: Value) -> Value:
+    def interpolate_at_offset(self, result_type: Type, interpolant: Input, offset: Input) -> Value:
         """InterpolateAtOffset, which needs InterpolationFunction."""
         return self._scope._extended(self._name, 78, result_type, interpolant, offset)
 
-    def n_min(self, result_type: Type, x: Value, y: Value) -> Value:
+    def n_min(self, result_type: Type, x: Input, y: Input) -> Value:
         """NMin."""
         return self._scope._extended(self._name, 79, result_type, x, y)
 
-    def n_max(self, result_type: Type, x: Value, y: Value) -> Value:
+    def n_max(self, result_type: Type, x: Input, y: Input) -> Value:
         """NMax."""
         return self._scope._extended(self._name, 80, result_type, x, y)
 
-    def n_clamp(self, result_type: Type, x: Value, min_val: Value, max_val: Value) -> Value:
+    def n_clamp(self, result_type: Type, x: Input, min_val: Input, max_val: Input) -> Value:
         """NClamp."""
         return self._scope._extended(self._name, 81, result_type, x, min_val, max_val)
 
@@ -1240,651 +1240,651 @@ class OpenCLDebugInfo100(Imported):
 class OpenCLStd(Imported):
     _name = "OpenCL.std"
 
-    def acos(self, result_type: Type, x: Value) -> Value:
+    def acos(self, result_type: Type, x: Input) -> Value:
         """acos."""
         return self._scope._extended(self._name, 0, result_type, x)
 
-    def acosh(self, result_type: Type, x: Value) -> Value:
+    def acosh(self, result_type: Type, x: Input) -> Value:
         """acosh."""
         return self._scope._extended(self._name, 1, result_type, x)
 
-    def acospi(self, result_type: Type, x: Value) -> Value:
+    def acospi(self, result_type: Type, x: Input) -> Value:
         """acospi."""
         return self._scope._extended(self._name, 2, result_type, x)
 
-    def asin(self, result_type: Type, x: Value) -> Value:
+    def asin(self, result_type: Type, x: Input) -> Value:
         """asin."""
         return self._scope._extended(self._name, 3, result_type, x)
 
-    def asinh(self, result_type: Type, x: Value) -> Value:
+    def asinh(self, result_type: Type, x: Input) -> Value:
         """asinh."""
         return self._scope._extended(self._name, 4, result_type, x)
 
-    def asinpi(self, result_type: Type, x: Value) -> Value:
+    def asinpi(self, result_type: Type, x: Input) -> Value:
         """asinpi."""
         return self._scope._extended(self._name, 5, result_type, x)
 
-    def atan(self, result_type: Type, x: Value) -> Value:
+    def atan(self, result_type: Type, x: Input) -> Value:
         """atan."""
         return self._scope._extended(self._name, 6, result_type, x)
 
-    def atan2(self, result_type: Type, y: Value, x: Value) -> Value:
+    def atan2(self, result_type: Type, y: Input, x: Input) -> Value:
         """atan2."""
         return self._scope._extended(self._name, 7, result_type, y, x)
 
-    def atanh(self, result_type: Type, x: Value) -> Value:
+    def atanh(self, result_type: Type, x: Input) -> Value:
         """atanh."""
         return self._scope._extended(self._name, 8, result_type, x)
 
-    def atanpi(self, result_type: Type, x: Value) -> Value:
+    def atanpi(self, result_type: Type, x: Input) -> Value:
         """atanpi."""
         return self._scope._extended(self._name, 9, result_type, x)
 
-    def atan2pi(self, result_type: Type, y: Value, x: Value) -> Value:
+    def atan2pi(self, result_type: Type, y: Input, x: Input) -> Value:
         """atan2pi."""
         return self._scope._extended(self._name, 10, result_type, y, x)
 
-    def cbrt(self, result_type: Type, x: Value) -> Value:
+    def cbrt(self, result_type: Type, x: Input) -> Value:
         """cbrt."""
         return self._scope._extended(self._name, 11, result_type, x)
 
-    def ceil(self, result_type: Type, x: Value) -> Value:
+    def ceil(self, result_type: Type, x: Input) -> Value:
         """ceil."""
         return self._scope._extended(self._name, 12, result_type, x)
 
-    def copysign(self, result_type: Type, x: Value, y: Value) -> Value:
+    def copysign(self, result_type: Type, x: Input, y: Input) -> Value:
         """copysign."""
         return self._scope._extended(self._name, 13, result_type, x, y)
 
-    def cos(self, result_type: Type, x: Value) -> Value:
+    def cos(self, result_type: Type, x: Input) -> Value:
         """cos."""
         return self._scope._extended(self._name, 14, result_type, x)
 
-    def cosh(self, result_type: Type, x: Value) -> Value:
+    def cosh(self, result_type: Type, x: Input) -> Value:
         """cosh."""
         return self._scope._extended(self._name, 15, result_type, x)
 
-    def cospi(self, result_type: Type, x: Value) -> Value:
+    def cospi(self, result_type: Type, x: Input) -> Value:
         """cospi."""
         return self._scope._extended(self._name, 16, result_type, x)
 
-    def erfc(self, result_type: Type, x: Value) -> Value:
+    def erfc(self, result_type: Type, x: Input) -> Value:
         """erfc."""
         return self._scope._extended(self._name, 17, result_type, x)
 
-    def erf(self, result_type: Type, x: Value) -> Value:
+    def erf(self, result_type: Type, x: Input) -> Value:
         """erf."""
         return self._scope._extended(self._name, 18, result_type, x)
 
-    def exp(self, result_type: Type, x: Value) -> Value:
+    def exp(self, result_type: Type, x: Input) -> Value:
         """exp."""
         return self._scope._extended(self._name, 19, result_type, x)
 
-    def exp2(self, result_type: Type, x: Value) -> Value:
+    def exp2(self, result_type: Type, x: Input) -> Value:
         """exp2."""
         return self._scope._extended(self._name, 20, result_type, x)
 
-    def exp10(self, result_type: Type, x: Value) -> Value:
+    def exp10(self, result_type: Type, x: Input) -> Value:
         """exp10."""
         return self._scope._extended(self._name, 21, result_type, x)
 
-    def expm1(self, result_type: Type, x: Value) -> Value:
+    def expm1(self, result_type: Type, x: Input) -> Value:
         """expm1."""
         return self._scope._extended(self._name, 22, result_type, x)
 
-    def fabs(self, result_type: Type, x: Value) -> Value:
+    def fabs(self, result_type: Type, x: Input) -> Value:
         """fabs."""
         return self._scope._extended(self._name, 23, result_type, x)
 
-    def fdim(self, result_type: Type, x: Value, y: Value) -> Value:
+    def fdim(self, result_type: Type, x: Input, y: Input) -> Value:
         """fdim."""
         return self._scope._extended(self._name, 24, result_type, x, y)
 
-    def floor(self, result_type: Type, x: Value) -> Value:
+    def floor(self, result_type: Type, x: Input) -> Value:
         """floor."""
         return self._scope._extended(self._name, 25, result_type, x)
 
-    def fma(self, result_type: Type, a: Value, b: Value, c: Value) -> Value:
+    def fma(self, result_type: Type, a: Input, b: Input, c: Input) -> Value:
         """fma."""
         return self._scope._extended(self._name, 26, result_type, a, b, c)
 
-    def fmax(self, result_type: Type, x: Value, y: Value) -> Value:
+    def fmax(self, result_type: Type, x: Input, y: Input) -> Value:
         """fmax."""
         return self._scope._extended(self._name, 27, result_type, x, y)
 
-    def fmin(self, result_type: Type, x: Value, y: Value) -> Value:
+    def fmin(self, result_type: Type, x: Input, y: Input) -> Value:
         """fmin."""
         return self._scope._extended(self._name, 28, result_type, x, y)
 
-    def fmod(self, result_type: Type, x: Value, y: Value) -> Value:
+    def fmod(self, result_type: Type, x: Input, y: Input) -> Value:
         """fmod."""
         return self._scope._extended(self._name, 29, result_type, x, y)
 
-    def fract(self, result_type: Type, x: Value, ptr: Value) -> Value:
+    def fract(self, result_type: Type, x: Input, ptr: Input) -> Value:
         """fract."""
         return self._scope._extended(self._name, 30, result_type, x, ptr)
 
-    def frexp(self, result_type: Type, x: Value, exp: Value) -> Value:
+    def frexp(self, result_type: Type, x: Input, exp: Input) -> Value:
         """frexp."""
         return self._scope._extended(self._name, 31, result_type, x, exp)
 
-    def hypot(self, result_type: Type, x: Value, y: Value) -> Value:
+    def hypot(self, result_type: Type, x: Input, y: Input) -> Value:
         """hypot."""
         return self._scope._extended(self._name, 32, result_type, x, y)
 
-    def ilogb(self, result_type: Type, x: Value) -> Value:
+    def ilogb(self, result_type: Type, x: Input) -> Value:
         """ilogb."""
         return self._scope._extended(self._name, 33, result_type, x)
 
-    def ldexp(self, result_type: Type, x: Value, k: Value) -> Value:
+    def ldexp(self, result_type: Type, x: Input, k: Input) -> Value:
         """ldexp."""
         return self._scope._extended(self._name, 34, result_type, x, k)
 
-    def lgamma(self, result_type: Type, x: Value) -> Value:
+    def lgamma(self, result_type: Type, x: Input) -> Value:
         """lgamma."""
         return self._scope._extended(self._name, 35, result_type, x)
 
-    def lgamma_r(self, result_type: Type, x: Value, signp: Value) -> Value:
+    def lgamma_r(self, result_type: Type, x: Input, signp: Input) -> Value:
         """lgamma_r."""
         return self._scope._extended(self._name, 36, result_type, x, signp)
 
-    def log(self, result_type: Type, x: Value) -> Value:
+    def log(self, result_type: Type, x: Input) -> Value:
         """log."""
         return self._scope._extended(self._name, 37, result_type, x)
 
-    def log2(self, result_type: Type, x: Value) -> Value:
+    def log2(self, result_type: Type, x: Input) -> Value:
         """log2."""
         return self._scope._extended(self._name, 38, result_type, x)
 
-    def log10(self, result_type: Type, x: Value) -> Value:
+    def log10(self, result_type: Type, x: Input) -> Value:
         """log10."""
         return self._scope._extended(self._name, 39, result_type, x)
 
-    def log1p(self, result_type: Type, x: Value) -> Value:
+    def log1p(self, result_type: Type, x: Input) -> Value:
         """log1p."""
         return self._scope._extended(self._name, 40, result_type, x)
 
-    def logb(self, result_type: Type, x: Value) -> Value:
+    def logb(self, result_type: Type, x: Input) -> Value:
         """logb."""
         return self._scope._extended(self._name, 41, result_type, x)
 
-    def mad(self, result_type: Type, a: Value, b: Value, c: Value) -> Value:
+    def mad(self, result_type: Type, a: Input, b: Input, c: Input) -> Value:
         """mad."""
         return self._scope._extended(self._name, 42, result_type, a, b, c)
 
-    def maxmag(self, result_type: Type, x: Value, y: Value) -> Value:
+    def maxmag(self, result_type: Type, x: Input, y: Input) -> Value:
         """maxmag."""
         return self._scope._extended(self._name, 43, result_type, x, y)
 
-    def minmag(self, result_type: Type, x: Value, y: Value) -> Value:
+    def minmag(self, result_type: Type, x: Input, y: Input) -> Value:
         """minmag."""
         return self._scope._extended(self._name, 44, result_type, x, y)
 
-    def modf(self, result_type: Type, x: Value, iptr: Value) -> Value:
+    def modf(self, result_type: Type, x: Input, iptr: Input) -> Value:
         """modf."""
         return self._scope._extended(self._name, 45, result_type, x, iptr)
 
-    def nan(self, result_type: Type, nancode: Value) -> Value:
+    def nan(self, result_type: Type, nancode: Input) -> Value:
         """nan."""
         return self._scope._extended(self._name, 46, result_type, nancode)
 
-    def nextafter(self, result_type: Type, x: Value, y: Value) -> Value:
+    def nextafter(self, result_type: Type, x: Input, y: Input) -> Value:
         """nextafter."""
         return self._scope._extended(self._name, 47, result_type, x, y)
 
-    def pow(self, result_type: Type, x: Value, y: Value) -> Value:
+    def pow(self, result_type: Type, x: Input, y: Input) -> Value:
         """pow."""
         return self._scope._extended(self._name, 48, result_type, x, y)
 
-    def pown(self, result_type: Type, x: Value, y: Value) -> Value:
+    def pown(self, result_type: Type, x: Input, y: Input) -> Value:
         """pown."""
         return self._scope._extended(self._name, 49, result_type, x, y)
 
-    def powr(self, result_type: Type, x: Value, y: Value) -> Value:
+    def powr(self, result_type: Type, x: Input, y: Input) -> Value:
         """powr."""
         return self._scope._extended(self._name, 50, result_type, x, y)
 
-    def remainder(self, result_type: Type, x: Value, y: Value) -> Value:
+    def remainder(self, result_type: Type, x: Input, y: Input) -> Value:
         """remainder."""
         return self._scope._extended(self._name, 51, result_type, x, y)
 
-    def remquo(self, result_type: Type, x: Value, y: Value, quo: Value) -> Value:
+    def remquo(self, result_type: Type, x: Input, y: Input, quo: Input) -> Value:
         """remquo."""
         return self._scope._extended(self._name, 52, result_type, x, y, quo)
 
-    def rint(self, result_type: Type, x: Value) -> Value:
+    def rint(self, result_type: Type, x: Input) -> Value:
         """rint."""
         return self._scope._extended(self._name, 53, result_type, x)
 
-    def rootn(self, result_type: Type, x: Value, y: Value) -> Value:
+    def rootn(self, result_type: Type, x: Input, y: Input) -> Value:
         """rootn."""
         return self._scope._extended(self._name, 54, result_type, x, y)
 
-    def round(self, result_type: Type, x: Value) -> Value:
+    def round(self, result_type: Type, x: Input) -> Value:
         """round."""
         return self._scope._extended(self._name, 55, result_type, x)
 
-    def rsqrt(self, result_type: Type, x: Value) -> Value:
+    def rsqrt(self, result_type: Type, x: Input) -> Value:
         """rsqrt."""
         return self._scope._extended(self._name, 56, result_type, x)
 
-    def sin(self, result_type: Type, x: Value) -> Value:
+    def sin(self, result_type: Type, x: Input) -> Value:
         """sin."""
         return self._scope._extended(self._name, 57, result_type, x)
 
-    def sincos(self, result_type: Type, x: Value, cosval: Value) -> Value:
+    def sincos(self, result_type: Type, x: Input, cosval: Input) -> Value:
         """sincos."""
         return self._scope._extended(self._name, 58, result_type, x, cosval)
 
-    def sinh(self, result_type: Type, x: Value) -> Value:
+    def sinh(self, result_type: Type, x: Input) -> Value:
         """sinh."""
         return self._scope._extended(self._name, 59, result_type, x)
 
-    def sinpi(self, result_type: Type, x: Value) -> Value:
+    def sinpi(self, result_type: Type, x: Input) -> Value:
         """sinpi."""
         return self._scope._extended(self._name, 60, result_type, x)
 
-    def sqrt(self, result_type: Type, x: Value) -> Value:
+    def sqrt(self, result_type: Type, x: Input) -> Value:
         """sqrt."""
         return self._scope._extended(self._name, 61, result_type, x)
 
-    def tan(self, result_type: Type, x: Value) -> Value:
+    def tan(self, result_type: Type, x: Input) -> Value:
         """tan."""
         return self._scope._extended(self._name, 62, result_type, x)
 
-    def tanh(self, result_type: Type, x: Value) -> Value:
+    def tanh(self, result_type: Type, x: Input) -> Value:
         """tanh."""
         return self._scope._extended(self._name, 63, result_type, x)
 
-    def tanpi(self, result_type: Type, x: Value) -> Value:
+    def tanpi(self, result_type: Type, x: Input) -> Value:
         """tanpi."""
         return self._scope._extended(self._name, 64, result_type, x)
 
-    def tgamma(self, result_type: Type, x: Value) -> Value:
+    def tgamma(self, result_type: Type, x: Input) -> Value:
         """tgamma."""
         return self._scope._extended(self._name, 65, result_type, x)
 
-    def trunc(self, result_type: Type, x: Value) -> Value:
+    def trunc(self, result_type: Type, x: Input) -> Value:
         """trunc."""
         return self._scope._extended(self._name, 66, result_type, x)
 
-    def half_cos(self, result_type: Type, x: Value) -> Value:
+    def half_cos(self, result_type: Type, x: Input) -> Value:
         """half_cos."""
         return self._scope._extended(self._name, 67, result_type, x)
 
-    def half_divide(self, result_type: Type, x: Value, y: Value) -> Value:
+    def half_divide(self, result_type: Type, x: Input, y: Input) -> Value:
         """half_divide."""
         return self._scope._extended(self._name, 68, result_type, x, y)
 
-    def half_exp(self, result_type: Type, x: Value) -> Value:
+    def half_exp(self, result_type: Type, x: Input) -> Value:
         """half_exp."""
         return self._scope._extended(self._name, 69, result_type, x)
 
-    def half_exp2(self, result_type: Type, x: Value) -> Value:
+    def half_exp2(self, result_type: Type, x: Input) -> Value:
         """half_exp2."""
         return self._scope._extended(self._name, 70, result_type, x)
 
-    def half_exp10(self, result_type: Type, x: Value) -> Value:
+    def half_exp10(self, result_type: Type, x: Input) -> Value:
         """half_exp10."""
         return self._scope._extended(self._name, 71, result_type, x)
 
-    def half_log(self, result_type: Type, x: Value) -> Value:
+    def half_log(self, result_type: Type, x: Input) -> Value:
         """half_log."""
         return self._scope._extended(self._name, 72, result_type, x)
 
-    def half_log2(self, result_type: Type, x: Value) -> Value:
+    def half_log2(self, result_type: Type, x: Input) -> Value:
         """half_log2."""
         return self._scope._extended(self._name, 73, result_type, x)
 
-    def half_log10(self, result_type: Type, x: Value) -> Value:
+    def half_log10(self, result_type: Type, x: Input) -> Value:
         """half_log10."""
         return self._scope._extended(self._name, 74, result_type, x)
 
-    def half_powr(self, result_type: Type, x: Value, y: Value) -> Value:
+    def half_powr(self, result_type: Type, x: Input, y: Input) -> Value:
         """half_powr."""
         return self._scope._extended(self._name, 75, result_type, x, y)
 
-    def half_recip(self, result_type: Type, x: Value) -> Value:
+    def half_recip(self, result_type: Type, x: Input) -> Value:
         """half_recip."""
         return self._scope._extended(self._name, 76, result_type, x)
 
-    def half_rsqrt(self, result_type: Type, x: Value) -> Value:
+    def half_rsqrt(self, result_type: Type, x: Input) -> Value:
         """half_rsqrt."""
         return self._scope._extended(self._name, 77, result_type, x)
 
-    def half_sin(self, result_type: Type, x: Value) -> Value:
+    def half_sin(self, result_type: Type, x: Input) -> Value:
         """half_sin."""
         return self._scope._extended(self._name, 78, result_type, x)
 
-    def half_sqrt(self, result_type: Type, x: Value) -> Value:
+    def half_sqrt(self, result_type: Type, x: Input) -> Value:
         """half_sqrt."""
         return self._scope._extended(self._name, 79, result_type, x)
 
-    def half_tan(self, result_type: Type, x: Value) -> Value:
+    def half_tan(self, result_type: Type, x: Input) -> Value:
         """half_tan."""
         return self._scope._extended(self._name, 80, result_type, x)
 
-    def native_cos(self, result_type: Type, x: Value) -> Value:
+    def native_cos(self, result_type: Type, x: Input) -> Value:
         """native_cos."""
         return self._scope._extended(self._name, 81, result_type, x)
 
-    def native_divide(self, result_type: Type, x: Value, y: Value) -> Value:
+    def native_divide(self, result_type: Type, x: Input, y: Input) -> Value:
         """native_divide."""
         return self._scope._extended(self._name, 82, result_type, x, y)
 
-    def native_exp(self, result_type: Type, x: Value) -> Value:
+    def native_exp(self, result_type: Type, x: Input) -> Value:
         """native_exp."""
         return self._scope._extended(self._name, 83, result_type, x)
 
-    def native_exp2(self, result_type: Type, x: Value) -> Value:
+    def native_exp2(self, result_type: Type, x: Input) -> Value:
         """native_exp2."""
         return self._scope._extended(self._name, 84, result_type, x)
 
-    def native_exp10(self, result_type: Type, x: Value) -> Value:
+    def native_exp10(self, result_type: Type, x: Input) -> Value:
         """native_exp10."""
         return self._scope._extended(self._name, 85, result_type, x)
 
-    def native_log(self, result_type: Type, x: Value) -> Value:
+    def native_log(self, result_type: Type, x: Input) -> Value:
         """native_log."""
         return self._scope._extended(self._name, 86, result_type, x)
 
-    def native_log2(self, result_type: Type, x: Value) -> Value:
+    def native_log2(self, result_type: Type, x: Input) -> Value:
         """native_log2."""
         return self._scope._extended(self._name, 87, result_type, x)
 
-    def native_log10(self, result_type: Type, x: Value) -> Value:
+    def native_log10(self, result_type: Type, x: Input) -> Value:
         """native_log10."""
         return self._scope._extended(self._name, 88, result_type, x)
 
-    def native_powr(self, result_type: Type, x: Value, y: Value) -> Value:
+    def native_powr(self, result_type: Type, x: Input, y: Input) -> Value:
         """native_powr."""
         return self._scope._extended(self._name, 89, result_type, x, y)
 
-    def native_recip(self, result_type: Type, x: Value) -> Value:
+    def native_recip(self, result_type: Type, x: Input) -> Value:
         """native_recip."""
         return self._scope._extended(self._name, 90, result_type, x)
 
-    def native_rsqrt(self, result_type: Type, x: Value) -> Value:
+    def native_rsqrt(self, result_type: Type, x: Input) -> Value:
         """native_rsqrt."""
         return self._scope._extended(self._name, 91, result_type, x)
 
-    def native_sin(self, result_type: Type, x: Value) -> Value:
+    def native_sin(self, result_type: Type, x: Input) -> Value:
         """native_sin."""
         return self._scope._extended(self._name, 92, result_type, x)
 
-    def native_sqrt(self, result_type: Type, x: Value) -> Value:
+    def native_sqrt(self, result_type: Type, x: Input) -> Value:
         """native_sqrt."""
         return self._scope._extended(self._name, 93, result_type, x)
 
-    def native_tan(self, result_type: Type, x: Value) -> Value:
+    def native_tan(self, result_type: Type, x: Input) -> Value:
         """native_tan."""
         return self._scope._extended(self._name, 94, result_type, x)
 
-    def fclamp(self, result_type: Type, x: Value, minval: Value, maxval: Value) -> Value:
+    def fclamp(self, result_type: Type, x: Input, minval: Input, maxval: Input) -> Value:
         """fclamp."""
         return self._scope._extended(self._name, 95, result_type, x, minval, maxval)
 
-    def degrees(self, result_type: Type, radians: Value) -> Value:
+    def degrees(self, result_type: Type, radians: Input) -> Value:
         """degrees."""
         return self._scope._extended(self._name, 96, result_type, radians)
 
-    def fmax_common(self, result_type: Type, x: Value, y: Value) -> Value:
+    def fmax_common(self, result_type: Type, x: Input, y: Input) -> Value:
         """fmax_common."""
         return self._scope._extended(self._name, 97, result_type, x, y)
 
-    def fmin_common(self, result_type: Type, x: Value, y: Value) -> Value:
+    def fmin_common(self, result_type: Type, x: Input, y: Input) -> Value:
         """fmin_common."""
         return self._scope._extended(self._name, 98, result_type, x, y)
 
-    def mix(self, result_type: Type, x: Value, y: Value, a: Value) -> Value:
+    def mix(self, result_type: Type, x: Input, y: Input, a: Input) -> Value:
         """mix."""
         return self._scope._extended(self._name, 99, result_type, x, y, a)
 
-    def radians(self, result_type: Type, degrees: Value) -> Value:
+    def radians(self, result_type: Type, degrees: Input) -> Value:
         """radians."""
         return self._scope._extended(self._name, 100, result_type, degrees)
 
-    def step(self, result_type: Type, edge: Value, x: Value) -> Value:
+    def step(self, result_type: Type, edge: Input, x: Input) -> Value:
         """step."""
         return self._scope._extended(self._name, 101, result_type, edge, x)
 
-    def smoothstep(self, result_type: Type, edge0: Value, edge1: Value, x: Value) -> Value:
+    def smoothstep(self, result_type: Type, edge0: Input, edge1: Input, x: Input) -> Value:
         """smoothstep."""
         return self._scope._extended(self._name, 102, result_type, edge0, edge1, x)
 
-    def sign(self, result_type: Type, x: Value) -> Value:
+    def sign(self, result_type: Type, x: Input) -> Value:
         """sign."""
         return self._scope._extended(self._name, 103, result_type, x)
 
-    def cross(self, result_type: Type, p0: Value, p1: Value) -> Value:
+    def cross(self, result_type: Type, p0: Input, p1: Input) -> Value:
         """cross."""
         return self._scope._extended(self._name, 104, result_type, p0, p1)
 
-    def distance(self, result_type: Type, p0: Value, p1: Value) -> Value:
+    def distance(self, result_type: Type, p0: Input, p1: Input) -> Value:
         """distance."""
         return self._scope._extended(self._name, 105, result_type, p0, p1)
 
-    def length(self, result_type: Type, p: Value) -> Value:
+    def length(self, result_type: Type, p: Input) -> Value:
         """length."""
         return self._scope._extended(self._name, 106, result_type, p)
 
-    def normalize(self, result_type: Type, p: Value) -> Value:
+    def normalize(self, result_type: Type, p: Input) -> Value:
         """normalize."""
         return self._scope._extended(self._name, 107, result_type, p)
 
-    def fast_distance(self, result_type: Type, p0: Value, p1: Value) -> Value:
+    def fast_distance(self, result_type: Type, p0: Input, p1: Input) -> Value:
         """fast_distance."""
         return self._scope._extended(self._name, 108, result_type, p0, p1)
 
-    def fast_length(self, result_type: Type, p: Value) -> Value:
+    def fast_length(self, result_type: Type, p: Input) -> Value:
         """fast_length."""
         return self._scope._extended(self._name, 109, result_type, p)
 
-    def fast_normalize(self, result_type: Type, p: Value) -> Value:
+    def fast_normalize(self, result_type: Type, p: Input) -> Value:
         """fast_normalize."""
         return self._scope._extended(self._name, 110, result_type, p)
 
-    def s_abs(self, result_type: Type, x: Value) -> Value:
+    def s_abs(self, result_type: Type, x: Input) -> Value:
         """s_abs."""
         return self._scope._extended(self._name, 141, result_type, x)
 
-    def s_abs_diff(self, result_type: Type, x: Value, y: Value) -> Value:
+    def s_abs_diff(self, result_type: Type, x: Input, y: Input) -> Value:
         """s_abs_diff."""
         return self._scope._extended(self._name, 142, result_type, x, y)
 
-    def s_add_sat(self, result_type: Type, x: Value, y: Value) -> Value:
+    def s_add_sat(self, result_type: Type, x: Input, y: Input) -> Value:
         """s_add_sat."""
         return self._scope._extended(self._name, 143, result_type, x, y)
 
-    def u_add_sat(self, result_type: Type, x: Value, y: Value) -> Value:
+    def u_add_sat(self, result_type: Type, x: Input, y: Input) -> Value:
         """u_add_sat."""
         return self._scope._extended(self._name, 144, result_type, x, y)
 
-    def s_hadd(self, result_type: Type, x: Value, y: Value) -> Value:
+    def s_hadd(self, result_type: Type, x: Input, y: Input) -> Value:
         """s_hadd."""
         return self._scope._extended(self._name, 145, result_type, x, y)
 
-    def u_hadd(self, result_type: Type, x: Value, y: Value) -> Value:
+    def u_hadd(self, result_type: Type, x: Input, y: Input) -> Value:
         """u_hadd."""
         return self._scope._extended(self._name, 146, result_type, x, y)
 
-    def s_rhadd(self, result_type: Type, x: Value, y: Value) -> Value:
+    def s_rhadd(self, result_type: Type, x: Input, y: Input) -> Value:
         """s_rhadd."""
         return self._scope._extended(self._name, 147, result_type, x, y)
 
-    def u_rhadd(self, result_type: Type, x: Value, y: Value) -> Value:
+    def u_rhadd(self, result_type: Type, x: Input, y: Input) -> Value:
         """u_rhadd."""
         return self._scope._extended(self._name, 148, result_type, x, y)
 
-    def s_clamp(self, result_type: Type, x: Value, minval: Value, maxval: Value) -> Value:
+    def s_clamp(self, result_type: Type, x: Input, minval: Input, maxval: Input) -> Value:
         """s_clamp."""
         return self._scope._extended(self._name, 149, result_type, x, minval, maxval)
 
-    def u_clamp(self, result_type: Type, x: Value, minval: Value, maxval: Value) -> Value:
+    def u_clamp(self, result_type: Type, x: Input, minval: Input, maxval: Input) -> Value:
         """u_clamp."""
         return self._scope._extended(self._name, 150, result_type, x, minval, maxval)
 
-    def clz(self, result_type: Type, x: Value) -> Value:
+    def clz(self, result_type: Type, x: Input) -> Value:
         """clz."""
         return self._scope._extended(self._name, 151, result_type, x)
 
-    def ctz(self, result_type: Type, x: Value) -> Value:
+    def ctz(self, result_type: Type, x: Input) -> Value:
         """ctz."""
         return self._scope._extended(self._name, 152, result_type, x)
 
-    def s_mad_hi(self, result_type: Type, a: Value, b: Value, c: Value) -> Value:
+    def s_mad_hi(self, result_type: Type, a: Input, b: Input, c: Input) -> Value:
         """s_mad_hi."""
         return self._scope._extended(self._name, 153, result_type, a, b, c)
 
-    def u_mad_sat(self, result_type: Type, x: Value, y: Value, z: Value) -> Value:
+    def u_mad_sat(self, result_type: Type, x: Input, y: Input, z: Input) -> Value:
         """u_mad_sat."""
         return self._scope._extended(self._name, 154, result_type, x, y, z)
 
-    def s_mad_sat(self, result_type: Type, x: Value, y: Value, z: Value) -> Value:
+    def s_mad_sat(self, result_type: Type, x: Input, y: Input, z: Input) -> Value:
         """s_mad_sat."""
         return self._scope._extended(self._name, 155, result_type, x, y, z)
 
-    def s_max(self, result_type: Type, x: Value, y: Value) -> Value:
+    def s_max(self, result_type: Type, x: Input, y: Input) -> Value:
         """s_max."""
         return self._scope._extended(self._name, 156, result_type, x, y)
 
-    def u_max(self, result_type: Type, x: Value, y: Value) -> Value:
+    def u_max(self, result_type: Type, x: Input, y: Input) -> Value:
         """u_max."""
         return self._scope._extended(self._name, 157, result_type, x, y)
 
-    def s_min(self, result_type: Type, x: Value, y: Value) -> Value:
+    def s_min(self, result_type: Type, x: Input, y: Input) -> Value:
         """s_min."""
         return self._scope._extended(self._name, 158, result_type, x, y)
 
-    def u_min(self, result_type: Type, x: Value, y: Value) -> Value:
+    def u_min(self, result_type: Type, x: Input, y: Input) -> Value:
         """u_min."""
         return self._scope._extended(self._name, 159, result_type, x, y)
 
-    def s_mul_hi(self, result_type: Type, x: Value, y: Value) -> Value:
+    def s_mul_hi(self, result_type: Type, x: Input, y: Input) -> Value:
         """s_mul_hi."""
         return self._scope._extended(self._name, 160, result_type, x, y)
 
-    def rotate(self, result_type: Type, v: Value, i: Value) -> Value:
+    def rotate(self, result_type: Type, v: Input, i: Input) -> Value:
         """rotate."""
         return self._scope._extended(self._name, 161, result_type, v, i)
 
-    def s_sub_sat(self, result_type: Type, x: Value, y: Value) -> Value:
+    def s_sub_sat(self, result_type: Type, x: Input, y: Input) -> Value:
         """s_sub_sat."""
         return self._scope._extended(self._name, 162, result_type, x, y)
 
-    def u_sub_sat(self, result_type: Type, x: Value, y: Value) -> Value:
+    def u_sub_sat(self, result_type: Type, x: Input, y: Input) -> Value:
         """u_sub_sat."""
         return self._scope._extended(self._name, 163, result_type, x, y)
 
-    def u_upsample(self, result_type: Type, hi: Value, lo: Value) -> Value:
+    def u_upsample(self, result_type: Type, hi: Input, lo: Input) -> Value:
         """u_upsample."""
         return self._scope._extended(self._name, 164, result_type, hi, lo)
 
-    def s_upsample(self, result_type: Type, hi: Value, lo: Value) -> Value:
+    def s_upsample(self, result_type: Type, hi: Input, lo: Input) -> Value:
         """s_upsample."""
         return self._scope._extended(self._name, 165, result_type, hi, lo)
 
-    def popcount(self, result_type: Type, x: Value) -> Value:
+    def popcount(self, result_type: Type, x: Input) -> Value:
         """popcount."""
         return self._scope._extended(self._name, 166, result_type, x)
 
-    def s_mad24(self, result_type: Type, x: Value, y: Value, z: Value) -> Value:
+    def s_mad24(self, result_type: Type, x: Input, y: Input, z: Input) -> Value:
         """s_mad24."""
         return self._scope._extended(self._name, 167, result_type, x, y, z)
 
-    def u_mad24(self, result_type: Type, x: Value, y: Value, z: Value) -> Value:
+    def u_mad24(self, result_type: Type, x: Input, y: Input, z: Input) -> Value:
         """u_mad24."""
         return self._scope._extended(self._name, 168, result_type, x, y, z)
 
-    def s_mul24(self, result_type: Type, x: Value, y: Value) -> Value:
+    def s_mul24(self, result_type: Type, x: Input, y: Input) -> Value:
         """s_mul24."""
         return self._scope._extended(self._name, 169, result_type, x, y)
 
-    def u_mul24(self, result_type: Type, x: Value, y: Value) -> Value:
+    def u_mul24(self, result_type: Type, x: Input, y: Input) -> Value:
         """u_mul24."""
         return self._scope._extended(self._name, 170, result_type, x, y)
 
-    def vloadn(self, result_type: Type, offset: Value, p: Value, n: int) -> Value:
+    def vloadn(self, result_type: Type, offset: Input, p: Input, n: int) -> Value:
         """vloadn."""
         return self._scope._extended(self._name, 171, result_type, offset, p, n)
 
-    def vstoren(self, result_type: Type, data: Value, offset: Value, p: Value) -> Value:
+    def vstoren(self, result_type: Type, data: Input, offset: Input, p: Input) -> Value:
         """vstoren."""
         return self._scope._extended(self._name, 172, result_type, data, offset, p)
 
-    def vload_half(self, result_type: Type, offset: Value, p: Value) -> Value:
+    def vload_half(self, result_type: Type, offset: Input, p: Input) -> Value:
         """vload_half."""
         return self._scope._extended(self._name, 173, result_type, offset, p)
 
-    def vload_halfn(self, result_type: Type, offset: Value, p: Value, n: int) -> Value:
+    def vload_halfn(self, result_type: Type, offset: Input, p: Input, n: int) -> Value:
         """vload_halfn."""
         return self._scope._extended(self._name, 174, result_type, offset, p, n)
 
-    def vstore_half(self, result_type: Type, data: Value, offset: Value, p: Value) -> Value:
+    def vstore_half(self, result_type: Type, data: Input, offset: Input, p: Input) -> Value:
         """vstore_half."""
         return self._scope._extended(self._name, 175, result_type, data, offset, p)
 
-    def vstore_half_r(self, result_type: Type, data: Value, offset: Value, p: Value, mode: enums.FPRoundingMode) -> Value:
+    def vstore_half_r(self, result_type: Type, data: Input, offset: Input, p: Input, mode: enums.FPRoundingMode) -> Value:
         """vstore_half_r."""
         return self._scope._extended(self._name, 176, result_type, data, offset, p, mode)
 
-    def vstore_halfn(self, result_type: Type, data: Value, offset: Value, p: Value) -> Value:
+    def vstore_halfn(self, result_type: Type, data: Input, offset: Input, p: Input) -> Value:
         """vstore_halfn."""
         return self._scope._extended(self._name, 177, result_type, data, offset, p)
 
-    def vstore_halfn_r(self, result_type: Type, data: Value, offset: Value, p: Value, mode: enums.FPRoundingMode) -> Value:
+    def vstore_halfn_r(self, result_type: Type, data: Input, offset: Input, p: Input, mode: enums.FPRoundingMode) -> Value:
         """vstore_halfn_r."""
         return self._scope._extended(self._name, 178, result_type, data, offset, p, mode)
 
-    def vloada_halfn(self, result_type: Type, offset: Value, p: Value, n: int) -> Value:
+    def vloada_halfn(self, result_type: Type, offset: Input, p: Input, n: int) -> Value:
         """vloada_halfn."""
         return self._scope._extended(self._name, 179, result_type, offset, p, n)
 
-    def vstorea_halfn(self, result_type: Type, data: Value, offset: Value, p: Value) -> Value:
+    def vstorea_halfn(self, result_type: Type, data: Input, offset: Input, p: Input) -> Value:
         """vstorea_halfn."""
         return self._scope._extended(self._name, 180, result_type, data, offset, p)
 
-    def vstorea_halfn_r(self, result_type: Type, data: Value, offset: Value, p: Value, mode: enums.FPRoundingMode) -> Value:
+    def vstorea_halfn_r(self, result_type: Type, data: Input, offset: Input, p: Input, mode: enums.FPRoundingMode) -> Value:
         """vstorea_halfn_r."""
         return self._scope._extended(self._name, 181, result_type, data, offset, p, mode)
 
-    def shuffle(self, result_type: Type, x: Value, shuffle_mask: Value) -> Value:
+    def shuffle(self, result_type: Type, x: Input, shuffle_mask: Input) -> Value:
         """shuffle."""
         return self._scope._extended(self._name, 182, result_type, x, shuffle_mask)
 
-    def shuffle2(self, result_type: Type, x: Value, y: Value, shuffle_mask: Value) -> Value:
+    def shuffle2(self, result_type: Type, x: Input, y: Input, shuffle_mask: Input) -> Value:
         """shuffle2."""
         return self._scope._extended(self._name, 183, result_type, x, y, shuffle_mask)
 
-    def printf(self, result_type: Type, format: Value, *additional_arguments: Value) -> Value:
+    def printf(self, result_type: Type, format: Input, *additional_arguments: Input) -> Value:
         """printf."""
         return self._scope._extended(self._name, 184, result_type, format, additional_arguments)
 
-    def prefetch(self, result_type: Type, ptr: Value, num_elements: Value) -> Value:
+    def prefetch(self, result_type: Type, ptr: Input, num_elements: Input) -> Value:
         """prefetch."""
         return self._scope._extended(self._name, 185, result_type, ptr, num_elements)
 
-    def bitselect(self, result_type: Type, a: Value, b: Value, c: Value) -> Value:
+    def bitselect(self, result_type: Type, a: Input, b: Input, c: Input) -> Value:
         """bitselect."""
         return self._scope._extended(self._name, 186, result_type, a, b, c)
 
-    def select(self, result_type: Type, a: Value, b: Value, c: Value) -> Value:
+    def select(self, result_type: Type, a: Input, b: Input, c: Input) -> Value:
         """select."""
         return self._scope._extended(self._name, 187, result_type, a, b, c)
 
-    def u_abs(self, result_type: Type, x: Value) -> Value:
+    def u_abs(self, result_type: Type, x: Input) -> Value:
         """u_abs."""
         return self._scope._extended(self._name, 201, result_type, x)
 
-    def u_abs_diff(self, result_type: Type, x: Value, y: Value) -> Value:
+    def u_abs_diff(self, result_type: Type, x: Input, y: Input) -> Value:
         """u_abs_diff."""
         return self._scope._extended(self._name, 202, result_type, x, y)
 
-    def u_mul_hi(self, result_type: Type, x: Value, y: Value) -> Value:
+    def u_mul_hi(self, result_type: Type, x: Input, y: Input) -> Value:
         """u_mul_hi."""
         return self._scope._extended(self._name, 203, result_type, x, y)
 
-    def u_mad_hi(self, result_type: Type, a: Value, b: Value, c: Value) -> Value:
+    def u_mad_hi(self, result_type: Type, a: Input, b: Input, c: Input) -> Value:
         """u_mad_hi."""
         return self._scope._extended(self._name, 204, result_type, a, b, c)
 
@@ -1892,11 +1892,11 @@ class OpenCLStd(Imported):
 class SPVAMDGcnShader(Imported):
     _name = "SPV_AMD_gcn_shader"
 
-    def cube_face_index_amd(self, result_type: Type, p: Value) -> Value:
+    def cube_face_index_amd(self, result_type: Type, p: Input) -> Value:
         """CubeFaceIndexAMD."""
         return self._scope._extended(self._name, 1, result_type, p)
 
-    def cube_face_coord_amd(self, result_type: Type, p: Value) -> Value:
+    def cube_face_coord_amd(self, result_type: Type, p: Input) -> Value:
         """CubeFaceCoordAMD."""
         return self._scope._extended(self._name, 2, result_type, p)
 
@@ -1908,19 +1908,19 @@ class SPVAMDGcnShader(Imported):
 class SPVAMDShaderBallot(Imported):
     _name = "SPV_AMD_shader_ballot"
 
-    def swizzle_invocations_amd(self, result_type: Type, data: Value, offset: Value) -> Value:
+    def swizzle_invocations_amd(self, result_type: Type, data: Input, offset: Input) -> Value:
         """SwizzleInvocationsAMD."""
         return self._scope._extended(self._name, 1, result_type, data, offset)
 
-    def swizzle_invocations_masked_amd(self, result_type: Type, data: Value, mask: Value) -> Value:
+    def swizzle_invocations_masked_amd(self, result_type: Type, data: Input, mask: Input) -> Value:
         """SwizzleInvocationsMaskedAMD."""
         return self._scope._extended(self._name, 2, result_type, data, mask)
 
-    def write_invocation_amd(self, result_type: Type, input_value: Value, write_value: Value, invocation_index: Value) -> Value:
+    def write_invocation_amd(self, result_type: Type, input_value: Input, write_value: Input, invocation_index: Input) -> Value:
         """WriteInvocationAMD."""
         return self._scope._extended(self._name, 3, result_type, input_value, write_value, invocation_index)
 
-    def mbcnt_amd(self, result_type: Type, mask: Value) -> Value:
+    def mbcnt_amd(self, result_type: Type, mask: Input) -> Value:
         """MbcntAMD."""
         return self._scope._extended(self._name, 4, result_type, mask)
 
@@ -1928,7 +1928,7 @@ class SPVAMDShaderBallot(Imported):
 class SPVAMDShaderExplicitVertexParameter(Imported):
     _name = "SPV_AMD_shader_explicit_vertex_parameter"
 
-    def interpolate_at_vertex_amd(self, result_type: Type, interpolant: Value, vertex_idx: Value) -> Value:
+    def interpolate_at_vertex_amd(self, result_type: Type, interpolant: Input, vertex_idx: Input) -> Value:
         """InterpolateAtVertexAMD."""
         return self._scope._extended(self._name, 1, result_type, interpolant, vertex_idx)
 
@@ -1936,39 +1936,39 @@ class SPVAMDShaderExplicitVertexParameter(Imported):
 class SPVAMDShaderTrinaryMinmax(Imported):
     _name = "SPV_AMD_shader_trinary_minmax"
 
-    def f_min3_amd(self, result_type: Type, x: Value, y: Value, z: Value) -> Value:
+    def f_min3_amd(self, result_type: Type, x: Input, y: Input, z: Input) -> Value:
         """FMin3AMD."""
         return self._scope._extended(self._name, 1, result_type, x, y, z)
 
-    def u_min3_amd(self, result_type: Type, x: Value, y: Value, z: Value) -> Value:
+    def u_min3_amd(self, result_type: Type, x: Input, y: Input, z: Input) -> Value:
         """UMin3AMD."""
         return self._scope._extended(self._name, 2, result_type, x, y, z)
 
-    def s_min3_amd(self, result_type: Type, x: Value, y: Value, z: Value) -> Value:
+    def s_min3_amd(self, result_type: Type, x: Input, y: Input, z: Input) -> Value:
         """SMin3AMD."""
         return self._scope._extended(self._name, 3, result_type, x, y, z)
 
-    def f_max3_amd(self, result_type: Type, x: Value, y: Value, z: Value) -> Value:
+    def f_max3_amd(self, result_type: Type, x: Input, y: Input, z: Input) -> Value:
         """FMax3AMD."""
         return self._scope._extended(self._name, 4, result_type, x, y, z)
 
-    def u_max3_amd(self, result_type: Type, x: Value, y: Value, z: Value) -> Value:
+    def u_max3_amd(self, result_type: Type, x: Input, y: Input, z: Input) -> Value:
         """UMax3AMD."""
         return self._scope._extended(self._name, 5, result_type, x, y, z)
 
-    def s_max3_amd(self, result_type: Type, x: Value, y: Value, z: Value) -> Value:
+    def s_max3_amd(self, result_type: Type, x: Input, y: Input, z: Input) -> Value:
         """SMax3AMD."""
         return self._scope._extended(self._name, 6, result_type, x, y, z)
 
-    def f_mid3_amd(self, result_type: Type, x: Value, y: Value, z: Value) -> Value:
+    def f_mid3_amd(self, result_type: Type, x: Input, y: Input, z: Input) -> Value:
         """FMid3AMD."""
         return self._scope._extended(self._name, 7, result_type, x, y, z)
 
-    def u_mid3_amd(self, result_type: Type, x: Value, y: Value, z: Value) -> Value:
+    def u_mid3_amd(self, result_type: Type, x: Input, y: Input, z: Input) -> Value:
         """UMid3AMD."""
         return self._scope._extended(self._name, 8, result_type, x, y, z)
 
-    def s_mid3_amd(self, result_type: Type, x: Value, y: Value, z: Value) -> Value:
+    def s_mid3_amd(self, result_type: Type, x: Input, y: Input, z: Input) -> Value:
         """SMid3AMD."""
         return self._scope._extended(self._name, 9, result_type, x, y, z)
 
@@ -1976,267 +1976,267 @@ class SPVAMDShaderTrinaryMinmax(Imported):
 class TOSA0010001(Imported):
     _name = "TOSA.001000.1"
 
-    def argmax(self, result_type: Type, axis: Value, nan_mode: Value, input: Value) -> Value:
+    def argmax(self, result_type: Type, axis: Input, nan_mode: Input, input: Input) -> Value:
         """ARGMAX."""
         return self._scope._extended(self._name, 0, result_type, axis, nan_mode, input)
 
-    def avg_pool_2d(self, result_type: Type, kernel: Value, stride: Value, pad: Value, acc_type: Value, input: Value, input_zp: Value, output_zp: Value) -> Value:
+    def avg_pool_2d(self, result_type: Type, kernel: Input, stride: Input, pad: Input, acc_type: Input, input: Input, input_zp: Input, output_zp: Input) -> Value:
         """AVG_POOL2D."""
         return self._scope._extended(self._name, 1, result_type, kernel, stride, pad, acc_type, input, input_zp, output_zp)
 
-    def conv_2d(self, result_type: Type, pad: Value, stride: Value, dilation: Value, acc_type: Value, local_bound: Value, input: Value, weight: Value, bias: Value, input_zp: Value, weight_zp: Value) -> Value:
+    def conv_2d(self, result_type: Type, pad: Input, stride: Input, dilation: Input, acc_type: Input, local_bound: Input, input: Input, weight: Input, bias: Input, input_zp: Input, weight_zp: Input) -> Value:
         """CONV2D."""
         return self._scope._extended(self._name, 2, result_type, pad, stride, dilation, acc_type, local_bound, input, weight, bias, input_zp, weight_zp)
 
-    def conv_3d(self, result_type: Type, pad: Value, stride: Value, dilation: Value, acc_type: Value, local_bound: Value, input: Value, weight: Value, bias: Value, input_zp: Value, weight_zp: Value) -> Value:
+    def conv_3d(self, result_type: Type, pad: Input, stride: Input, dilation: Input, acc_type: Input, local_bound: Input, input: Input, weight: Input, bias: Input, input_zp: Input, weight_zp: Input) -> Value:
         """CONV3D."""
         return self._scope._extended(self._name, 3, result_type, pad, stride, dilation, acc_type, local_bound, input, weight, bias, input_zp, weight_zp)
 
-    def depthwise_conv_2d(self, result_type: Type, pad: Value, stride: Value, dilation: Value, acc_type: Value, local_bound: Value, input: Value, weight: Value, bias: Value, input_zp: Value, weight_zp: Value) -> Value:
+    def depthwise_conv_2d(self, result_type: Type, pad: Input, stride: Input, dilation: Input, acc_type: Input, local_bound: Input, input: Input, weight: Input, bias: Input, input_zp: Input, weight_zp: Input) -> Value:
         """DEPTHWISE_CONV2D."""
         return self._scope._extended(self._name, 4, result_type, pad, stride, dilation, acc_type, local_bound, input, weight, bias, input_zp, weight_zp)
 
-    def fft_2d(self, result_type: Type, inverse: Value, local_bound: Value, input_real: Value, input_imag: Value) -> Value:
+    def fft_2d(self, result_type: Type, inverse: Input, local_bound: Input, input_real: Input, input_imag: Input) -> Value:
         """FFT2D."""
         return self._scope._extended(self._name, 5, result_type, inverse, local_bound, input_real, input_imag)
 
-    def matmul(self, result_type: Type, a: Value, b: Value, a_zp: Value, b_zp: Value) -> Value:
+    def matmul(self, result_type: Type, a: Input, b: Input, a_zp: Input, b_zp: Input) -> Value:
         """MATMUL."""
         return self._scope._extended(self._name, 6, result_type, a, b, a_zp, b_zp)
 
-    def max_pool_2d(self, result_type: Type, kernel: Value, stride: Value, pad: Value, nan_mode: Value, input: Value) -> Value:
+    def max_pool_2d(self, result_type: Type, kernel: Input, stride: Input, pad: Input, nan_mode: Input, input: Input) -> Value:
         """MAX_POOL2D."""
         return self._scope._extended(self._name, 7, result_type, kernel, stride, pad, nan_mode, input)
 
-    def rfft_2d(self, result_type: Type, local_bound: Value, input_real: Value) -> Value:
+    def rfft_2d(self, result_type: Type, local_bound: Input, input_real: Input) -> Value:
         """RFFT2D."""
         return self._scope._extended(self._name, 8, result_type, local_bound, input_real)
 
-    def transpose_conv_2d(self, result_type: Type, out_pad: Value, stride: Value, acc_type: Value, local_bound: Value, input: Value, weight: Value, bias: Value, input_zp: Value, weight_zp: Value) -> Value:
+    def transpose_conv_2d(self, result_type: Type, out_pad: Input, stride: Input, acc_type: Input, local_bound: Input, input: Input, weight: Input, bias: Input, input_zp: Input, weight_zp: Input) -> Value:
         """TRANSPOSE_CONV2D."""
         return self._scope._extended(self._name, 9, result_type, out_pad, stride, acc_type, local_bound, input, weight, bias, input_zp, weight_zp)
 
-    def clamp(self, result_type: Type, min_val: Value, max_val: Value, nan_mode: Value, input: Value) -> Value:
+    def clamp(self, result_type: Type, min_val: Input, max_val: Input, nan_mode: Input, input: Input) -> Value:
         """CLAMP."""
         return self._scope._extended(self._name, 10, result_type, min_val, max_val, nan_mode, input)
 
-    def erf(self, result_type: Type, input: Value) -> Value:
+    def erf(self, result_type: Type, input: Input) -> Value:
         """ERF."""
         return self._scope._extended(self._name, 11, result_type, input)
 
-    def sigmoid(self, result_type: Type, input: Value) -> Value:
+    def sigmoid(self, result_type: Type, input: Input) -> Value:
         """SIGMOID."""
         return self._scope._extended(self._name, 12, result_type, input)
 
-    def tanh(self, result_type: Type, input: Value) -> Value:
+    def tanh(self, result_type: Type, input: Input) -> Value:
         """TANH."""
         return self._scope._extended(self._name, 13, result_type, input)
 
-    def add(self, result_type: Type, input1: Value, input2: Value) -> Value:
+    def add(self, result_type: Type, input1: Input, input2: Input) -> Value:
         """ADD."""
         return self._scope._extended(self._name, 14, result_type, input1, input2)
 
-    def arithmetic_right_shift(self, result_type: Type, round: Value, input1: Value, input2: Value) -> Value:
+    def arithmetic_right_shift(self, result_type: Type, round: Input, input1: Input, input2: Input) -> Value:
         """ARITHMETIC_RIGHT_SHIFT."""
         return self._scope._extended(self._name, 15, result_type, round, input1, input2)
 
-    def bitwise_and(self, result_type: Type, input1: Value, input2: Value) -> Value:
+    def bitwise_and(self, result_type: Type, input1: Input, input2: Input) -> Value:
         """BITWISE_AND."""
         return self._scope._extended(self._name, 16, result_type, input1, input2)
 
-    def bitwise_or(self, result_type: Type, input1: Value, input2: Value) -> Value:
+    def bitwise_or(self, result_type: Type, input1: Input, input2: Input) -> Value:
         """BITWISE_OR."""
         return self._scope._extended(self._name, 17, result_type, input1, input2)
 
-    def bitwise_xor(self, result_type: Type, input1: Value, input2: Value) -> Value:
+    def bitwise_xor(self, result_type: Type, input1: Input, input2: Input) -> Value:
         """BITWISE_XOR."""
         return self._scope._extended(self._name, 18, result_type, input1, input2)
 
-    def intdiv(self, result_type: Type, input1: Value, input2: Value) -> Value:
+    def intdiv(self, result_type: Type, input1: Input, input2: Input) -> Value:
         """INTDIV."""
         return self._scope._extended(self._name, 19, result_type, input1, input2)
 
-    def logical_and(self, result_type: Type, input1: Value, input2: Value) -> Value:
+    def logical_and(self, result_type: Type, input1: Input, input2: Input) -> Value:
         """LOGICAL_AND."""
         return self._scope._extended(self._name, 20, result_type, input1, input2)
 
-    def logical_left_shift(self, result_type: Type, input1: Value, input2: Value) -> Value:
+    def logical_left_shift(self, result_type: Type, input1: Input, input2: Input) -> Value:
         """LOGICAL_LEFT_SHIFT."""
         return self._scope._extended(self._name, 21, result_type, input1, input2)
 
-    def logical_right_shift(self, result_type: Type, input1: Value, input2: Value) -> Value:
+    def logical_right_shift(self, result_type: Type, input1: Input, input2: Input) -> Value:
         """LOGICAL_RIGHT_SHIFT."""
         return self._scope._extended(self._name, 22, result_type, input1, input2)
 
-    def logical_or(self, result_type: Type, input1: Value, input2: Value) -> Value:
+    def logical_or(self, result_type: Type, input1: Input, input2: Input) -> Value:
         """LOGICAL_OR."""
         return self._scope._extended(self._name, 23, result_type, input1, input2)
 
-    def logical_xor(self, result_type: Type, input1: Value, input2: Value) -> Value:
+    def logical_xor(self, result_type: Type, input1: Input, input2: Input) -> Value:
         """LOGICAL_XOR."""
         return self._scope._extended(self._name, 24, result_type, input1, input2)
 
-    def maximum(self, result_type: Type, nan_mode: Value, input1: Value, input2: Value) -> Value:
+    def maximum(self, result_type: Type, nan_mode: Input, input1: Input, input2: Input) -> Value:
         """MAXIMUM."""
         return self._scope._extended(self._name, 25, result_type, nan_mode, input1, input2)
 
-    def minimum(self, result_type: Type, nan_mode: Value, input1: Value, input2: Value) -> Value:
+    def minimum(self, result_type: Type, nan_mode: Input, input1: Input, input2: Input) -> Value:
         """MINIMUM."""
         return self._scope._extended(self._name, 26, result_type, nan_mode, input1, input2)
 
-    def mul(self, result_type: Type, input1: Value, input2: Value, shift: Value) -> Value:
+    def mul(self, result_type: Type, input1: Input, input2: Input, shift: Input) -> Value:
         """MUL."""
         return self._scope._extended(self._name, 27, result_type, input1, input2, shift)
 
-    def pow(self, result_type: Type, input1: Value, input2: Value) -> Value:
+    def pow(self, result_type: Type, input1: Input, input2: Input) -> Value:
         """POW."""
         return self._scope._extended(self._name, 28, result_type, input1, input2)
 
-    def sub(self, result_type: Type, input1: Value, input2: Value) -> Value:
+    def sub(self, result_type: Type, input1: Input, input2: Input) -> Value:
         """SUB."""
         return self._scope._extended(self._name, 29, result_type, input1, input2)
 
-    def table(self, result_type: Type, input1: Value, table: Value) -> Value:
+    def table(self, result_type: Type, input1: Input, table: Input) -> Value:
         """TABLE."""
         return self._scope._extended(self._name, 30, result_type, input1, table)
 
-    def abs(self, result_type: Type, input1: Value) -> Value:
+    def abs(self, result_type: Type, input1: Input) -> Value:
         """ABS."""
         return self._scope._extended(self._name, 31, result_type, input1)
 
-    def bitwise_not(self, result_type: Type, input1: Value) -> Value:
+    def bitwise_not(self, result_type: Type, input1: Input) -> Value:
         """BITWISE_NOT."""
         return self._scope._extended(self._name, 32, result_type, input1)
 
-    def ceil(self, result_type: Type, input1: Value) -> Value:
+    def ceil(self, result_type: Type, input1: Input) -> Value:
         """CEIL."""
         return self._scope._extended(self._name, 33, result_type, input1)
 
-    def clz(self, result_type: Type, input1: Value) -> Value:
+    def clz(self, result_type: Type, input1: Input) -> Value:
         """CLZ."""
         return self._scope._extended(self._name, 34, result_type, input1)
 
-    def cos(self, result_type: Type, input1: Value) -> Value:
+    def cos(self, result_type: Type, input1: Input) -> Value:
         """COS."""
         return self._scope._extended(self._name, 35, result_type, input1)
 
-    def exp(self, result_type: Type, input1: Value) -> Value:
+    def exp(self, result_type: Type, input1: Input) -> Value:
         """EXP."""
         return self._scope._extended(self._name, 36, result_type, input1)
 
-    def floor(self, result_type: Type, input1: Value) -> Value:
+    def floor(self, result_type: Type, input1: Input) -> Value:
         """FLOOR."""
         return self._scope._extended(self._name, 37, result_type, input1)
 
-    def log(self, result_type: Type, input1: Value) -> Value:
+    def log(self, result_type: Type, input1: Input) -> Value:
         """LOG."""
         return self._scope._extended(self._name, 38, result_type, input1)
 
-    def logical_not(self, result_type: Type, input1: Value) -> Value:
+    def logical_not(self, result_type: Type, input1: Input) -> Value:
         """LOGICAL_NOT."""
         return self._scope._extended(self._name, 39, result_type, input1)
 
-    def negate(self, result_type: Type, input1: Value, input1_zp: Value, output_zp: Value) -> Value:
+    def negate(self, result_type: Type, input1: Input, input1_zp: Input, output_zp: Input) -> Value:
         """NEGATE."""
         return self._scope._extended(self._name, 40, result_type, input1, input1_zp, output_zp)
 
-    def reciprocal(self, result_type: Type, input1: Value) -> Value:
+    def reciprocal(self, result_type: Type, input1: Input) -> Value:
         """RECIPROCAL."""
         return self._scope._extended(self._name, 41, result_type, input1)
 
-    def rsqrt(self, result_type: Type, input1: Value) -> Value:
+    def rsqrt(self, result_type: Type, input1: Input) -> Value:
         """RSQRT."""
         return self._scope._extended(self._name, 42, result_type, input1)
 
-    def sin(self, result_type: Type, input1: Value) -> Value:
+    def sin(self, result_type: Type, input1: Input) -> Value:
         """SIN."""
         return self._scope._extended(self._name, 43, result_type, input1)
 
-    def select(self, result_type: Type, input1: Value, input2: Value, input3: Value) -> Value:
+    def select(self, result_type: Type, input1: Input, input2: Input, input3: Input) -> Value:
         """SELECT."""
         return self._scope._extended(self._name, 44, result_type, input1, input2, input3)
 
-    def equal(self, result_type: Type, input1: Value, input2: Value) -> Value:
+    def equal(self, result_type: Type, input1: Input, input2: Input) -> Value:
         """EQUAL."""
         return self._scope._extended(self._name, 45, result_type, input1, input2)
 
-    def greater(self, result_type: Type, input1: Value, input2: Value) -> Value:
+    def greater(self, result_type: Type, input1: Input, input2: Input) -> Value:
         """GREATER."""
         return self._scope._extended(self._name, 46, result_type, input1, input2)
 
-    def greater_equal(self, result_type: Type, input1: Value, input2: Value) -> Value:
+    def greater_equal(self, result_type: Type, input1: Input, input2: Input) -> Value:
         """GREATER_EQUAL."""
         return self._scope._extended(self._name, 47, result_type, input1, input2)
 
-    def reduce_all(self, result_type: Type, axis: Value, input: Value) -> Value:
+    def reduce_all(self, result_type: Type, axis: Input, input: Input) -> Value:
         """REDUCE_ALL."""
         return self._scope._extended(self._name, 48, result_type, axis, input)
 
-    def reduce_any(self, result_type: Type, axis: Value, input: Value) -> Value:
+    def reduce_any(self, result_type: Type, axis: Input, input: Input) -> Value:
         """REDUCE_ANY."""
         return self._scope._extended(self._name, 49, result_type, axis, input)
 
-    def reduce_max(self, result_type: Type, axis: Value, nan_mode: Value, input: Value) -> Value:
+    def reduce_max(self, result_type: Type, axis: Input, nan_mode: Input, input: Input) -> Value:
         """REDUCE_MAX."""
         return self._scope._extended(self._name, 50, result_type, axis, nan_mode, input)
 
-    def reduce_min(self, result_type: Type, axis: Value, nan_mode: Value, input: Value) -> Value:
+    def reduce_min(self, result_type: Type, axis: Input, nan_mode: Input, input: Input) -> Value:
         """REDUCE_MIN."""
         return self._scope._extended(self._name, 51, result_type, axis, nan_mode, input)
 
-    def reduce_product(self, result_type: Type, axis: Value, input: Value) -> Value:
+    def reduce_product(self, result_type: Type, axis: Input, input: Input) -> Value:
         """REDUCE_PRODUCT."""
         return self._scope._extended(self._name, 52, result_type, axis, input)
 
-    def reduce_sum(self, result_type: Type, axis: Value, input: Value) -> Value:
+    def reduce_sum(self, result_type: Type, axis: Input, input: Input) -> Value:
         """REDUCE_SUM."""
         return self._scope._extended(self._name, 53, result_type, axis, input)
 
-    def concat(self, result_type: Type, axis: Value, *input1: Value) -> Value:
+    def concat(self, result_type: Type, axis: Input, *input1: Input) -> Value:
         """CONCAT."""
         return self._scope._extended(self._name, 54, result_type, axis, input1)
 
-    def pad(self, result_type: Type, input1: Value, padding: Value, pad_const: Value) -> Value:
+    def pad(self, result_type: Type, input1: Input, padding: Input, pad_const: Input) -> Value:
         """PAD."""
         return self._scope._extended(self._name, 55, result_type, input1, padding, pad_const)
 
-    def reshape(self, result_type: Type, input1: Value, shape: Value) -> Value:
+    def reshape(self, result_type: Type, input1: Input, shape: Input) -> Value:
         """RESHAPE."""
         return self._scope._extended(self._name, 56, result_type, input1, shape)
 
-    def reverse(self, result_type: Type, axis: Value, input1: Value) -> Value:
+    def reverse(self, result_type: Type, axis: Input, input1: Input) -> Value:
         """REVERSE."""
         return self._scope._extended(self._name, 57, result_type, axis, input1)
 
-    def slice(self, result_type: Type, input1: Value, start: Value, size: Value) -> Value:
+    def slice(self, result_type: Type, input1: Input, start: Input, size: Input) -> Value:
         """SLICE."""
         return self._scope._extended(self._name, 58, result_type, input1, start, size)
 
-    def tile(self, result_type: Type, input1: Value, multiples: Value) -> Value:
+    def tile(self, result_type: Type, input1: Input, multiples: Input) -> Value:
         """TILE."""
         return self._scope._extended(self._name, 59, result_type, input1, multiples)
 
-    def transpose(self, result_type: Type, perms: Value, input1: Value) -> Value:
+    def transpose(self, result_type: Type, perms: Input, input1: Input) -> Value:
         """TRANSPOSE."""
         return self._scope._extended(self._name, 60, result_type, perms, input1)
 
-    def gather(self, result_type: Type, values: Value, indices: Value) -> Value:
+    def gather(self, result_type: Type, values: Input, indices: Input) -> Value:
         """GATHER."""
         return self._scope._extended(self._name, 61, result_type, values, indices)
 
-    def scatter(self, result_type: Type, values_in: Value, indices: Value, input: Value) -> Value:
+    def scatter(self, result_type: Type, values_in: Input, indices: Input, input: Input) -> Value:
         """SCATTER."""
         return self._scope._extended(self._name, 62, result_type, values_in, indices, input)
 
-    def resize(self, result_type: Type, mode: Value, input: Value, scale: Value, offset: Value, border: Value) -> Value:
+    def resize(self, result_type: Type, mode: Input, input: Input, scale: Input, offset: Input, border: Input) -> Value:
         """RESIZE."""
         return self._scope._extended(self._name, 63, result_type, mode, input, scale, offset, border)
 
-    def cast(self, result_type: Type, input: Value) -> Value:
+    def cast(self, result_type: Type, input: Input) -> Value:
         """CAST."""
         return self._scope._extended(self._name, 64, result_type, input)
 
-    def rescale(self, result_type: Type, scale32: Value, rounding_mode: Value, per_channel: Value, input_unsigned: Value, output_unsigned: Value, input: Value, multiplier: Value, shift: Value, input_zp: Value, output_zp: Value) -> Value:
+    def rescale(self, result_type: Type, scale32: Input, rounding_mode: Input, per_channel: Input, input_unsigned: Input, output_unsigned: Input, input: Input, multiplier: Input, shift: Input, input_zp: Input, output_zp: Input) -> Value:
         """RESCALE."""
         return self._scope._extended(self._name, 65, result_type, scale32, rounding_mode, per_channel, input_unsigned, output_unsigned, input, multiplier, shift, input_zp, output_zp)
 

@@ -54,7 +54,7 @@ def render_core(grammar: Grammar) -> list[str]:
         *["", "from __future__ import annotations", ""],
         "from warplift.spirv.generated import enums",
         "from warplift.spirv.generated.extended import ExtendedSets",
-        "from warplift.spirv.operands import Id, Label, Routine, Type, Value",
+        "from warplift.spirv.operands import Id, Input, Label, Routine, Type, Value",
         *["", "", "class ModuleInstructions(ExtendedSets):", *in_module[1:]],
         *["", "", "class BlockInstructions(ExtendedSets):", *in_block[1:]],
     ]
@@ -89,8 +89,8 @@ def _id_class(instruction: Instruction, operand: Operand) -> str:
     if instruction.family == "Type-Declaration" and "type" in name:
         return "Type"
     if instruction.family in _LOOSE or re.search("type|func", name):
-        return "Value" if instruction.name in RULES else "Id"
-    return "Value"
+        return "Input" if instruction.name in RULES else "Id"
+    return "Input"
 
 
 def _method_name(name: str) -> str:
@@ -113,7 +113,7 @@ def render_extended(grammar: Grammar) -> list[str]:
     classes, accessors = [], []
     for extended in grammar.sets:
         name = class_name(extended.name)
-        ids = "Id" if re.search("NonSemantic|DebugInfo", extended.name) else "Value"
+        ids = "Id" if re.search("NonSemantic|DebugInfo", extended.name) else "Input"
         classes += ["", "", f"class {name}(Imported):", f'    _name = "{extended.name}"']
         for instruction in extended.instructions:
             parameters, names = signature(instruction.operands, kinds, repeat(ids))
@@ -131,7 +131,7 @@ def render_extended(grammar: Grammar) -> list[str]:
         '"""A class for each extended set, with a method for each of its instructions."""',
         *["", "from __future__ import annotations", ""],
         "from warplift.spirv.generated import enums",
-        "from warplift.spirv.operands import Emitter, Id, Imported, Type, Value",
+        "from warplift.spirv.operands import Emitter, Id, Imported, Input, Type, Value",
         *classes,
         *["", "", "class ExtendedSets(Emitter):", '    """Each is imported on first use."""'],
         *accessors,
