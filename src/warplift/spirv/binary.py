@@ -31,9 +31,13 @@ def known_version(major: int, minor: int) -> int:
     return version_word(major, minor)
 
 
+def is_binary(data: bytes) -> bool:
+    return data[:4] in (MAGIC.to_bytes(4, "little"), MAGIC.to_bytes(4, "big"))
+
+
 def read(data: bytes) -> tuple[Header, list[int]]:
     """The header, and all the words, from a module of either byte order."""
-    if data[:4] not in (MAGIC.to_bytes(4, "little"), MAGIC.to_bytes(4, "big")):
+    if not is_binary(data):
         raise BinaryError(0, f"this is not SPIR-V: it does not start with {MAGIC:#010x}")
     if len(data) % 4:
         raise BinaryError(len(data) // 4, "the module ends in the middle of a word")

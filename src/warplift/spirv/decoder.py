@@ -35,6 +35,13 @@ class Shape:
     def is_raw(self) -> bool:
         return bool(self.fields) and self.fields[-1].kind == RAW
 
+    @property
+    def is_debug(self) -> bool:
+        """Whether it only describes the code, and so may stand almost anywhere."""
+        if (name := self.set_name) is not None:
+            return tables.is_non_semantic(name) or "DebugInfo" in name
+        return self.instruction.name in ("OpLine", "OpNoLine")
+
     @cached_property
     def uses(self) -> list[int]:
         """Where the ids are, apart from the result."""

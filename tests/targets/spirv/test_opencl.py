@@ -121,9 +121,13 @@ def test_arrays_and_variables_get_their_results(opencl, sample_path, monkeypatch
     if opencl.shares_memory:
         module["negate"].launch(1, 32, view, reachable=[values], device="opencl")
         assert_array_equal(values, -3)
+        module["negate"].launch(1, 32, (values, 32), device="opencl")
+        assert_array_equal(values, 3)
     else:
         with pytest.raises(warplift.UnsupportedError, match="refuses `reachable`"):
             module["negate"].launch(1, 32, view, reachable=[values], device="opencl")
+        with pytest.raises(warplift.UnsupportedError, match="arrays in structs"):
+            module["negate"].launch(1, 32, (values, 32), device="opencl")
 
 
 def test_traps_and_deadlocks_are_faults(module, sample):

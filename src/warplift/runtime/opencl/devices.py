@@ -64,6 +64,7 @@ class Device:
         self.divides_exactly = bool(floats & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT)
         is_cpu = bool(handle.type & cl.device_type.CPU)
         self.is_intel_cpu = is_cpu and "Intel" in handle.platform.name
+        self.idle_queues: list[Any] = []
 
     def _query(self, name: str, otherwise: Any) -> Any:
         """An older device answers a newer query with an error."""
@@ -85,6 +86,18 @@ class Device:
     @cached_property
     def context(self) -> Any:
         return pyopencl().Context([self.handle])
+
+    def take_queue(self) -> Any:
+        """A launch has one to itself, so that an endless kernel holds up no other."""
+        with suppress(IndexError):
+            return self.idle_queues.pop()
+        return pyopencl().CommandQueue(self.context)
+
+    def check_local_memory(self, size: int) -> None:
+        if size > (most := self.handle.local_mem_size):
+            raise UnsupportedError(
+                f"it needs {size} bytes of local memory, and {self.name} has {most}"
+            )
 
 
 @cache

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import ctypes
 import math
-import time
 import warnings
-from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -16,18 +12,17 @@ from warplift import forks
 from warplift.errors import KernelFault, UnsupportedError
 from warplift.ir import ops
 from warplift.ir.core import Module, collector_paused
-from warplift.ir.types import F16, F64, I64
+from warplift.ir.types import F16, F64, GLOBAL, I64
 from warplift.runtime.arguments import Array
 from warplift.runtime.launch import Launch
 from warplift.runtime.opencl.devices import Device, calling_opencl, pyopencl
+from warplift.runtime.opencl.dispatch import Dispatch, ends_in_time
 from warplift.runtime.storage import Storage
-from warplift.runtime.threads import Task
 from warplift.targets.isolation import TIMEOUT_VARIABLE, time_limit
 from warplift.targets.spirv.compile import Program, Variant, translate
 from warplift.targets.spirv.module import SpirvWriter
 
 _TEXT_PER_BYTE = 10  # a byte of SPIR-V takes as long to compile as so many of LLVM's text
-_abandoned: list[object] = []  # the memory of kernels that may still be running
 
 
 class OpenclKernel:
@@ -37,6 +32,9 @@ class OpenclKernel:
         self.module = module
         self.storage = storage
         self.device = device
+        # An array within a larger struct goes as its address, and not as an argument of its own.
+        slots = (argument.slot for argument in module.kernel.arguments)
+        self._pointer_sized = frozenset(slot.offset for slot in slots if slot.size == GLOBAL.size)
         self._built: dict[tuple[Variant, frozenset[int]], tuple[Program, Any]] = {}
         self._lock = forks.RenewedLock()  # an OpenCL kernel object holds its arguments
 
@@ -51,7 +49,7 @@ class OpenclKernel:
             device.divides_exactly,
             device.is_intel_cpu,
         )
-        key = variant, frozenset(launch.arguments.arrays)
+        key = variant, self._pointer_sized.intersection(launch.arguments.arrays)
         if not device.shares_memory:
             self._refuse_host_addresses(launch)
         try:
@@ -70,10 +68,11 @@ class OpenclKernel:
             if a.type.kind == "pointer" and a.type.space != "param"
         ]
         numeric = any(any(given.data[at : at + 8]) for at in pointers if at not in given.arrays)
-        if launch.reachable or numeric or any(g.pointers for g in self.module.globals()):
+        reachable = launch.reachable or not self._pointer_sized.issuperset(given.arrays)
+        if reachable or numeric or any(g.pointers for g in self.module.globals()):
             raise UnsupportedError(
                 f"{self.device.name} cannot share the host's addresses, so it refuses `reachable`,"
-                " addresses given as numbers, and variables that hold pointers"
+                " arrays in structs, addresses given as numbers, and variables that hold pointers"
             )
 
     def _build(self, variant: Variant, arrays: frozenset[int]) -> tuple[Program, Any]:
@@ -94,26 +93,18 @@ class OpenclKernel:
         return self._build(variant._replace(sub_groups=False), arrays)
 
     def _launch(self, program: Program, kernel: Any, launch: Launch) -> None:
-        cl, status = pyopencl(), np.zeros(1, np.uint32)
-        queue = cl.CommandQueue(self.device.context)
-        memory = _Memory(self.device, queue)
+        status = np.zeros(1, np.uint32)
+        dispatch = Dispatch(self.device, (launch, status, self.storage))
         for number, argument in enumerate(program.kernel.arguments):
             start, end = argument.slot.offset, argument.slot.offset + argument.slot.size
-            array = launch.arguments.arrays.get(start)
-            data = memory.pointer(array) if array else bytes(launch.arguments.data[start:end])
+            array = launch.arguments.arrays.get(start) if start in self._pointer_sized else None
+            data = dispatch.pointer(array) if array else bytes(launch.arguments.data[start:end])
             kernel.set_arg(number, data)
         for number, variable in enumerate(program.variables, len(program.kernel.arguments)):
             data = status if variable is program.status else self.storage[variable]
-            kernel.set_arg(number, memory.pointer(Array(variable.name, data, data.ctypes.data)))
+            kernel.set_arg(number, dispatch.pointer(Array(variable.name, data, data.ctypes.data)))
         block = (math.prod(launch.block), 1, 1) if program.flat else launch.block
-        sizes = [blocks * threads for blocks, threads in zip(launch.grid, block)]
-        event = cl.enqueue_nd_range_kernel(queue, kernel, sizes, block)
-        try:
-            _wait(queue, event, launch.timeout)
-        except BaseException:
-            _abandoned.append((launch, status, memory, self.storage))
-            raise
-        memory.copy_back()
+        dispatch.run(kernel, launch.grid, block, launch.timeout)
         if status[0]:
             trap = program.traps[status[0] - 1]
             where = f", at {trap.location}" if trap.location else ""
@@ -130,83 +121,15 @@ def _check_limits(program: Program, device: Device) -> None:
             needed |= {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"}
     if lacking := sorted(needed - device.extensions):
         raise UnsupportedError(f"{device.name} lacks {' and '.join(lacking)}")
-    shared = sum(variable.size for variable in program.globals if variable.space == "shared")
-    if shared > (most := device.handle.local_mem_size):
-        raise UnsupportedError(
-            f"it needs {shared} bytes of local memory, and {device.name} has {most}"
-        )
-
-
-def _ends_in_time(call: Callable[[], object], seconds: float | None) -> bool:
-    """Makes the call in another thread, since OpenCL answers neither Ctrl-C nor a timeout."""
-    errors: list[Exception] = []
-
-    def work() -> None:
-        try:
-            with calling_opencl():
-                call()
-        except Exception as error:
-            errors.append(error)
-
-    ended = Task(work).wait(time.monotonic() + (seconds or math.inf))
-    if errors:
-        raise errors[0]
-    return ended
+    device.check_local_memory(sum(g.size for g in program.globals if g.space == "shared"))
 
 
 def _compile(device: Device, binary: bytes, options: list[str]) -> Any:
     cl, seconds = pyopencl(), time_limit(_TEXT_PER_BYTE * len(binary))
     program = cl.Program(device.context, binary)
     with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-        if _ends_in_time(lambda: program.build(options), seconds):
+        if ends_in_time(lambda: program.build(options), seconds):
             return program
     raise UnsupportedError(
         f"{device.name} did not compile it in {seconds:g} s; {TIMEOUT_VARIABLE} sets the limit"
     )
-
-
-def _wait(queue: Any, event: Any, timeout: float | None) -> None:
-    def finish() -> None:
-        with suppress(pyopencl().Error):  # the event says what went wrong
-            queue.finish()
-
-    if not _ends_in_time(finish, timeout):
-        raise KernelFault(f"it passed its timeout of {timeout:g} s, and OpenCL cannot stop it")
-    if code := event.command_execution_status:
-        raise KernelFault(f"the OpenCL device failed with the error {code}")
-
-
-class _Memory:
-    """The arrays of one launch: in place if the device shares memory, and otherwise copied."""
-
-    def __init__(self, device: Device, queue: Any) -> None:
-        self.device = device
-        self.queue = queue
-        self.copies: dict[tuple[int, int], tuple[Array, Any]] = {}
-
-    def pointer(self, array: Array) -> Any:
-        cl, (name, data, start) = pyopencl(), array
-        if not data.nbytes:
-            return None
-        if self.device.shares_memory:
-            return cl.SVM(_bytes_at(start, data.nbytes))
-        extent = start, start + data.nbytes
-        for (first, end), (other, _) in self.copies.items():
-            if (first, end) != extent and first < extent[1] and start < end:
-                raise UnsupportedError(f"{name} overlaps {other.name}, and the device gets copies")
-        if extent not in self.copies:
-            flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-            buffer = cl.Buffer(self.device.context, flags, hostbuf=_bytes_at(start, data.nbytes))
-            self.copies[extent] = array, buffer
-        elif data.flags.writeable:
-            self.copies[extent] = array, self.copies[extent][1]
-        return self.copies[extent][1]
-
-    def copy_back(self) -> None:
-        for (_, data, start), buffer in self.copies.values():
-            if data.flags.writeable:
-                pyopencl().enqueue_copy(self.queue, _bytes_at(start, data.nbytes), buffer)
-
-
-def _bytes_at(address: int, size: int) -> Any:
-    return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address))

@@ -112,10 +112,7 @@ class Node:
 
     @property
     def is_debug(self) -> bool:
-        """Whether it only describes the code, and so may stand almost anywhere."""
-        if (name := self.shape.set_name) is not None:
-            return tables.is_non_semantic(name) or "DebugInfo" in name
-        return self.op in ("OpLine", "OpNoLine")
+        return self.shape.is_debug
 
     # What follows is for types.
 

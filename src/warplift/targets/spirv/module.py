@@ -12,6 +12,7 @@ from warplift.ir.types import GLOBAL, I8, I64, PARAM, SHARED
 from warplift.spirv.enums import Decoration, ExecutionMode, ExecutionModel
 from warplift.targets.spirv.compile import Program, Variant, translate
 from warplift.targets.spirv.instructions import EMITTERS, InstructionWriter
+from warplift.targets.spirv.signature import UNTYPED
 
 _ROW_WORDS = 4096  # an instruction holds at most 65,535 operands
 
@@ -66,6 +67,8 @@ class _KernelWriter(InstructionWriter):
         leaves = [*kernel.arguments, *(variable.address for variable in passed)]
         for leaf, parameter in zip(leaves, function.parameters):
             self.ids[leaf] = self.receive(leaf, parameter)
+            if leaf.op is ops.ARGUMENT and leaf.type.kind == "int" and not leaf.slot.known:
+                parameter.named(UNTYPED)
         for variable in program.globals:
             if variable.address not in self.ids:
                 pointer = self.define(variable, function)
