@@ -53,6 +53,10 @@ def load(
 
 
 def _kernel(unit: Unit, name: str) -> Kernel:
+    if unit.level == "spirv":
+        from warplift.api.spirv_kernel import SpirvKernel
+
+        return SpirvKernel(unit, name)
     if unit.level != "lua":
         return Kernel(unit, name)
     from warplift.api.lua_kernel import LuaKernel

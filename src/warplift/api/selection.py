@@ -28,6 +28,10 @@ def open_unit(member: Member, without: Collection[str] = ()) -> Unit:
         from warplift.api.lua_unit import LuaUnit
 
         return LuaUnit(member, without)
+    if member.kind == "spirv":
+        from warplift.api.spirv_unit import SpirvUnit
+
+        return SpirvUnit(member, without)
     return SassUnit(member, without)
 
 

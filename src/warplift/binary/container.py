@@ -53,6 +53,12 @@ class Container:
             raise InputError(f"level must be 'sass' or 'ptx', not {level!r}")
         if arch is not None:
             arch_version(arch)
+        if self._groups[0][0].kind == "spirv":
+            if arch or level or unit is not None:
+                raise InputError(
+                    f"{self.path} is SPIR-V, which has no arch, level or unit to choose"
+                )
+            return self._groups
         takes_older_ptx = level == "ptx" or not self.architectures("sass")
         editions: dict[tuple[bool, int], list[Member]] = defaultdict(list)
         for group in self._groups if unit is None else self._named(str(unit), level):
@@ -90,7 +96,8 @@ class Container:
             for level, title in (("sass", "machine code"), ("ptx", "PTX"))
             if (archs := self.architectures(level))
         ]
-        return " and ".join(parts) or "Lua source"
+        other = "SPIR-V" if self._groups[0][0].kind == "spirv" else "Lua source"
+        return " and ".join(parts) or other
 
 
 def _has_machine_code(group: list[Member]) -> bool:

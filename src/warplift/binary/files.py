@@ -23,16 +23,17 @@ _MOST_TEXT_BYTES = 256 << 20
 _MOST_COPIED_BYTES = 64 << 20  # a copy stays whole if the file is rebuilt; a mapping costs less
 _SNIFFED_BYTES = 4096
 _LUA_FUNCTION = re.compile(r"function\b(?<!\wfunction)[ \w.:]{0,200}\(")  # literal first, for speed
+_SPIRV_MAGIC = (b"\x03\x02\x23\x07", b"\x07\x23\x02\x03")
+_SPIRV_TEXT = re.compile(r"(?:\s|;[^\n]*)*+Op(?:Capability|MemoryModel)\s")
 _CODE = re.compile(r"\n|^\s*\.version\s|\bfunction\b.*\(.*\bend\b")
 _SHOWN_CHARACTERS = 40
 _ADVICE = {
     (b"PK\x03\x04", b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "is compressed: unpack it",
     (b"\xff\xfe", b"\xfe\xff"): "is UTF-16 text: save it as UTF-8",
     (b"!<thin>\n",): "is a thin archive, which holds only paths: name one of its objects",
-    (b"\x03\x02\x23\x07", b"\x07\x23\x02\x03"): "is SPIR-V, which `warplift spirv` reads",
     (b"\x1bLua",): "is compiled Lua: name its source",
 }
-_UNRELATED = "is not a cubin, fatbin, library, object, executable, listing, PTX or Lua"
+_UNRELATED = "is not a cubin, fatbin, library, object, executable, listing, PTX, Lua or SPIR-V"
 
 
 def read_groups(path: Path, hidden: bool, given: bytes | None = None) -> list[hosts.Group]:
@@ -41,6 +42,8 @@ def read_groups(path: Path, hidden: bool, given: bytes | None = None) -> list[ho
     if is_cubin(head):
         content = bytes(data)
         return [[Member(path.name, "cubin", read_cubin(str(path), content).arch, content)]]
+    if head.startswith(_SPIRV_MAGIC):
+        return [[Member(path.name, "spirv", "spirv", bytes(data))]]
     for starts, advice in _ADVICE.items():
         if head.startswith(starts):
             raise InputError(f"{path} {advice}")
@@ -88,6 +91,8 @@ def _read_text(path: Path, stored: memoryview) -> list[Member]:
     text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read()
     if arch := texts.ptx_target(str(path), text):
         return [Member("", "ptx", arch, data)]
+    if path.suffix == ".spvasm" or _SPIRV_TEXT.match(text):
+        return [Member("", "spirv", "spirv", data)]
     if path.suffix != ".lua" and (members := texts.listings(str(path), text)):
         return members
     if path.suffix == ".lua" or _LUA_FUNCTION.search(text):

@@ -1,4 +1,4 @@
-"""One cubin, PTX module, listing or Lua file, as a container holds it."""
+"""One cubin, PTX module, listing, Lua file or SPIR-V module, as a container holds it."""
 
 import mmap
 from dataclasses import dataclass, fields
@@ -6,8 +6,14 @@ from typing import Any, Literal
 
 from warplift.binary.compression import Compression, expand
 
-Kind = Literal["cubin", "listing", "ptx", "lua", "lto"]
-LEVELS: dict[Kind, str] = {"cubin": "sass", "listing": "sass", "ptx": "ptx", "lua": "lua"}
+Kind = Literal["cubin", "listing", "ptx", "lua", "spirv", "lto"]
+LEVELS: dict[Kind, str] = {
+    "cubin": "sass",
+    "listing": "sass",
+    "ptx": "ptx",
+    "lua": "lua",
+    "spirv": "spirv",
+}
 
 
 def release_pages(data: bytes | memoryview) -> None:

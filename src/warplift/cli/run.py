@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-k", "--kernel", required=True, metavar="NAME", help="its symbol or demangled name")
     add_launch_options(parser, required=True)
     add_selection_options(parser)
-    add("--device", default="cpu", help="cpu (the default), opencl, opencl:N or cuda")
+    add("--device", help="cpu (the default), opencl (the default for SPIR-V), opencl:N or cuda")
     add("--unchecked", action="store_true", help="do not check memory accesses")
     add("--sanitize", action="store_true", help="look for races and uninitialised values")
     add("--no-cache", action="store_true", help="neither use earlier results nor keep these")
@@ -41,14 +41,14 @@ def _launch(options: argparse.Namespace) -> None:
     args, arrays = read_arguments(options.args)
     before = {path: array.tobytes("A") for path, array in arrays.items()}
     destinations = _destinations(list(arrays), options)
-    if not options.arch and kernel._unit.level != "lua":
+    if not options.arch and kernel._unit.level in ("sass", "ptx"):
         say(f"Running {kernel.demangled} from its newest code, for {kernel.arch}.")
     kernel.launch(
         options.grid,
         options.block,
         *args,
         shared_bytes=options.shared_bytes,
-        device=options.device,
+        device=options.device or ("opencl" if kernel._unit.level == "spirv" else "cpu"),
         checked=not options.unchecked,
         timeout=options.timeout,
         cluster=options.cluster,
