@@ -6,7 +6,8 @@ import sys
 import numpy as np
 import pytest
 
-from tests.frontends.lua.ways import EXAMPLES, HERE
+from tests.frontends.lua.ways import EXAMPLES
+from tests.luahost.running import HERE
 
 
 def run(*words, **options):

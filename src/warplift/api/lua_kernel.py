@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from warplift.api.kernel import Kernel
@@ -16,9 +16,11 @@ from warplift.frontends.lua.annotations import admits
 from warplift.frontends.lua.data import SMALL, Argument, Record, Scalar, Scratch
 from warplift.frontends.lua.driver import Compiled
 from warplift.frontends.lua.emitter import REFUSED
+from warplift.frontends.lua.output import WORDS
 from warplift.frontends.lua.signature import Parameter
 from warplift.ir.core import Module
 
+_OUTPUT = Scratch("output")
 Types = tuple[Argument | None, ...]
 _POSITION = re.compile(r"\b(block|thread) \((\d+), (\d+), (\d+)\)")
 
@@ -92,7 +94,8 @@ def _in_lua_terms(fault: KernelFault) -> Error:
     message = _POSITION.sub(from_one, str(fault))
     if REFUSED in message:
         return UnsupportedError(message.replace(REFUSED, "", 1))
-    return KernelFault(message)
+    fault.args = (message,)  # it keeps its findings
+    return fault
 
 
 def _make_scratch(parameters: list[Parameter], given: Mapping[Any, Any]) -> dict[Any, Any]:
@@ -104,9 +107,11 @@ def _make_scratch(parameters: list[Parameter], given: Mapping[Any, Any]) -> dict
     regions = {key: key if type.region is None else type.region for key, type, _ in parameters}
     groups: dict[Hashable, list[Scratch]] = {}
     for key in regions:
-        if isinstance(key, Scratch) and key.purpose != "identities":
+        if isinstance(key, Scratch) and key.array is not None:
             groups.setdefault((key.purpose, key.fields, regions[key.array]), []).append(key)
     scratch: dict[Scratch, Any] = {Scratch("identities"): np.zeros(1, np.int64)}
+    if _OUTPUT in regions:
+        scratch[_OUTPUT] = np.zeros(WORDS, np.int64)
     for keys in groups.values():
         spans = [(address_of(given[key.array]), given[key.array].nbytes) for key in keys]
         least = min(start for start, _ in spans)
@@ -125,9 +130,17 @@ class Specialised(Kernel):
         self._has_scratch = any(isinstance(key, Scratch) for key, _, _ in compiled.parameters)
 
     def run(
-        self, grid: Any, block: Any, given: Mapping[Any, Any], **options: Any
+        self,
+        grid: Any,
+        block: Any,
+        given: Mapping[Any, Any],
+        write: Callable[[bytes], None] | None = None,
+        **options: Any,
     ) -> dict[Any, Any]:
-        """`given` has the parameters' values by their keys. Gives the scratch arrays."""
+        """`given` has the parameters' values by their keys. Gives the scratch arrays.
+
+        `write` takes what the kernel prints, in place of Python's standard output.
+        """
         parameters = self.compiled.parameters
         scratch = _make_scratch(parameters, given) if self._has_scratch else {}
         values = [scratch[key] if key in scratch else given[key] for key, _, _ in parameters]
@@ -136,6 +149,11 @@ class Specialised(Kernel):
             self.launch(grid, block, *values, *lengths, **options)
         except KernelFault as fault:
             raise _in_lua_terms(fault) from None
+        finally:  # what led up to a fault is what one most wants to see
+            if _OUTPUT in scratch:
+                from warplift.runtime.context import write_to_stdout
+
+                self.compiled.prints.show(scratch[_OUTPUT], write or write_to_stdout)
         return scratch
 
 
@@ -181,6 +199,7 @@ class LuaKernel(Kernel):
         reachable: Iterable[object] = (),
         timeout: float | None = None,
         cluster: int | Sequence[int] | None = None,
+        sanitize: bool = False,
     ) -> None:
         """Run the kernel to its end, compiling it first if these types are new to it."""
         found = [classify(arg, f"{self.name}: argument {n}") for n, arg in enumerate(args, 1)]
@@ -204,6 +223,7 @@ class LuaKernel(Kernel):
             reachable=reachable,
             timeout=timeout,
             cluster=cluster,
+            sanitize=sanitize,
         )
 
     def _admitted(self, types: Types) -> Types:

@@ -1,22 +1,44 @@
 """Run a Lua program, which can launch its own functions as kernels."""
 
 import argparse
+import gc
+import os
 import signal
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from warplift import luahost
 from warplift.cli.output import say
 from warplift.errors import InputError
 
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--device", default="cpu", help="cpu (the default), opencl, opencl:N or cuda")
+    add("--sanitize", action="store_true", help="check each launch for races and unset values")
     add("--definitions", action="store_true", help="print the module's definitions, for editors")
     help = "it has full access to files and the shell"
     add("script", nargs="?", type=Path, metavar="SCRIPT", help=help)
     add("words", nargs=argparse.REMAINDER, metavar="ARG", help="what the script gets as `arg`")
+
+
+@contextmanager
+def _starting_quickly() -> Iterator[None]:
+    """Loads modules with no search for garbage, and without NumPy's threads, which go unused."""
+    is_ours = _BLAS_THREADS not in os.environ
+    os.environ.setdefault(_BLAS_THREADS, "1")
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+        if is_ours:  # the program's own commands are not to see it
+            del os.environ[_BLAS_THREADS]
 
 
 def run(options: argparse.Namespace) -> int:
@@ -25,11 +47,12 @@ def run(options: argparse.Namespace) -> int:
         return 0
     if options.script is None:
         raise InputError("name a script to run")
-    from warplift.luahost.program import Program
+    with _starting_quickly():
+        from warplift.luahost.program import Program
 
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's handler cannot interrupt Lua
-    message = Program(options.script, options.device).run(options.words)
+    message = Program(options.script, options.device, options.sanitize).run(options.words)
     if message is not None:
         say(f"warplift: {message.expandtabs(2)}")
     return int(message is not None)

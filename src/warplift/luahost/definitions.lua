@@ -21,6 +21,8 @@
 ---@class warplift.Array
 ---@field [integer] any
 ---@field totable fun(self: warplift.Array): table
+---@field tobytes fun(self: warplift.Array): string Its bytes, as C lays them out.
+---@field tofile fun(self: warplift.Array, file: string|file*) Writes its bytes to a path, or an open file.
 
 ---@class warplift.Launch
 ---@field [integer] integer Threads along each axis, unless there is a `grid`.
@@ -29,6 +31,7 @@
 ---@field device? string
 ---@field checked? boolean
 ---@field timeout? number In seconds.
+---@field sanitize? boolean Checks for races and for values that were never set.
 
 local gpu = {}
 
@@ -243,6 +246,14 @@ function gpu.launch(kernel, threads, ...) end
 ---@return table
 function gpu.map(f, values, ...) end
 
+---Gives a grid of `f(grid[y][x], ...)`. Further grids are indexed too. With two sizes in place of a
+---grid, it gives a typed array of `f(y, x, ...)`.
+---@param f function
+---@param grid table
+---@return table
+---@overload fun(f: function, rows: integer, columns: integer, ...): warplift.Array
+function gpu.map2d(f, grid, ...) end
+
 ---Combines the values in order, with an associative function that does not change them.
 ---@generic T
 ---@param f fun(a: T, b: T): T
@@ -250,6 +261,52 @@ function gpu.map(f, values, ...) end
 ---@param initial? T
 ---@return T
 function gpu.reduce(f, values, initial) end
+
+---Gives what `reduce` would for the first value, the first two, and so on.
+---@generic T
+---@param f fun(a: T, b: T): T
+---@param values T[]
+---@param initial? T
+---@return T[]
+function gpu.scan(f, values, initial) end
+
+---Gives the values for which `f(values[i], ...)` is true, in order. Further lists are indexed too.
+---@generic T
+---@param f fun(value: T, ...): any
+---@param values T[]
+---@return T[]
+function gpu.filter(f, values, ...) end
+
+---Sorts the values in place, and gives them. Equal ones keep their order, and NaN goes last.
+---@generic T
+---@param values T[]
+---@param less? fun(a: T, b: T): boolean
+---@return T[]
+function gpu.sort(values, less) end
+
+---An array from the bytes of a string. With no sizes, it has one axis.
+---@param type warplift.Type
+---@param bytes string
+---@param ... integer
+---@return warplift.Array
+function gpu.frombytes(type, bytes, ...) end
+
+---An array from all the bytes at a path, or from the next ones of an open file.
+---@param type warplift.Type
+---@param file string|file*
+---@param ... integer
+---@return warplift.Array
+function gpu.fromfile(type, file, ...) end
+
+---Reads one of NumPy's .npy files.
+---@param path string
+---@return warplift.Array
+function gpu.load(path) end
+
+---Writes one of NumPy's .npy files, whole or not at all.
+---@param path string
+---@param array warplift.Array
+function gpu.save(path, array) end
 
 ---Gives the device of launches, after setting it if a name is given.
 ---@param name? "cpu"|"opencl"|"cuda"|string

@@ -4,6 +4,7 @@ Between launches a program may change any upvalue or table. So all that the comp
 guard, by its path from the launch's arguments, and a kernel is reused only while its guards hold.
 """
 
+import math
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, cast
@@ -11,10 +12,12 @@ from typing import Any, cast
 from warplift.frontends.lua import data
 from warplift.frontends.lua.data import SMALL, Argument
 from warplift.frontends.lua.host import HostReader, Step
-from warplift.frontends.lua.interpreter import Interpreter, encode
+from warplift.frontends.lua.interpreter import encode
 from warplift.frontends.lua.packing import Irregular, Packed
 from warplift.frontends.lua.values import HostValue, Path
 from warplift.luahost.arrays import TypedArray
+from warplift.luahost.tables import Addresses, Tables
+from warplift.luahost.views import Views
 
 Guards = dict[Path, Hashable]
 
@@ -23,21 +26,50 @@ Guards = dict[Path, Hashable]
 class Results:
     """An array that is still to be made, of whatever type a kernel stores in it."""
 
-    length: int
+    shape: tuple[int, ...]
     plain: bool  # it is to be a plain list
     made: Any = None
+
+
+class Contents:
+    """The program's tables as arrays. It serves any launches between which none of them changes."""
+
+    def __init__(self, views: Views, tables: Tables) -> None:
+        self.identities, self._views = Addresses(tables), views
+        self._found: dict[bytes, tuple[Any, TypedArray | Packed | None]] = {}  # by address
+
+    def of(self, value: Any) -> TypedArray | Packed | Results | None:
+        """Gives a value's contents as an array, if it is a regular list."""
+        interpreter = self.identities.interpreter
+        if isinstance(value, TypedArray | Results):
+            return value
+        if interpreter.kind(value) != "table":
+            return None
+        if (address := interpreter.tools["address"](value)) not in self._found:
+            self._found[address] = value, self._views.find(value) or self._packed(value)
+        return self._found[address][1]
+
+    def _packed(self, table: Any) -> Packed | None:
+        if self.identities.interpreter.tools["has_metatable"](table):
+            return None
+        try:
+            return Packed(self.identities, table)
+        except Irregular:
+            return None
+
+    def forget(self) -> None:
+        self._found.clear()
 
 
 class Recorder(HostReader):
     """Reads the running program for one launch, and records a guard for each value."""
 
-    def __init__(self, interpreter: Interpreter, arrays: Any, roots: dict[Path, Any]) -> None:
-        super().__init__(interpreter)
+    def __init__(self, contents: Contents, roots: dict[Path, Any]) -> None:
+        super().__init__(contents.identities.interpreter)
+        self.contents, self.identities = contents, contents.identities
         self.values = dict(roots)
         self.guards: Guards = {}
         self._roots = roots
-        self._arrays = arrays
-        self._contents: dict[Hashable, TypedArray | Packed | None] = {}
         self._first_paths: dict[Hashable, Path] = {}
         self._varying: Collection[Path] = ()
 
@@ -73,22 +105,10 @@ class Recorder(HostReader):
         is_passed = type(guard) is tuple and isinstance(guard[-1], Argument)
         return cast(tuple[Path, Argument], guard) if is_passed else None
 
-    def content(self, value: Any) -> TypedArray | Packed | Results | None:
-        """Gives a value's contents as an array, if it is a regular list."""
-        if isinstance(value, TypedArray | Results):
-            return value
-        if self.interpreter.kind(value) != "table":
-            return None
-        address = self.interpreter.tools["address"](value)
-        if address not in self._contents:
-            found = self._arrays[value]
-            if found is None and not self.interpreter.tools["has_metatable"](value):
-                try:
-                    found = Packed(self.identities, value)
-                except Irregular:
-                    found = None
-            self._contents[address] = found
-        return self._contents[address]
+    def first_path(self, path: Path) -> Path | None:
+        """Gives the key of the parameter that has the value on a path, if one has it."""
+        passed = self.parameter(path, self.values[path])
+        return passed and passed[0]
 
     def keys_read(self) -> Iterator[tuple[int, bytes | None]]:
         """Gives each constant table that was read, with the name or else None for any index."""
@@ -113,11 +133,12 @@ class Recorder(HostReader):
             return path, Argument(data.INTEGER if type(value) is int else data.FLOAT, 0, small)
         if value is None or value is NotImplemented or isinstance(value, bool | bytes):
             return ("constant", value)
-        content = self.content(value)
+        content = self.contents.of(value)
         identity = id(content) if content else tools["address"](value)
         first = self._first_paths.setdefault(identity, path)
         if isinstance(content, TypedArray) and content.has_records:
-            region = self._first_paths.setdefault(("memory", id(content.views)), first)
+            memory = content if content.memory is None else content.memory
+            region = self._first_paths.setdefault(("memory", id(memory)), first)
             return first, _type_of(content)._replace(region=("overlap", region))
         if content:
             return first, _type_of(content)
@@ -131,7 +152,7 @@ def _type_of(content: TypedArray | Packed | Results) -> Argument:
         array = content.array
         return Argument(content.element, array.ndim, max(array.nbytes, *array.shape, 0) < SMALL)
     if isinstance(content, Results):
-        small = content.length * data.NUMBER.size < SMALL
-        return Argument(data.NOTHING, 1, small, inferred=True, plain=content.plain)
+        small = math.prod(content.shape) * data.NUMBER.size < SMALL
+        return Argument(data.NOTHING, len(content.shape), small, inferred=True, plain=content.plain)
     small = content.count * data.NUMBER.size < SMALL
     return Argument(content.element, len(content.shape), small, inferred=True, plain=True)

@@ -1,9 +1,13 @@
 """Launches a program's function values, compiling each again only when it must."""
 
+from __future__ import annotations
+
 import math
 from collections import defaultdict, deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any, NamedTuple, cast
+
+import numpy as np
 
 from warplift.api.lua_kernel import Specialised, is_small
 from warplift.api.lua_unit import build
@@ -11,12 +15,14 @@ from warplift.api.unit import Unit
 from warplift.errors import InputError, UnsupportedError
 from warplift.frontends.lua.data import Scratch
 from warplift.frontends.lua.driver import FUNCTION, Given, Request
-from warplift.frontends.lua.interpreter import Interpreter
-from warplift.frontends.lua.packing import Fields, Packed, unpack
+from warplift.frontends.lua.packing import Fields, Packed, overlap
 from warplift.frontends.lua.values import Path
 from warplift.luahost.arrays import TypedArray
-from warplift.luahost.guards import Guards, Recorder, Results
+from warplift.luahost.guards import Contents, Guards, Recorder, Results
+from warplift.luahost.tables import Tables, Unpacker
+from warplift.luahost.views import Views
 
+BLOCKS = {1: (256,), 2: (16, 16), 3: (8, 8, 4)}  # unless a launch has its own, by its axes
 _MOST_KERNELS = 32  # that are kept for one function
 
 
@@ -24,6 +30,11 @@ class Shape(NamedTuple):
     grid: Sequence[int]
     block: Sequence[int]
     extent: Sequence[int] = ()  # the threads that were asked for, if blocks were not
+
+    @classmethod
+    def covering(cls, threads: Sequence[int], block: Sequence[int]) -> Shape:
+        threads = [*threads, *[1] * (len(block) - len(threads))]
+        return cls([-(-n // size) for n, size in zip(threads, (*block, 1, 1))], block, threads)
 
 
 class _History:
@@ -35,11 +46,19 @@ class _History:
 
 
 class Launcher:
-    def __init__(self, unit: Unit, interpreter: Interpreter, arrays: Any) -> None:
-        self._unit = unit
-        self._interpreter = interpreter
-        self._arrays = arrays
+    """`defaults` are the options of a launch that does not have its own."""
+
+    def __init__(self, unit: Unit, views: Views, tables: Tables, defaults: dict[str, Any]) -> None:
+        self._unit, self._views, self._tables, self.defaults = unit, views, tables, defaults
+        self._interpreter = tables.interpreter
         self._histories: dict[Hashable, _History] = defaultdict(_History)
+
+    def require_function(self, caller: str, function: Any) -> None:
+        if self._interpreter.kind(function) != "function":
+            raise InputError(f"{caller} needs a function first")
+
+    def contents(self) -> Contents:
+        return Contents(self._views, self._tables)
 
     def launch(
         self,
@@ -47,25 +66,29 @@ class Launcher:
         function: Any,
         shape: Shape,
         arguments: Sequence[Any],
-        constant: int | None = None,
+        constant: Collection[int] = (),
+        contents: Contents | None = None,
         **options: Any,
     ) -> None:
-        """`constant` is the position of an argument that the kernel must not write."""
+        """`constant` has the positions of the arguments that the kernel must not write. Launches
+        that share their `contents` copy each plain list only once."""
         if not math.prod(shape.grid):
             return
         roots: dict[Path, Any] = {FUNCTION: function}
         roots |= {(key,): x for key, x in (*enumerate(arguments), *zip("xyz", shape.extent))}
-        recorder = Recorder(self._interpreter, self._arrays, roots)
+        recorder = Recorder(contents or self.contents(), roots)
         small, checked = is_small(shape.grid, shape.block), options.get("checked", True)
         given = [Given(argument) for argument in arguments]
         request = Request(name, recorder, function, given, checked, small, shape.extent)
         kernel = self._kernel(request, recorder, (*roots, small, checked))
-        if any(key == (constant,) for key, _ in kernel.compiled.written):
+        written = {key for key, _ in kernel.compiled.written}
+        if not written.isdisjoint(recorder.first_path((n,)) for n in constant):
             raise UnsupportedError(
                 f"the function of gpu.{name} changes the values that it is given, but is not given"
                 " them one after another; have it make a new record"
             )
-        _run(kernel, recorder, shape, options)
+        unpacker = Unpacker(self._tables, recorder.contents.identities)
+        _run(kernel, recorder, unpacker, shape, self.defaults | options)
 
     def _kernel(self, request: Request, recorder: Recorder, setting: Hashable) -> Specialised:
         """Finds or compiles a kernel. A number that changes becomes a parameter if it can."""
@@ -89,32 +112,38 @@ class Launcher:
         return kernel
 
 
-def _run(kernel: Specialised, recorder: Recorder, shape: Shape, options: dict[str, Any]) -> None:
+def _run(
+    kernel: Specialised,
+    recorder: Recorder,
+    unpacker: Unpacker,
+    shape: Shape,
+    options: dict[str, Any],
+) -> None:
     """Plain lists are copied in, and back if the kernel writes them."""
     compiled = kernel.compiled
     types = {key: type for key, type, _ in compiled.parameters if not isinstance(key, Scratch)}
     values = {key: recorder.values[cast(Path, key)] for key in types}
-    contents = {key: recorder.content(values[key]) for key in types if not types[key].by_value}
+    contents = {key: recorder.contents.of(values[key]) for key in types if not types[key].by_value}
     lists = {key: content for key, content in contents.items() if isinstance(content, Packed)}
     written = {key for key, _ in compiled.written if key in lists}
     _refuse_overlaps(lists, compiled.written, recorder)
     for key, content in contents.items():
         if isinstance(content, Results):
-            content.made = TypedArray.zeros(types[key].element, (content.length,))
+            content.made = TypedArray.zeros(types[key].element, content.shape)
             values[key] = content.made.array
         elif isinstance(content, Packed):
-            values[key] = content.to_array(types[key].element)
+            array = content.to_array(types[key].element)
+            values[key] = array.copy() if key in written else array
         elif content:
             values[key] = content.array
-    before = {key: values[key].copy() for key in written}
     scratch = kernel.run(shape.grid, shape.block, values, **options)
     for key in written:
         saved = {x.fields: scratch[x] for x in scratch if x[:2] == ("replaced", key)}
-        lists[key].copy_back(before[key], values[key], types[key].element, saved)
+        unpacker.copy_back(lists[key], types[key].element, values[key], saved)
+        recorder.contents.forget()
     for key, content in contents.items():
         if isinstance(content, Results) and content.plain:
-            made = unpack(recorder.identities, types[key].element, values[key])
-            content.made = recorder.interpreter.lua.table_from(made)
+            content.made = unpacker.unpack(types[key].element, values[key])
 
 
 def _refuse_overlaps(
@@ -123,10 +152,10 @@ def _refuse_overlaps(
     """Each list is copied apart, so a store through one way would not be seen through another."""
     columns = [column for packed in lists.values() for column in packed.columns()]
     for column in (lists[key].column(fields) for key, fields in written if key in lists):
-        own = set(column.holders)
-        others = [x.holders for x in columns if x is not column and x.key == column.key]
+        own = np.sort(column.numbers)
+        others: list[Any] = [x.numbers for x in columns if x is not column and x.key == column.key]
         others.append([number for number, key in recorder.keys_read() if key == column.key])
-        if len(own) < len(column.holders) or not all(map(own.isdisjoint, others)):
+        if (own[1:] == own[:-1]).any() or any(overlap(own, x) for x in others):
             raise InputError(
                 "the kernel changes a row or a record that it reaches in two ways; give each place"
                 " a table of its own, or reach it only through its list"

@@ -22,6 +22,7 @@ from warplift.frontends.lua.inference import Budget, Inference
 from warplift.frontends.lua.loops import Loops
 from warplift.frontends.lua.memory import Allocator
 from warplift.frontends.lua.parser import Chunk
+from warplift.frontends.lua.printing import PRINT, Printer
 from warplift.frontends.lua.records.marks import Marks, Site
 from warplift.frontends.lua.records.stores import Stores
 from warplift.frontends.lua.scopes import Scopes
@@ -59,6 +60,7 @@ class Compiler:
         self.inliner = Inliner(self.scopes, round.used, self.block)
         self.tables = Tables(self.flow, self.host, self.loops.needs_constant)
         self.stores = Stores(self.tables, Marks(self.flow, self.host, round.sites))
+        self.printer = Printer(self.flow, self.host, self.expression, self._values)
 
     # Statements
 
@@ -242,7 +244,7 @@ class Compiler:
                     return self.tables.index(self._reloaded(node.table, table), key, node.table)
                 case s.Binary(operator="and" | "or"):
                     depth = len(self.flow.stack)
-                    yes, no = self._split(node)
+                    yes, no = self._split(node, strings)
                     self.flow.join(yes + no, depth + 1)
                     return self.flow.stack.pop()
                 case s.Binary():
@@ -291,34 +293,34 @@ class Compiler:
             )
         return value
 
-    def _split(self, node: s.Expression) -> Split:
+    def _split(self, node: s.Expression, strings: bool = False) -> Split:
         """Branches on a condition, and leaves its value on the stack of each path."""
         with self._budget.nested():
             if isinstance(node, s.Binary) and node.operator in ("and", "or"):
-                return self._short_circuit(node)
+                return self._short_circuit(node, strings)
             if isinstance(node, s.Unary) and node.operator == "()":
-                return self._split(node.operand)
+                return self._split(node.operand, strings)
             if isinstance(node, s.Unary) and node.operator == "not":
                 no, yes = self._split(node.operand)
                 true, false = v.literal(node.at, True), v.literal(node.at, False)
                 return _pushed(yes, true, instead=True), _pushed(no, false, instead=True)
             try:
-                value = self.expression(node)
+                value = self.expression(node, strings)
             except PathEnded:
                 return [], []
             yes, no = self.flow.fork(v.truth(self.b, value))
             return _pushed(yes, v.assuming(value, True)), _pushed(no, v.assuming(value, False))
 
-    def _short_circuit(self, node: s.Binary) -> Split:
+    def _short_circuit(self, node: s.Binary, strings: bool) -> Split:
         depth, operands = len(self.flow.stack), [node.right]
         while isinstance(node.left, s.Binary) and node.left.operator == node.operator:
             node = node.left
             operands.append(node.right)
         order = 1 if node.operator == "and" else -1
-        onward, decided = self._split(node.left)[::order]
+        onward, decided = self._split(node.left, strings)[::order]
         while onward and operands:
             self.flow.join(onward, depth)
-            onward, more = self._split(operands.pop())[::order]
+            onward, more = self._split(operands.pop(), strings)[::order]
             decided += more
         return (onward, decided) if order > 0 else (decided, onward)
 
@@ -330,6 +332,8 @@ class Compiler:
         b.move_to(node.at)
         if node.method:
             flow.stack.append(self.tables.index(callee, Static(b.at, node.method), node.callee))
+        elif isinstance(callee, Static) and callee.form == PRINT:
+            return self.printer.call(node)
         elif isinstance(callee, Static) and isinstance(callee.form, Builtin):
             standard.require_supported(b, callee.form.name)  # before its arguments are refused
         elif isinstance(callee, Static) and callee.why == coerce.UNDEFINED:

@@ -113,9 +113,9 @@ class Argument(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """The key of a hidden parameter that the launch fills with zeros, for records/."""
+    """The key of a hidden parameter that the launch fills with zeros."""
 
-    purpose: Literal["identities", "marks", "replaced"]
+    purpose: Literal["identities", "marks", "replaced", "output"]
     array: Hashable = None  # the key of the parameter whose bytes it mirrors
     fields: tuple[str, ...] = ()
 

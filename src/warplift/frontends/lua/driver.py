@@ -17,6 +17,7 @@ from warplift.frontends.lua.flow import Flow
 from warplift.frontends.lua.host import Host, HostReader
 from warplift.frontends.lua.inference import MAX_STEPS, Fact, Inference, Restart, TooLarge
 from warplift.frontends.lua.memory import Allocator
+from warplift.frontends.lua.output import Prints
 from warplift.frontends.lua.parser import Chunk
 from warplift.frontends.lua.signature import Parameter, Signature
 from warplift.frontends.lua.values import LuaValue, Path
@@ -53,6 +54,7 @@ class Compiled:
     written: set[tuple[Hashable, tuple[str, ...]]]  # their keys, with the fields stored to
     seen: dict[s.Variable, list[LuaValue]]
     used: dict[s.Function, Chunk]  # the user's functions in it
+    prints: Prints
 
 
 def compile_kernel(request: Request) -> Compiled:
@@ -76,7 +78,8 @@ def compile_kernel(request: Request) -> Compiled:
             b.finish()
             b.function.arguments = [x.value for x in signature.parameters] + signature.lengths
             module = Module([b.function, *round.recursive.values()])
-            return Compiled(module, signature.parameters, signature.written, round.seen, round.used)
+            found = signature.parameters, signature.written, round.seen, round.used
+            return Compiled(module, *found, signature.prints)
         changed = inference.changed
         inference.solve()
         if (steps := steps + round.budget.steps + round.budget.merged // 10) > 5 * MAX_STEPS:

@@ -16,7 +16,7 @@ from warplift.ir.core import Global, Value
 
 OUT_OF_RANGE = "the index is out of range"
 Constants = dict[HostValue, tuple[Global, data.Element, tuple[int, ...]] | None]
-_COUNTER, _BYTES = Argument(data.INTEGER, 1, small=True), Argument(data.SCALARS["u8"], 1)
+_WORDS, _BYTES = Argument(data.INTEGER, 1, small=True), Argument(data.SCALARS["u8"], 1)
 _DATA = ("number", "boolean", "table")
 
 
@@ -86,7 +86,7 @@ class Host:
 
     def scratch(self, key: Scratch) -> Value:
         """Gives the address of an array that the launch fills with zeros."""
-        array = self.capture(key, _COUNTER if key.purpose == "identities" else _BYTES)
+        array = self.capture(key, _WORDS if key.array is None else _BYTES)
         assert isinstance(array, View)
         return array.base
 

@@ -2,14 +2,14 @@
 local getinfo, getupvalue, getmeta = debug.getinfo, debug.getupvalue, debug.getmetatable
 local sethook, clock, stderr = debug.sethook, os.clock, io.stderr
 local dump, format, match = string.dump, string.format, string.match
+local gsub, move = string.gsub, table.move
 local load, next, pcall, error, type = load, next, pcall, error, type
 local rawget, tostring, setmetatable, select = rawget, tostring, setmetatable, select
-local rawlen, rawset, math_type = rawlen, rawset, math.type
-local pack, rep, concat, unpack = string.pack, string.rep, table.concat, table.unpack
+local rawlen, math_type = rawlen, math.type
 local create, resume = coroutine.create, coroutine.resume
 
 local kernel_functions = ...
-local tools = { rawget = rawget, rawlen = rawlen, type = type, gpu = {} }
+local tools = { rawget = rawget, rawlen = rawlen, type = type, pack = table.pack, gpu = {} }
 
 python, package.loaded.python = nil, nil
 
@@ -19,10 +19,7 @@ function tools.name(value) return names[value] end
 
 -- A function that only the compiler knows the meaning of, unless it also has one outside kernels.
 function tools.stand_in(name, outside)
-  local function stand_in(...)
-    if outside then return outside(...) end
-    error(format("%s works only inside a kernel", name), 2)
-  end
+  local stand_in = outside or function() error(format("%s works only inside a kernel", name), 2) end
   names[stand_in] = name
   return stand_in
 end
@@ -63,42 +60,42 @@ function tools.identify(table)
   return format("%p", table), not meta and 0 or rawget(meta, "__eq") == nil and 2 or 3
 end
 
--- Whether a metatable may give a list another length, or more elements.
-function tools.is_extended(list)
-  local meta = getmeta(list) or {}
-  local index = rawget(meta, "__index")
-  if rawget(meta, "__len") or rawget(meta, "__pairs") then return true end
-  return index ~= nil and (type(index) ~= "table" or rawlen(index) > 0)
-end
+-- Loops over lists of tables, for packing.py.
 
--- If the tables are lists of one length, with only integers or only floats and with no metatables:
--- which of the two they have, and all their bytes.
-function tools.pack_numbers(lists)
-  local length, kind, pieces = rawlen(lists[1]), math_type(rawget(lists[1], 1) or false), {}
-  if not kind then return nil, nil end
-  local code = kind == "float" and "d" or "j"
+-- Whether a metatable may give one of the lists another length, or more elements.
+function tools.are_extended(lists)
   for n = 1, #lists do
-    local list, count = lists[n], 0
-    if getmeta(list) then return nil, nil end
-    for _ in next, list do count = count + 1 end
-    if count ~= length then return nil, nil end
-    for index = 1, length do
-      if math_type(list[index] or false) ~= kind then return nil, nil end
-    end
-    for first = 1, length, 128 do
-      local size = length - first < 128 and length - first + 1 or 128
-      pieces[#pieces + 1] = pack(rep(code, size), unpack(list, first, first + size - 1))
-    end
+    local meta = getmeta(lists[n]) or {}
+    local index = rawget(meta, "__index")
+    if rawget(meta, "__len") or rawget(meta, "__pairs") then return true end
+    if index ~= nil and (type(index) ~= "table" or rawlen(index) > 0) then return true end
   end
-  return kind, concat(pieces)
+  return false
 end
 
--- Positions count from 0 through the tables, each of which has the one key, or else is a list.
-function tools.scatter(tables, key, length, positions, values)
-  for n = 1, #positions do
-    local position = positions[n]
-    rawset(tables[position // length + 1], key or position % length + 1, values[n])
+function tools.have_entries(tables, wanted)
+  for n = 1, #tables do
+    local count = 0
+    for key in next, tables[n] do
+      if math_type(key) ~= "integer" or key < 1 or key > wanted then return false end
+      count = count + 1
+    end
+    if count ~= wanted then return false end
   end
+  return true
+end
+
+-- The lists have all their elements, so no metamethod is called.
+function tools.flatten(lists, length)
+  local flat = {}
+  for n = 1, #lists do move(lists[n], 1, length, (n - 1) * length + 1, flat) end
+  return flat
+end
+
+function tools.column(records, key)
+  local values = {}
+  for n = 1, #records do values[n] = rawget(records[n], key) end
+  return values
 end
 
 -- Gives a function, or else nil and a message.
@@ -185,6 +182,7 @@ function tools.run_sandboxed(text, name, seconds)
   local _, finished, result = resume(thread)
   if finished == true then return true, result end
   message = type(finished) == "string" and finished or "it raised an error that is not a string"
+  message = gsub(message, "%?:[-?]1?: ", "") -- a place in this file
   for level = 0, 3 do
     local info = getinfo(thread, level, "Sl")
     if info and info.source == name and not match(message, "^[^\n]-:%d+:") then

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import codecs
+import enum
 import os
 import re
+import struct
 import threading
 from collections.abc import Iterable
 from pathlib import Path
@@ -22,6 +24,19 @@ MAX_LOAD_BYTES = 256 << 20
 MAX_LOAD_SECONDS = 5.0
 _DUMP_HEADER_BYTES = 32
 _HIDDEN = re.compile(r"global '(io|os|debug|package|dofile|loadfile|python)'")
+_WITHOUT_LINES = b"return load(string.dump(assert(load(...)), true))"
+_INTERNALS = re.compile(r"^\?:(-1|\?): |\nstack traceback:.*", re.S)
+
+
+class Tag(enum.IntEnum):
+    """The types of values, as bits, so that a set of them is one number."""
+
+    NIL = 1
+    BOOLEAN = 2
+    INTEGER = 4
+    FLOAT = 8
+    TABLE = 16
+    OTHER = 32
 
 
 def decode(text: bytes) -> str:
@@ -37,6 +52,11 @@ def as_lua_reads(content: bytes) -> bytes:
     """Without a byte-order mark or a #! line, and with one kind of line end."""
     text = re.sub(rb"\r\n?|\n\r", b"\n", content.removeprefix(codecs.BOM_UTF8))
     return re.sub(rb"\A#.*", b"", text)
+
+
+def without_internals(message: str) -> str:
+    """Takes from a LuaError's message its traceback, and any place in warplift's own Lua."""
+    return _INTERNALS.sub("", message) or "not enough memory"
 
 
 def _no_attributes(*_: object) -> NoReturn:
@@ -55,12 +75,24 @@ class Interpreter:
             unpack_returned_tuples=True,
             max_memory=max_memory,
         )
+        self._without_lines = self.lua.compile(_WITHOUT_LINES)
         names = self.lua.table_from([name.encode() for name in intrinsics])
-        tools = self.lua.execute(Path(__file__).with_suffix(".lua").read_bytes(), names)
+        tools = self.run_internal(Path(__file__).with_suffix(".lua"), names)
         self.tools: dict[str, Any] = {name.decode(): tool for name, tool in tools.items()}
         self._texts: dict[bytes, bytes] = {}  # by the names that Lua has for the chunks
         self._chunks: dict[bytes, Chunk] = {}
         self._found: dict[tuple[bytes, bytes], tuple[Chunk, Function]] = {}
+
+    def run_internal(self, path: Path, *arguments: Any) -> Any:
+        """Runs one of warplift's own files. It has no name or lines for a message to cite."""
+        return self._without_lines(path.read_bytes())(*arguments)
+
+    def load(self, name: str, content: bytes) -> Any:
+        """Gives a file as a function, from which kernels can be made."""
+        chunk, message = self.tools["compile"](*self.register(name, content))
+        if chunk is None:
+            raise InputError(decode(message))
+        return chunk
 
     def register(self, name: str, content: bytes) -> tuple[bytes, bytes]:
         """Gives a file's text and name as Lua's `load` is to have them."""
@@ -78,7 +110,7 @@ class Interpreter:
             try:
                 outcome.append(self.tools["run_sandboxed"](*arguments, MAX_LOAD_SECONDS))
             except lua54.LuaError as error:
-                outcome.append((False, encode(str(error) or "not enough memory")))
+                outcome.append((False, encode(without_internals(str(error)))))
 
         thread = threading.Thread(target=run, daemon=True)
         thread.start()
@@ -161,12 +193,41 @@ class Identities:
 
     def __init__(self, interpreter: Interpreter) -> None:
         self.interpreter = interpreter
-        self.tables: dict[int, Any] = {}
-        self._numbers: dict[bytes, int] = {}  # by address
+        self._numbers: dict[bytes, tuple[int, Any]] = {}  # by address, which the table keeps
 
     def of(self, table: Any) -> int:
         address, flags = self.interpreter.tools["identify"](table)
-        if (number := self._numbers.get(address)) is None:
-            number = self._numbers[address] = IDENTITY_STEP * (len(self._numbers) + 1) + flags
-            self.tables[number] = table
-        return number
+        if address not in self._numbers:
+            self._numbers[address] = IDENTITY_STEP * (len(self._numbers) + 1) + flags, table
+        return self._numbers[address][0]
+
+    def meet(self, numbers: Any, tables: Any) -> None:
+        """Is told of a list of tables whose numbers have been read."""
+
+    def names(self, records: Any) -> list[bytes]:
+        """Gives the strings that are keys in any of a list's tables."""
+        return list({key for record in records.values() for key in record if type(key) is bytes})
+
+    def read_field(self, records: Any, count: int, key: bytes) -> tuple[Any, Any]:
+        """Gives two buffers, with a `Tag` and 64 bits for one field of each record."""
+        return self._read(self.interpreter.tools["column"](records, key), count)
+
+    def read_rows(self, rows: Any, count: int, length: int) -> tuple[Any, Any] | None:
+        """The same for `count` lists in turn, or None unless each has just `length` entries."""
+        tools = self.interpreter.tools
+        if not tools["have_entries"](rows, length):
+            return None
+        return self._read(tools["flatten"](rows, length), count * length)
+
+    def _read(self, values: Any, length: int) -> tuple[bytes, bytes]:
+        cells = [self._cell(values[index]) for index in range(1, length + 1)]
+        return bytes(tag for tag, _ in cells), b"".join(bits for _, bits in cells)
+
+    def _cell(self, value: Any) -> tuple[Tag, bytes]:
+        if isinstance(value, float):
+            return Tag.FLOAT, struct.pack("d", value)
+        if isinstance(value, int):
+            return Tag.BOOLEAN if isinstance(value, bool) else Tag.INTEGER, struct.pack("q", value)
+        if self.interpreter.kind(value) == "table":
+            return Tag.TABLE, struct.pack("q", self.of(value))
+        return Tag.NIL if value is None else Tag.OTHER, bytes(8)

@@ -7,6 +7,7 @@ from warplift.frontends.lua import coerce, data, memory
 from warplift.frontends.lua.data import SMALL, Argument, Record, Scalar
 from warplift.frontends.lua.emitter import ANY, Emitter
 from warplift.frontends.lua.inference import Inference
+from warplift.frontends.lua.output import Prints
 from warplift.frontends.lua.values import LuaValue, Origin
 from warplift.ir import ops
 from warplift.ir.core import Module, Slot, Value
@@ -27,6 +28,7 @@ class Signature:
         self.lengths: list[Value] = []  # of the arrays, which are passed after the parameters
         self.regions: dict[Hashable, list[Argument]] = {}  # the arrays that may overlap
         self.written: set[tuple[Hashable, tuple[str, ...]]] = set()  # keys, and their fields
+        self.prints = Prints()
 
     def bind(self, b: Emitter, key: Hashable, name: str, argument: Argument) -> LuaValue:
         """Adds a parameter, and gives it as a Lua value."""

@@ -29,7 +29,7 @@ def library() -> tuple[HostReader, Any]:
     names = [name for name in BUILTINS if name.startswith("primitive.")]
     primitives = {name.partition(".")[2].encode(): interpreter.stand_in(name) for name in names}
     path = Path(__file__).with_suffix(".lua")
-    chunk, _ = interpreter.tools["compile"](*interpreter.register(path.name, path.read_bytes()))
+    chunk = interpreter.load(path.name, path.read_bytes())
     return HostReader(interpreter), chunk(interpreter.lua.table_from(primitives))
 
 

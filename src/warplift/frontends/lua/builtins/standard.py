@@ -25,7 +25,8 @@ _REASONS = {
     **dict.fromkeys(("setmetatable", "getmetatable"), _METATABLES),
     **dict.fromkeys(("table.insert", "table.remove"), GROWING),
     "coroutine": "a kernel cannot use coroutines",
-    "print": "a kernel has no output; store the value in an array",
+    "io": "a kernel has only `print`",
+    "table.sort": "outside a kernel there is gpu.sort",
     "math.random": "pass an array of random numbers, or hash the thread's index",
 }
 
