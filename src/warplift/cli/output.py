@@ -2,11 +2,11 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import TypeVar
 
+from warplift.binary.writing import new_file as new_file
 from warplift.errors import InputError, printable_lines
 
 Item = TypeVar("Item")
@@ -39,30 +39,6 @@ def keep_apart(source: str | Path, outputs: Iterable[Path | None]) -> None:
         if real in written and (os.path.isfile(real) or not os.path.exists(real)):
             raise InputError(f"{path} would be written twice; name another file")
         written.add(real)
-
-
-@contextmanager
-def new_file(path: Path) -> Iterator[BinaryIO]:
-    """Opens a file for an atomic write: it appears whole, or not at all."""
-    try:
-        if path.exists() and not path.is_file():  # a pipe or a device, such as /dev/null
-            with path.open("wb") as file:
-                yield file
-            return
-        real = Path(os.path.realpath(path))
-        if not real.parent.exists():
-            real.parent.mkdir(parents=True, exist_ok=True)
-        partial = real.with_name(f".warplift-{os.getpid()}.partial")
-        try:
-            with partial.open("wb") as file:
-                yield file
-            if real.exists():
-                partial.chmod(real.stat().st_mode)
-            partial.replace(real)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
 def write_file(path: Path, data: bytes) -> None:
