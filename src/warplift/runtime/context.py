@@ -12,6 +12,7 @@ from warplift.runtime.arguments import address_of
 from warplift.runtime.heap import HEAP_BYTES, Heap
 from warplift.runtime.memory import Allocation, Bytes, Memory
 from warplift.runtime.streams import Streams
+from warplift.runtime.unwritten import Unwritten
 from warplift.targets.cpu.host import MachineCode
 
 
@@ -40,7 +41,7 @@ class Context:
     ) -> None:
         self.memory = memory or Memory()
         self.write = write  # takes what kernels print
-        self.streams = Streams(self.fail)
+        self.streams = Streams(self.fail, self.memory.ordering)
         self.failure: Exception | None = None  # of work in a stream; nothing runs after it
         self.running: set[Stoppable] = set()
         self.launch_numbers = itertools.count(1)
@@ -56,11 +57,26 @@ class Context:
     def load_code(self, code: bytes) -> MachineCode:
         return MachineCode(code)
 
+    def new_heap_memory(self) -> Bytes:
+        return self.memory.zeros(self.heap_bytes)
+
+    def watch_heap(self) -> None:
+        """For a launch that is sanitized alone. What earlier ones allocated counts as written."""
+        self.heap()
+        assert self.heap_memory is not None
+        with self._lock:
+            unwritten = self.memory.unwritten
+            if not unwritten or unwritten.range.start != address_of(self.heap_memory):
+                unwritten = Unwritten.beside(self.heap_memory, self.memory.zeros)
+            for block in self._blocks.values():
+                unwritten.define(block.address, block.size)
+            self.memory.unwritten = unwritten
+
     def heap(self) -> Heap:
         with self._lock:
             if self._heap is None:
                 if self.heap_memory is None:
-                    self.heap_memory = self.memory.zeros(self.heap_bytes)
+                    self.heap_memory = self.new_heap_memory()
                 self._heap = Heap(address_of(self.heap_memory), self.heap_memory.size)
             return self._heap
 
@@ -69,6 +85,8 @@ class Context:
         with self._lock:
             if address := self.heap().allocate(size):
                 self._blocks[address] = Allocation("a block of the heap", address, size)
+                if self.memory.unwritten:
+                    self.memory.unwritten.start_again(address, size)
                 self.memory.add(self._blocks[address])
             return address
 

@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from warplift import forks
 from warplift.runtime.arguments import address_of
+from warplift.runtime.ordering import Ordering
 from warplift.runtime.regions import RegionTable, granules
 from warplift.runtime.texture_table import TextureTable
+from warplift.runtime.unwritten import Unwritten
 
 ALIGNMENT = 256  # as of cudaMalloc
 REMEMBERED = 4096  # freed allocations
@@ -71,6 +73,8 @@ class Memory:
         self.textures = TEXTURES if zeros is aligned_zeros else TextureTable(zeros)
         self.freed = deque[Allocation](maxlen=REMEMBERED)
         self.process: Process | None = None  # where kernels must run, while any is foreign
+        self.ordering: Ordering | None = None  # these two are for the sanitizer
+        self.unwritten: Unwritten | None = None
         self._by_granule: dict[tuple[int, int], tuple[Allocation, ...]] = {}
         self._shifts: tuple[int, ...] = ()
         self._lock = forks.lock()
