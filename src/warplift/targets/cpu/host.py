@@ -31,6 +31,11 @@ def host() -> Host:
     return found
 
 
+def has_fast_gathers(host: Host) -> bool:
+    """Intel's cores from Golden Cove on. Microcode has slowed the earlier ones', as AMD's are."""
+    return "+avxvnni" in host.features.split(",") and not host.name.startswith("znver")
+
+
 @cache
 def processor() -> str:
     """Tells this CPU from other kinds, as `host` does, but without loading LLVM."""

@@ -58,6 +58,11 @@ class Shape:
     def uniform(self) -> bool:
         return self.offsets == ZEROS
 
+    def never_carries(self, bits: int) -> bool:
+        """Whether it is exact, with offsets that only fill low bits which are zero in lane 0."""
+        room = 1 << min(self.zero_bits, bits - 1)
+        return self.offsets is not None and 0 <= min(self.offsets) <= max(self.offsets) < room
+
     def same(self, other: Shape) -> bool:
         return _FACTS(self) == _FACTS(other) and (self.table is None) == (other.table is None)
 
@@ -255,9 +260,8 @@ class Shapes:
             offsets, zero_bits = list(x.offsets), x.zero_bits
         elif op is ops.SELECT and x.uniform and args[1].offsets == y.offsets:
             offsets, zero_bits = list(y.offsets), min(args[1].zero_bits, y.zero_bits)
-        elif min(x.offsets) < 0 or max(x.offsets) >> min(x.zero_bits, value.args[0].type.bits - 1):
+        elif not x.never_carries(value.args[0].type.bits):
             return None
-        # From here the offsets only fill low bits that are zero in lane 0, so nothing carries.
         elif op is ops.ZEXT or op is ops.SEXT:
             offsets, zero_bits = list(x.offsets), x.zero_bits
         elif op is ops.AND and number is not None:

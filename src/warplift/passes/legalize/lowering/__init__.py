@@ -14,6 +14,7 @@ from warplift.passes.legalize.lowering.clusters import CLUSTERS
 from warplift.passes.legalize.lowering.floating import FLOATING
 from warplift.passes.legalize.lowering.integer import INTEGER
 from warplift.passes.legalize.lowering.matrix import MATRIX
+from warplift.passes.legalize.lowering.shortcuts import SHORTCUTS, may_have_shortcut
 from warplift.passes.legalize.lowering.system import SYSTEM
 from warplift.passes.legalize.lowering.tensor_memory import TENSOR_MEMORY
 from warplift.passes.legalize.lowering.warpgroup import WARPGROUP
@@ -36,5 +37,7 @@ def lower(function: Function, is_native: Callable[[Value], bool]) -> None:
                     return simpler
         return None
 
+    if any(may_have_shortcut(value) and not is_native(value) for value in function.values()):
+        rewrite(function, SHORTCUTS)
     if not all(value.op not in _EXPANSIONS or is_native(value) for value in function.values()):
         rewrite(function, IDENTITIES.then(Rules(dict.fromkeys(_EXPANSIONS, (expand,)))))

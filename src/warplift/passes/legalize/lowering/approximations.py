@@ -37,13 +37,11 @@ def _sqrt(b: Builder, x: Value) -> Value:
 
 
 def _exp2(b: Builder, x: Value) -> Value:
-    in_range = b.fcmp(FloatCC.OLT, x, 128)
-    held = b.select(b.and_(in_range, b.fcmp(FloatCC.OGE, x, -126)), x, 0)
-    shifted = b.fadd(held, 1.5 * 2**23)  # its low bits are now the nearest whole number
-    fraction = b.fsub(held, b.fadd(shifted, -1.5 * 2**23))
+    shifted = b.fadd(x, 1.5 * 2**23)  # its low bits are now the nearest whole number
+    fraction = b.fsub(x, b.fadd(shifted, -1.5 * 2**23))
     power = _polynomial(b, fraction, [math.log(2) ** n / math.factorial(n) for n in range(8)])
     result = b.cast(b.add(b.bits(power), b.shl(b.bits(shifted), 23)), F32)
-    result = b.select(in_range, result, b.fadd(x, math.inf))
+    result = b.select(b.fcmp(FloatCC.OLT, x, 128), result, b.fadd(x, math.inf))
     return b.select(b.fcmp(FloatCC.UGE, x, -126), result, 0)
 
 

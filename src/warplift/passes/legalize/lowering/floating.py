@@ -81,16 +81,22 @@ def _round_then_truncate(b: Builder, value: Value) -> Value:
 
 @FLOATING.on(ops.SATURATE)
 def _saturate(b: Builder, value: Value) -> Value:
+    """Each select is one minimum or maximum on x86."""
     (x,) = value.args
-    positive, small = b.fcmp(FloatCC.OGT, x, 0), b.fcmp(FloatCC.OLT, x, 1)
-    return b.select(positive, b.select(small, x, float_const(x.type, 1)), 0)
+    x = b.select(b.fcmp(FloatCC.OGT, x, 0), x, 0)
+    return b.select(b.fcmp(FloatCC.OLT, x, 1), x, float_const(x.type, 1))
 
 
 def _redirect(b: Builder, nearest: Value, error: Value, rounding: Rounding) -> Value:
     """Rounds another way. `error` has the sign of exact - nearest, and is zero or NaN if exact."""
+    above, below = b.fcmp(FloatCC.OGT, error, 0), b.fcmp(FloatCC.OLT, error, 0)
+    return _stepped(b, nearest, above, below, rounding)
+
+
+def _stepped(b: Builder, nearest: Value, above: Value, below: Value, rounding: Rounding) -> Value:
+    """The same, given whether the exact result is above or below."""
     bits = b.bits(nearest)
     negative = b.icmp(IntCC.SLT, bits, 0)
-    above, below = b.fcmp(FloatCC.OGT, error, 0), b.fcmp(FloatCC.OLT, error, 0)
     shrunk = b.sub(bits, b.resize(b.select(negative, above, below), bits.type))
     grown = b.add(bits, b.resize(b.select(negative, below, above), bits.type))
     if rounding is Rounding.ODD:
@@ -108,6 +114,16 @@ def _two_sum(b: Builder, x: Value, y: Value) -> tuple[Value, Value]:
     return total, b.fadd(b.fsub(x, b.fsub(total, y_part)), b.fsub(y, y_part))
 
 
+def _directed_sum(b: Builder, x: Value, y: Value, rounding: Rounding) -> Value:
+    """The sum less the larger term is exact. Rounding the other difference only hides an order."""
+    nearest = b.fadd(x, y)
+    above, below = (
+        b.or_(b.fcmp(order, b.fsub(nearest, x), y), b.fcmp(order, b.fsub(nearest, y), x))
+        for order in (FloatCC.OLT, FloatCC.OGT)
+    )
+    return _stepped(b, nearest, above, below, rounding)
+
+
 @FLOATING.on(*_ARITHMETIC)
 def _directed(b: Builder, value: Value) -> Value:
     op, type, rounding = value.op, value.type, value.attr_as(FloatMode).rounding
@@ -117,7 +133,9 @@ def _directed(b: Builder, value: Value) -> Value:
         others = [y] if op is ops.FMUL else [*[y] * len(rest), b.unary(ops.FNEG, value.args[-1])]
         return b.unary(ops.FNEG, b.emit(op, type, x, *others, attr=FloatMode(Rounding.UP)))
     if op is ops.FADD:
-        y, rest = float_const(type, 1), [y]
+        return _directed_sum(b, x, y, rounding)
+    if op is ops.FMUL and type is F32:
+        return b.fconvert(b.fmul(b.fconvert(x, F64), b.fconvert(y, F64)), F32, rounding)
     z = rest[0] if rest else float_const(type, -0.0)
     if type is F64:
         nearest = b.fma(x, y, z)

@@ -1,10 +1,11 @@
 """LLVM IR for vectors of lanes and for masks. Operands are LLVM's names, not values of our IR."""
 
+from collections.abc import Sequence
 from functools import cache, lru_cache
 
 from warplift.ir.types import I32, Type
 from warplift.targets.cpu.abi import LANES, offset_of
-from warplift.targets.cpu.host import host
+from warplift.targets.cpu.host import has_fast_gathers, host
 from warplift.targets.llvm import FLOAT_NAMES, Code, literal
 from warplift.targets.preparation import stored_as
 
@@ -33,6 +34,8 @@ class VectorCode(Code):
         super().__init__()
         self.definitions: dict[str, None] = {}  # of the tables and routines that the lines use
         self.has_masked_moves = host().has_masked_moves
+        self.has_fast_gathers = has_fast_gathers(host())
+        self._tables: dict[tuple[object, ...], str] = {}
         self.label = ""  # of the LLVM block being written
         self._labels = 0
 
@@ -50,10 +53,17 @@ class VectorCode(Code):
     def expect(self, condition: str, likely: str, otherwise: str) -> None:
         self.do(f"br i1 {condition}, label %{likely}, label %{otherwise}, {_LIKELY}")
 
-    def table(self, name: str, type: str, items: list[str]) -> str:
-        symbol, listing = f"@{name}{len(self.definitions)}", ", ".join(f"{type} {x}" for x in items)
-        self.definitions[f"{symbol} = private constant [{len(items)} x {type}] [{listing}]"] = None
-        return symbol
+    def table(self, name: str, type: Type | str, items: Sequence[int | str]) -> str:
+        if (key := (type, *items)) not in self._tables:
+            symbol = self._tables[key] = f"@{name}{len(self._tables)}"
+            contents = f"[{len(items)} x {type}] [{', '.join(f'{type} {x}' for x in items)}]"
+            self.definitions[f"{symbol} = private constant {contents}"] = None
+        return self._tables[key]
+
+    def looked_up(self, words: Sequence[int], index: str) -> str:
+        """`index` has its type."""
+        place = self.let(f"getelementptr i32, ptr {self.table('sets', I32, words)}, {index}")
+        return self.let(f"load i32, ptr {place}")
 
     def field(self, struct: str, name: str, extra: int = 0) -> str:
         """The address of a field of `%struct`, which `abi.py` describes."""

@@ -15,7 +15,7 @@ from warplift.passes.legalize.pointers import SHARED_WINDOW
 from warplift.targets.cpu import abi
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.writer.code import lanes, listed
-from warplift.targets.cpu.writer.routines import fill
+from warplift.targets.cpu.writer.template import fill
 from warplift.targets.cpu.writer.values import LaneValues, OpWriter
 from warplift.targets.llvm import emits
 

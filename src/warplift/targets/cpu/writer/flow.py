@@ -14,7 +14,9 @@ from warplift.ir.ops import Cases
 from warplift.ir.types import I64, VOID
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.abi import LANES, Fault
+from warplift.targets.cpu.bundles import Bundle
 from warplift.targets.cpu.layout import Layout
+from warplift.targets.cpu.ordering import ordered
 from warplift.targets.cpu.shapes import Shapes
 from warplift.targets.cpu.writer.code import INVARIANT, WHOLE_WARP, lanes
 from warplift.targets.cpu.writer.counters import CounterWriter, counting_routines
@@ -46,7 +48,7 @@ def write_kernel(
     NativeWriter(values, layout)
     SlotWriter(values, layout, kernel)
     counters = CounterWriter(values) if kernel.has(ops.ISSUED) else None
-    _FlowWriter(values, layout, counters, starts_whole).write(kernel)
+    _FlowWriter(values, layout, memory, counters, starts_whole).write(kernel)
     own = "\n".join([*values.code.lines, *values.code.definitions, *values.code.declarations, ""])
     support = support_routines(layout, shapes.lockstep, checked, memory.routines)
     return own, support + (counting_routines() if counters else "")
@@ -54,10 +56,16 @@ def write_kernel(
 
 class _FlowWriter(OpWriter):
     def __init__(
-        self, values: LaneValues, layout: Layout, counters: CounterWriter | None, starts_whole: bool
+        self,
+        values: LaneValues,
+        layout: Layout,
+        memory: MemoryWriter,
+        counters: CounterWriter | None,
+        starts_whole: bool,
     ) -> None:
         super().__init__(values)
         self.layout, self.counters, self.schedule = layout, counters, values.shapes.schedule
+        self.memory = memory
         self.whole = self.schedule.whole() if starts_whole else set()
         self.numbers = {block: number for number, block in enumerate(self.schedule.order)}
         self.headers = {loop.header: loop for loop in self.schedule.loops}
@@ -66,6 +74,7 @@ class _FlowWriter(OpWriter):
     def write(self, kernel: Function) -> None:
         code = self.code
         code.lines += [_SIGNATURE, "entry:"]
+        entry = len(code.lines)
         self.declare_variables(kernel)
         if kernel.has(cpu.NATIVE):
             code.do(f"%rows = alloca [{rows_bytes(kernel)} x i8], align 64")
@@ -76,6 +85,10 @@ class _FlowWriter(OpWriter):
         code.do("br label %b0")
         for block in self.schedule.order:
             self.write_block(block)
+        if self.memory.stage_bytes:
+            code.lines.insert(
+                entry, f"  %stage = alloca [{self.memory.stage_bytes} x i8], align 64"
+            )
         code.lines += ["finish:", "  ret i1 true", "stop:", "  ret i1 false", "}"]
 
     def declare_variables(self, kernel: Function) -> None:
@@ -113,7 +126,7 @@ class _FlowWriter(OpWriter):
         number, waiting = self.numbers[block], self.schedule.waiting[block]
         code.start(f"b{number}")
         arrived = self.let(f"load i32, ptr %m{number}")
-        values.start_block(WHOLE_WARP if block in self.whole else arrived)
+        values.start_block(WHOLE_WARP if block in self.whole else arrived, block)
         code.do(f"store i32 0, ptr %m{number}")
         if self.schedule.may_be_empty & self.schedule.bit[block]:
             any_lane = self.let(f"icmp ne i32 {arrived}, 0")
@@ -124,10 +137,13 @@ class _FlowWriter(OpWriter):
             stop = self.let(f"load volatile i32, ptr {code.field('launch', 'stop')}")
             code.expect(self.let(f"icmp eq i32 {stop}, 0"), f"b{number}.go", "stop")
             code.start(f"b{number}.go")
-        for value in block.body[:-1]:
-            values.compute(value)
-            if value in values.variables:
-                self.assign(value, values.names[value])
+        for step in ordered(block, values.shapes):
+            if isinstance(step, Bundle):
+                self.memory.open(step)
+                continue
+            values.compute(step)
+            if step in values.variables:
+                self.assign(step, values.names[step])
         if self.counters:
             self.counters.flush()
         self.leave(block)
@@ -156,7 +172,10 @@ class _FlowWriter(OpWriter):
         if end.op is ops.JUMP:
             return masks
         values.wide, (x,) = True, end.args
-        for case, index in end.attr_as(Cases) if end.op is ops.SWITCH else [(0, 1)]:
+        if end.op is ops.BRANCH:
+            taken = values.active_where(x)
+            return [taken, self.let(f"xor i32 {values.mask}, {taken}")]
+        for case, index in end.attr_as(Cases):
             equal = self.let(f"icmp eq {values.typed(x)}, {values.number(x.type, case)}")
             taken = self.let(f"and i32 {values.mask}, {self.code.to_bits(equal)}")
             masks[0] = self.let(f"xor i32 {masks[0]}, {taken}")

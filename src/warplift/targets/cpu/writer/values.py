@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import MethodType
+from typing import Any
 
 from warplift.ir import floats, ops
-from warplift.ir.core import TRUE, Value, const
+from warplift.ir.core import TRUE, Block, Value, const
 from warplift.ir.op import Op
 from warplift.ir.ops import Scope, Special
 from warplift.ir.types import F16, F32, I1, I16, I32, I64, INTEGERS, Type
@@ -20,10 +21,12 @@ from warplift.targets.cpu.writer.code import (
     listed,
     scalar,
 )
+from warplift.targets.cpu.writer.comparisons import compared_lanes, lane_set
 from warplift.targets.llvm import Emitter, PureEmitter, emits, literal
 from warplift.targets.preparation import stored_as
 
 _AXES = {"x": 0, "y": 4, "z": 8}
+_DEEPEST = 8  # of an expression that is worked out again in scalars
 
 
 class LaneValues(PureEmitter):
@@ -44,15 +47,18 @@ class LaneValues(PureEmitter):
     def register(self, emitter: Emitter) -> None:
         self._writers |= {op: MethodType(each, emitter) for op, each in emitter.emitters.items()}
 
-    def start_block(self, mask: str) -> None:
-        self.mask = mask  # the active lanes
+    def start_block(self, mask: str, block: Block | None = None) -> None:
+        self.mask, self.block = mask, block  # the mask has the active lanes
         self.names: dict[Value, str] = {}
         self._spread: dict[Value, str] = {}  # exact values as vectors
+        self._scalars: dict[tuple[Value, int], str] = {}  # of single lanes
+        self._sets: dict[Value, str] = {}  # the lanes in which a condition holds
 
     @contextmanager
     def side_path(self) -> Iterator[None]:
         """For code that does not dominate what follows it. The names that it makes are dropped."""
-        sizes = [(names, len(names)) for names in (self.names, self._spread)]
+        known: list[dict[Any, str]] = [self.names, self._spread, self._scalars, self._sets]
+        sizes = [(names, len(names)) for names in known]
         yield
         for names, size in sizes:
             while len(names) > size:
@@ -104,10 +110,52 @@ class LaneValues(PureEmitter):
             return self.own(value)
         return self.let(f"extractelement {lanes(value.type)} {self.vector(value)}, i32 {lane}")
 
+    def at_lane(self, value: Value, lane: int, depth: int = _DEEPEST) -> str:
+        """An integer. Worked out again from scalars, it may leave its vector with no use."""
+        if (value, lane) in self._scalars:
+            return self._scalars[value, lane]
+        shape, op, type = self.shapes[value], value.op, value.type
+        is_near = depth and shape.proved and value.block is self.block
+        if shape.offsets is not None:
+            text = f"add {type} {self.own(value)}, {shape.offsets[lane]}"
+        elif is_near and op in (ops.ADD, ops.SUB, ops.MUL):
+            x, y = (self.at_lane(arg, lane, depth - 1) for arg in value.args)
+            text = f"{op} {type} {x}, {y}"
+        elif is_near and op is ops.SHL and (count := value.args[1]).op is ops.CONST:
+            factor = literal(type, 1 << min(count.imm, 64) & type.mask)
+            text = f"mul {type} {self.at_lane(value.args[0], lane, depth - 1)}, {factor}"
+        elif is_near and op in (ops.SEXT, ops.ZEXT, ops.TRUNC):
+            x = self.at_lane(value.args[0], lane, depth - 1)
+            text = f"{op} {value.args[0].type} {x} to {type}"
+        else:
+            text = f"extractelement {lanes(type)} {self.own(value)}, i32 {lane}"
+        name = self._scalars[value, lane] = self.let(text)
+        return name
+
     def lanes_where(self, condition: Value) -> str:
-        if self.shapes[condition].exact:
-            return self.let(f"sext i1 {self.own(condition)} to i32")
-        return self.code.to_bits(self.own(condition))
+        return self._known_lanes(condition, _DEEPEST) or self.code.to_bits(self.own(condition))
+
+    def _known_lanes(self, condition: Value, depth: int) -> str | None:
+        """The same, if scalar code can find some of it."""
+        if condition in self._sets:
+            return self._sets[condition]
+        shape, op, found = self.shapes[condition], condition.op, None
+        if shape.exact:
+            found = self.let(f"sext i1 {self.own(condition)} to i32")
+        elif shape.table is not None:
+            found = self.code.looked_up(list(map(lane_set, shape.table.tolist())), "i32 %index")
+        elif condition.block is not self.block or not depth:
+            return None
+        elif op is ops.ICMP and not self.code.has_masked_moves:  # those compare into a set
+            found = compared_lanes(self.code, self.shapes, condition, self.own)
+        elif op in (ops.AND, ops.OR, ops.XOR):
+            parts = [self._known_lanes(arg, depth - 1) for arg in condition.args]
+            if any(parts):
+                x, y = (p or self.code.to_bits(self.own(a)) for p, a in zip(parts, condition.args))
+                found = self.let(f"{op} i32 {x}, {y}")
+        if found:
+            self._sets[condition] = found
+        return found
 
     def active_where(self, condition: Value) -> str:
         return self.let(f"and i32 {self.mask}, {self.lanes_where(condition)}")

@@ -1,16 +1,33 @@
-; One kind of access, a lane at a time. False after a fault. The worker holds each lane's index,
-; and a vector for each element: what is stored, and afterwards what was loaded.
-define internal preserve_mostcc i1 ${name}(ptr %launch, ptr %worker, ptr %shared, ptr %stacks, i32 %site, i32 %lanes, i64 %base, i64 %span) noinline #0 {
+; One kind of access, a lane at a time, for each member of a bundle. False after a fault.
+; The pattern has a mask that takes a lane to one whose index is in the worker, each lane's offset
+; from that, and each lane's place among the items: what is stored, and afterwards what was loaded.
+; After a span and a count, each of the members has a site, a distance and a place.
+define internal preserve_mostcc i1 ${name}(ptr %launch, ptr %worker, ptr %shared, ptr %stacks, i32 %lanes, i64 %first_base, ptr %pattern, ptr %members, ptr %items) noinline #0 {
 entry:
   %indices = field(worker.indices)
-  %data = field(worker.data)
   %caches = getelementptr i8, ptr %worker, i64 ${REGION_CACHE}
+  %window_bytes = ${window_size}
+  %leader_mask = load i64, ptr %pattern
+  %offsets = getelementptr i64, ptr %pattern, i32 1
+  %places = getelementptr i64, ptr %pattern, i32 33
+  %count_at = getelementptr i32, ptr %members, i32 1
+  br label %member
+member:
+  %number = phi i32 [ 0, %entry ], [ %following, %next_member ]
+  %site_at = getelementptr [3 x i32], ptr %members, i32 %number, i32 2
+  %distance_at = getelementptr i32, ptr %site_at, i32 1
+  %place_at = getelementptr i32, ptr %site_at, i32 2
+  %site = load i32, ptr %site_at
+  %distance = load i32, ptr %distance_at
+  %place = load i32, ptr %place_at
+  %wide_distance = zext i32 %distance to i64
+  %base = add i64 %first_base, %wide_distance
+  %data = getelementptr i8, ptr %items, i32 %place
   %last = getelementptr [${LAST_BYTES} x i8], ptr %caches, i32 %site
   %length_at = field(last.size)
-  %window_bytes = ${window_size}
   br label %refresh
 refresh:
-  %to_do = phi i32 [ %lanes, %entry ], [ %left, %search ]
+  %to_do = phi i32 [ %lanes, %member ], [ %left, %search ]
   %last_start = load i64, ptr %last
   %last_length = load i64, ptr %length_at
   %start = select i1 ${in_window}, i64 ${window_start}, i64 %last_start
@@ -19,12 +36,19 @@ refresh:
 pick:
   %left = phi i32 [ %to_do, %refresh ], [ %rest, %next ]
   %none = icmp eq i32 %left, 0
-  br i1 %none, label %done, label %find
+  br i1 %none, label %next_member, label %find
 find:
   %lane = call i32 @llvm.cttz.i32(i32 %left, i1 true)
-  %mine = getelementptr ${type}, ptr %data, i32 %lane
-  %index_at = getelementptr ${index}, ptr %indices, i32 %lane
-  %index = load ${index}, ptr %index_at
+  %wide_lane = zext i32 %lane to i64
+  %own_place_at = getelementptr i64, ptr %places, i64 %wide_lane
+  %own_place = load i64, ptr %own_place_at
+  %mine = getelementptr i8, ptr %data, i64 %own_place
+  %leader = and i64 %wide_lane, %leader_mask
+  %leading_at = getelementptr ${index}, ptr %indices, i64 %leader
+  %leading = load ${index}, ptr %leading_at
+  %step_at = getelementptr i64, ptr %offsets, i64 %wide_lane
+  %step = load ${index}, ptr %step_at
+  %index = add ${index} %leading, %step
   %wide_index = ${extend} ${index} %index to i64
   %offset = mul i64 %wide_index, ${scale}
   %address = add i64 %base, %offset
@@ -65,6 +89,8 @@ try_stack:
   %is_local = and i1 %fits_stack, ${generic}
   br i1 %is_local, label %move, label %search
 search:
+  %narrow_span = load i32, ptr %members
+  %span = zext i32 %narrow_span to i64
   %problem = call preserve_mostcc i32 @find_region(ptr %launch, ptr %last, i64 %address, i64 ${size}, i64 %span, i1 ${writes})
   %found = icmp eq i32 %problem, ${NONE}
   br i1 %found, label %refresh, label %outside
@@ -83,7 +109,12 @@ next:
 failed:
   %kind = phi i32 [ ${MISALIGNED}, %find ], [ %reason, %outside ]
   call preserve_mostcc void @fault(ptr %launch, ptr %worker, i32 %kind, i32 %site, i32 %lane, i64 %address)
-  br label %done
+  ret i1 false
+next_member:
+  %following = add i32 %number, 1
+  %count = load i32, ptr %count_at
+  %more = icmp ult i32 %following, %count
+  br i1 %more, label %member, label %done
 done:
-  ret i1 %none
+  ret i1 true
 }

@@ -1,37 +1,11 @@
-; One kind of access for a whole warp, with one range check and no branch for each lane. It takes
-; what ${lane_by_lane} takes, and leaves to it whatever is unusual.
-define internal preserve_mostcc i1 ${name}(ptr %launch, ptr %worker, ptr %shared, ptr %stacks, i32 %site, i32 %lanes, i64 %base, i64 %span) noinline #0 {
+; One kind of access for a whole warp, with one range check. It takes what ${lane_by_lane} takes,
+; with every lane's index stored, and leaves to it whatever is unusual.
+define internal preserve_mostcc i1 ${name}(ptr %launch, ptr %worker, ptr %shared, ptr %stacks, i32 %lanes, i64 %base, ptr %pattern, ptr %members, ptr noalias %items) noinline null_pointer_is_valid #0 {
 entry:
   %indices = field(worker.indices)
-  %whole = icmp eq i32 %lanes, -1
-  br i1 %whole, label %check, label %count
-count:
-  %active = call i32 @llvm.ctpop.i32(i32 %lanes)
-  %enough = icmp uge i32 %active, ${fewest_lanes}
-  br i1 %enough, label %fill, label %unusual
-fill:
-  ; Idle lanes load what the first active one does. Volatile, or this becomes a slow masked store.
-  %first = call i32 @llvm.cttz.i32(i32 %lanes, i1 true)
-  %leader_at = getelementptr ${index}, ptr %indices, i32 %first
-  %leader = load <1 x ${index}>, ptr %leader_at, align 4
-  %leaders = shufflevector <1 x ${index}> %leader, <1 x ${index}> poison, <32 x i32> zeroinitializer
-  %given = load volatile <32 x ${index}>, ptr %indices, align 64
-  %mask = bitcast i32 %lanes to <32 x i1>
-  %filled = select <32 x i1> %mask, <32 x ${index}> %given, <32 x ${index}> %leaders
-  store <32 x ${index}> %filled, ptr %indices, align 64
-  br label %check
-check:
   %all = load <32 x ${index}>, ptr %indices, align 64
-  %least = call ${index} @llvm.vector.reduce.${order}min(<32 x ${index}> %all)
-  %most = call ${index} @llvm.vector.reduce.${order}max(<32 x ${index}> %all)
-  %wide_least = ${extend} ${index} %least to i64
-  %wide_most = ${extend} ${index} %most to i64
-  %spread = sub i64 %wide_most, %wide_least
-  %wraps_not = icmp ule i64 %spread, ${widest_spread}
-  %to_least = mul i64 %wide_least, ${scale}
-  %to_most = mul i64 %wide_most, ${scale}
-  %one_end = add i64 %base, %to_least
-  %other_end = add i64 %base, %to_most
+  %site_at = getelementptr i32, ptr %members, i32 2
+  %site = load i32, ptr %site_at
   %caches = getelementptr i8, ptr %worker, i64 ${REGION_CACHE}
   %last = getelementptr [${LAST_BYTES} x i8], ptr %caches, i32 %site
   %length_at = field(last.size)
@@ -40,38 +14,62 @@ check:
   %start = select i1 ${in_window}, i64 ${window_start}, i64 %last_start
   %window_bytes = ${window_size}
   %length = select i1 ${in_window}, i64 %window_bytes, i64 %last_length
-  %one_inside = call i1 @holds(i64 %start, i64 %length, i64 %one_end, i64 ${size})
-  %other_inside = call i1 @holds(i64 %start, i64 %length, i64 %other_end, i64 ${size})
 
-  %firsts = shufflevector <32 x ${index}> %all, <32 x ${index}> poison, <32 x i32> zeroinitializer
-  %distances = sub <32 x ${index}> %all, %firsts
-  %any_distance = call ${index} @llvm.vector.reduce.or(<32 x ${index}> %distances)
-  %wide_distance = ${extend} ${index} %any_distance to i64
-  %any_step = mul i64 %wide_distance, ${scale}
-  %any_bits = or i64 %any_step, %one_end
-  %low_bits = urem i64 %any_bits, ${size}
-  %aligned = icmp eq i64 %low_bits, 0
+  ; The least index that is in bounds, and how many are. The bias makes the division round up.
+  %to_start = sub i64 %start, %base
+  %biased = add i64 %to_start, ${scaled_bias}
+  %quotient = udiv i64 %biased, ${scale}
+  %least = sub i64 %quotient, ${bias}
+  %to_least = mul i64 %least, ${scale}
+  %skipped = sub i64 %to_least, %to_start
+  %rest_of_region = call i64 @llvm.usub.sat.i64(i64 %length, i64 %skipped)
+  %room = sub i64 %rest_of_region, ${extent}
+  %any_fits = icmp sge i64 %room, 0
+  %further = udiv i64 %room, ${scale}
+  %most = add i64 %least, %further
+  %lowest = call i64 @llvm.smax.i64(i64 %least, i64 ${least_index})
+  %highest = call i64 @llvm.smin.i64(i64 %most, i64 ${most_index})
+  %in_order = icmp sle i64 %lowest, %highest
+  %possible = and i1 %any_fits, %in_order
+  %spread = sub i64 %highest, %lowest
+  %narrow_lowest = ${narrow} i64 %lowest to ${index}
+  %narrow_spread = ${narrow} i64 %spread to ${index}
+  %narrow_base = ${narrow} i64 %base to ${index}
+  %lowests = call <32 x ${index}> ${name}.splat(${index} %narrow_lowest)
+  %spreads = call <32 x ${index}> ${name}.splat(${index} %narrow_spread)
+  %bases = call <32 x ${index}> ${name}.splat(${index} %narrow_base)
+  %beyond_lowest = sub <32 x ${index}> %all, %lowests
+  %outside = icmp ugt <32 x ${index}> %beyond_lowest, %spreads
 
-  %ends_inside = and i1 %one_inside, %other_inside
-  %inside = and i1 %ends_inside, %wraps_not
-  %good = and i1 %inside, %aligned
+  %steps = mul <32 x ${index}> %all, splat (${index} ${odd_scale})
+  %ends = add <32 x ${index}> %steps, %bases
+  %low_bits = urem <32 x ${index}> %ends, splat (${index} ${varying_alignment})
+  %misaligned = icmp ne <32 x ${index}> %low_bits, zeroinitializer
+  %base_bits = urem i64 %base, ${fixed_alignment}
+  %base_aligned = icmp eq i64 %base_bits, 0
+
+  %bad = or <32 x i1> %outside, %misaligned
+  %bad_lanes = bitcast <32 x i1> %bad to i32
+  %failing = and i32 %bad_lanes, %lanes
+  %none_fails = icmp eq i32 %failing, 0
+  %plausible = and i1 %possible, %base_aligned
+  %good = and i1 %plausible, %none_fails
   %allowed = select i1 ${checked}, i1 %good, i1 true
-  %data = field(worker.data)
   %window = ptrtoint ptr ${window} to i64
   %window_address = select i1 ${in_window}, i64 %window, i64 0
   %origin = add i64 %window_address, %base
-  br i1 %allowed, label %group, label %unusual, !prof !{!"branch_weights", i32 100, i32 1}
-group:
-  %lane = phi i64 [ 0, %check ], [ %following, %group ]
-  %their_indices = getelementptr ${index}, ptr %indices, i64 %lane
-  %theirs = getelementptr ${type}, ptr %data, i64 %lane
-${move_group}
-  %following = add i64 %lane, ${GROUP}
-  %more = icmp ult i64 %following, 32
-  br i1 %more, label %group, label %done
+  br i1 %allowed, label %usual, label %unusual, !prof !{!"branch_weights", i32 100, i32 1}
+usual:
+${moves}
 done:
   ret i1 true
 unusual:
-  %succeeded = call preserve_mostcc i1 ${lane_by_lane}(ptr %launch, ptr %worker, ptr %shared, ptr %stacks, i32 %site, i32 %lanes, i64 %base, i64 %span)
+  %succeeded = call preserve_mostcc i1 ${lane_by_lane}(ptr %launch, ptr %worker, ptr %shared, ptr %stacks, i32 %lanes, i64 %base, ptr %pattern, ptr %members, ptr %items)
   ret i1 %succeeded
+}
+
+define internal <32 x ${index}> ${name}.splat(${index} %number) alwaysinline #0 {
+  %first = insertelement <1 x ${index}> poison, ${index} %number, i32 0
+  %all = shufflevector <1 x ${index}> %first, <1 x ${index}> poison, <32 x i32> zeroinitializer
+  ret <32 x ${index}> %all
 }
