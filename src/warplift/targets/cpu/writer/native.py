@@ -26,23 +26,38 @@ class NativeWriter(OpWriter):
 
     @emits(cpu.NATIVE)
     def call_routine(self, value: Value) -> None:
-        code, form, mask = self.code, value.attr_as(cpu.Native), self.values.mask
+        code, form = self.code, value.attr_as(cpu.Native)
         name, library = written(form, tuple(arg.type for arg in value.args))
         code.definitions.update(dict.fromkeys(library.functions.values()))
         self.layout.reasons |= library.reasons
         self.layout.has_tensor_memory |= library.uses_tensor_memory
-        offsets = row_offsets(_row_types(value))
+        (onward,) = code.new_labels("returned")
+        if getattr(
+            form.attr, "is_guarded", False
+        ):  # its last operand is a guard; it has no results
+            (wanted,) = code.new_labels("wanted")
+            any_lane = self.let(f"icmp ne i32 {self.values.enabled_by(value.args[-1])}, 0")
+            code.do(f"br i1 {any_lane}, label %{wanted}, label %{onward}")
+            code.start(wanted)
+            with self.values.side_path():
+                self._call(name, value, onward)
+        else:
+            rows = self._call(name, value, onward)
+            results = zip(rows[len(value.args) :], form.result_types)
+            self.values.elements[value] = [self._load(row, type) for row, type in results]
+
+    def _call(self, name: str, value: Value, onward: str) -> list[str]:
+        """Gives the addresses of the rows."""
+        code, mask, offsets = self.code, self.values.mask, row_offsets(_row_types(value))
         rows = [self.let(f"getelementptr i8, ptr %rows, i32 {offset}") for offset in offsets[:-1]]
         for row, arg in zip(rows, value.args):
             self._store(row, arg)
         context = f"ptr %launch, ptr %worker, ptr %shared, i32 {self.layout.add_site(value)}"
         active = f"i32 {mask}, i32 {code.first_lane(mask)}"
         outcome = self.let(f"call {{ i1 }} @{name}({context}, {active}, ptr %rows)")
-        (onward,) = code.new_labels("returned")
         code.expect(self.let(f"extractvalue {{ i1 }} {outcome}, 0"), onward, "stop")
         code.start(onward)
-        results = zip(rows[len(value.args) :], form.result_types)
-        self.values.elements[value] = [self._load(row, type) for row, type in results]
+        return rows
 
     def _store(self, row: str, x: Value) -> None:
         vector, type = self.values.vector(x), lanes(x.type)

@@ -17,7 +17,7 @@ def support_routines(
 ) -> str:
     """The entry point, the scheduler of a block's warps, and a routine for each of the accesses."""
     names = "stack_bytes shared_at warps_at stacks_at warp_stride warps worker_bytes"
-    names += " block_bytes cluster_size tensor_memory_at"
+    names += " block_bytes cluster_size tensor_memory_at definedness_at definedness_cleared"
     constants = {name: getattr(layout, name) for name in names.split()}
     constants["shared_bytes"] = "%given" if layout.shared_room else layout.shared_bytes
     constants["last_lanes"] = (1 << (math.prod(layout.block) - 1) % abi.LANES + 1) - 1

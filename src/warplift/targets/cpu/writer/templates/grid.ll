@@ -43,6 +43,30 @@ define internal void @place_block(ptr %worker, <3 x i32> %indices) alwaysinline 
   ; No tensor memory is allocated yet.
   %header = getelementptr i8, ptr %worker, i64 ${tensor_memory_at}
   call void @llvm.memset.inline(ptr %header, i8 0, i64 ${cleared_bytes}, i1 false)
+  call void @clear_definedness(ptr %worker)
+  ret void
+}
+
+; The sanitizer's record of what a block has written. Most code has none.
+define internal ptr @definedness(ptr %worker) alwaysinline #0 {
+  %area = getelementptr i8, ptr %worker, i64 ${definedness_at}
+  ret ptr %area
+}
+
+define internal void @clear_definedness(ptr %worker) alwaysinline #0 {
+entry:
+  %area = call ptr @definedness(ptr %worker)
+  br label %test
+test:
+  %offset = phi i64 [ 0, %entry ], [ %following, %clear ]
+  %more = icmp ult i64 %offset, ${definedness_cleared}
+  br i1 %more, label %clear, label %done
+clear:
+  %place = getelementptr i8, ptr %area, i64 %offset
+  store <16 x i64> zeroinitializer, ptr %place, align 8
+  %following = add i64 %offset, 128
+  br label %test
+done:
   ret void
 }
 
