@@ -33,7 +33,7 @@ BUG(branch_on_garbage) {
   __shared__ int found;
   if (mended && T == 0) found = 0;
   __syncthreads();
-  if (in[I] < 0) found = 1;
+  if (in[I] < 0) found = in[I];
   __syncthreads();
   if (!found) atomicAdd(out, 1);
 }
