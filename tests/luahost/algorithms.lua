@@ -73,6 +73,28 @@ do -- two dimensions
   fails("rows and columns", gpu.map2d, add, gpu.array("u8", 4))
 end
 
+do -- lists, as results
+  local function pixel(value, y, x) return { value / 2, y, x } end
+  same(gpu.map2d(pixel, { { 1, 2 } }), { { { 0.5, 1, 1 }, { 1.0, 1, 2 } } })
+end
+
+if all then
+  local function add_rows(a, b) return { a[1] + b[1], a[2] + b[2] } end
+  local rows = list(129, function(n) return { n, n / 4 } end)
+  same(gpu.scan(add_rows, rows, { 1, 0 }), scanned(add_rows, rows, { 1, 0 }))
+  same(gpu.reduce(add_rows, gpu.array("f32", rows)), { 129 * 65.0, 129 * 65 / 4 })
+  local function nested(x) return { { { a = x }, { a = -x } }, { { a = 0 }, { a = 1 } } } end
+  local function inside(x) return { id = x, at = { x + 1, x + 2 } } end
+  for _, f in ipairs { nested, inside } do
+    same(gpu.map(f, { 3, 4 }), { f(3), f(4) })
+    same(gpu.map(f, gpu.array("u8", { 3, 4 })):totable(), { f(3), f(4) })
+  end
+  local black = { 0, 0, name = "black" }
+  fails("always a list", gpu.map, function(x) return x > 1 and { x, x } or black end, { 1, 2 })
+  fails("length", gpu.map, function(x) return x > 1 and { x, x } or { x } end, { 1, 2 })
+  fails("always", gpu.map, function(x) return x > 1 and { x } or { a = x } end, { 1, 2 })
+end
+
 if all then
   -- Composing x -> a x + b is associative, but not commutative.
   local function compose(f, g) return { a = f.a * g.a, b = g.a * f.b + g.b } end

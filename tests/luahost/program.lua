@@ -47,7 +47,7 @@ do -- records, as results
   same(typed:totable(), { describe(3), describe(4) })
   typed[1].half.size = 0.25
   same(typed[1].half.size, 0.25)
-  fails("cannot be a list", gpu.map, function(x) return { x, x } end, { 1 })
+  fails("cannot be a list", gpu.map, function(row) return row end, { { 1 } })
   fails("cannot grow", gpu.launch, function(t) t[1] = { x = 1 } end, 1, {})
 
   local places = list(#numbers, function(n) return { value = numbers[n], at = n } end)

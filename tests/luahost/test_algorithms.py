@@ -39,7 +39,7 @@ def test_a_sort_has_numpys_stable_order(device, tmp_path):
     [
         ("return gpu.map(5)", "needs a function"),
         ("gpu.map(function() end, {1})", "is nil"),
-        ("gpu.map(function(x) return {x} end, {1})", "cannot be a list"),
+        ("gpu.map(function(x) return {x, y = x} end, {1})", "always be a record"),
         ("gpu.reduce(math.max, {1, 'two'})", "a string"),
         ("gpu.sort({true, false})", "needs a function to compare"),
         ("gpu.scan(string.rep, {1, 2})", "strings"),

@@ -14,7 +14,6 @@ import numpy as np
 
 from warplift.errors import InputError
 from warplift.frontends.lua import data
-from warplift.frontends.lua.interpreter import Interpreter
 from warplift.frontends.lua.packing import Array
 from warplift.luahost.arrays import TypedArray, is_whole
 from warplift.luahost.guards import Contents, Results
@@ -34,8 +33,9 @@ class Algorithms:
 
     def __init__(self, launcher: Launcher, views: Views, tables: Tables) -> None:
         self._launcher, self._views, self._tables = launcher, views, tables
-        self._interpreter: Interpreter = tables.interpreter
-        chunk = self._interpreter.load(KERNELS_FILE, _source())
+        self._interpreter = tables.interpreter
+        source = Path(__file__).with_name("kernels.lua").read_bytes()
+        chunk = self._interpreter.load(KERNELS_FILE, source)
         self._kernels = chunk(self._interpreter.tools["gpu"])
 
     def map(self, function: Any = None, *lists: Any) -> Any:
@@ -53,6 +53,8 @@ class Algorithms:
             name, shape, plain = "map2d", self._grid_shape(given[0]), self._is_plain(given[0])
             if any(self._grid_shape(x) != shape for x in given[1:] if self._is_table(x)):
                 raise InputError("gpu.map2d needs grids of one shape; make any other an upvalue")
+            if self._interpreter.tools["parameters"](function) > len(given):
+                name = "map2d_both"
         else:
             raise InputError("gpu.map2d needs a grid, or the numbers of rows and of columns")
         rows, columns = shape
@@ -203,10 +205,6 @@ class Algorithms:
         if (width := self._tables.tools["width"](grid)) is None:
             raise InputError("gpu.map2d needs a list of rows that have one length")
         return self._count(grid), width
-
-
-def _source() -> bytes:
-    return Path(__file__).with_name("kernels.lua").read_bytes()
 
 
 def _runs(count: int) -> int:

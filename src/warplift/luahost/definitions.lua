@@ -246,8 +246,8 @@ function gpu.launch(kernel, threads, ...) end
 ---@return table
 function gpu.map(f, values, ...) end
 
----Gives a grid of `f(grid[y][x], ...)`. Further grids are indexed too. With two sizes in place of a
----grid, it gives a typed array of `f(y, x, ...)`.
+---Gives a grid of `f(grid[y][x], ...)`. Further grids are indexed too, and if `f` has parameters
+---left it gets `y` and `x`. With two sizes in place of a grid, it gives a typed array of `f(y, x, ...)`.
 ---@param f function
 ---@param grid table
 ---@return table

@@ -3,7 +3,7 @@
 local native, tools, services, kinds, kernels_file = ...
 local gpu, wrap, load, store = tools.gpu, native.wrap, native.load, native.store
 local error, next, tostring, type = error, next, tostring, type
-local getinfo, traceback, gsub = debug.getinfo, debug.traceback, string.gsub
+local getinfo, traceback, gsub, sub = debug.getinfo, debug.traceback, string.gsub, string.sub
 local math_type, modf = math.type, math.modf
 
 local function caller()
@@ -19,9 +19,10 @@ end
 local function fail(message)
   local place, line = caller(), kernels_file .. ":%d+"
   local function here() return place end
-  message = gsub(gsub(message, "^" .. line .. ": ", ""), " %(it is declared at " .. line .. "%)", "")
+  message = gsub(message, " %(it is declared at " .. line .. "%)", "")
   message = gsub(gsub(message, line .. " `[^`]*`", here), line, here)
-  error(place .. ": " .. message, 0)
+  if sub(message, 1, #place + 1) ~= place .. ":" then message = place .. ": " .. message end
+  error(message, 0)
 end
 
 -- Python gives whether it succeeded, and then its results or a message.

@@ -37,6 +37,16 @@ function kernels.map2d(f, results, ...)
   if y <= #results then results[y][x] = f(cells(y, x, ...)) end
 end
 
+local function cells_and_indices(y, x, ...)
+  if select("#", ...) == 0 then return y, x end
+  return cells(y, x, (...)), cells_and_indices(y, x, select(2, ...))
+end
+
+function kernels.map2d_both(f, results, ...)
+  local y, x = position()
+  if y <= #results then results[y][x] = f(cells_and_indices(y, x, ...)) end
+end
+
 function kernels.map2d_indices(f, results, ...)
   local y, x = position()
   if y <= #results then results[y][x] = f(y, x, ...) end

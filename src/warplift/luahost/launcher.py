@@ -13,7 +13,7 @@ from warplift.api.lua_kernel import Specialised, is_small
 from warplift.api.lua_unit import build
 from warplift.api.unit import Unit
 from warplift.errors import InputError, UnsupportedError
-from warplift.frontends.lua.data import Scratch
+from warplift.frontends.lua.data import ROW, Record, Scratch
 from warplift.frontends.lua.driver import FUNCTION, Given, Request
 from warplift.frontends.lua.packing import Fields, Packed, overlap
 from warplift.frontends.lua.values import Path
@@ -129,8 +129,7 @@ def _run(
     _refuse_overlaps(lists, compiled.written, recorder)
     for key, content in contents.items():
         if isinstance(content, Results):
-            content.made = TypedArray.zeros(types[key].element, content.shape)
-            values[key] = content.made.array
+            values[key] = TypedArray.zeros(types[key].element, content.shape).array
         elif isinstance(content, Packed):
             array = content.to_array(types[key].element)
             values[key] = array.copy() if key in written else array
@@ -142,8 +141,12 @@ def _run(
         unpacker.copy_back(lists[key], types[key].element, values[key], saved)
         recorder.contents.forget()
     for key, content in contents.items():
-        if isinstance(content, Results) and content.plain:
-            content.made = unpacker.unpack(types[key].element, values[key])
+        if isinstance(content, Results):
+            element, array = types[key].element, values[key]
+            if isinstance(element, Record) and (row := element.field(ROW)):
+                element, array = row.element, array[ROW]
+            made = unpacker.unpack(element, array) if content.plain else TypedArray(array, element)
+            content.made = made
 
 
 def _refuse_overlaps(

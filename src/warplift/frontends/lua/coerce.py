@@ -25,6 +25,8 @@ def quoted(node: Source) -> str:
 
 
 def quoted_field(use: str, key: Hashable) -> str:
+    if key == data.ROW:
+        return use
     return f"{use[:-1]}[{key}]`" if isinstance(key, int) else f"{use[:-1]}.{key}`"
 
 

@@ -15,7 +15,7 @@ from warplift.frontends.lua.values import Closure, HostValue, LuaValue, Path, St
 from warplift.ir.core import Global, Value
 
 OUT_OF_RANGE = "the index is out of range"
-Constants = dict[HostValue, tuple[Global, data.Element, tuple[int, ...]] | None]
+Constants = dict[HostValue, tuple[Global, data.Element, tuple[int, ...]] | str]
 _WORDS, _BYTES = Argument(data.INTEGER, 1, small=True), Argument(data.SCALARS["u8"], 1)
 _DATA = ("number", "boolean", "table")
 
@@ -137,8 +137,8 @@ class Host:
         self._refuse_metatable(table)
         return list(table.reader.read(table, Step("keys")))
 
-    def constant_array(self, table: HostValue) -> View | None:
-        """Embeds a table in the kernel as constant data, if it is regular."""
+    def constant_array(self, table: HostValue) -> View | str:
+        """Embeds a table in the kernel as constant data, or says why it is not regular."""
         from warplift.frontends.lua.packing import Irregular, Packed
 
         if table not in self._constants:
@@ -148,10 +148,10 @@ class Host:
                 name = f"{self.signature.name}_table{len(self._constants)}"
                 variable = Global(name, "global", len(content), 16, content, fixed=True)
                 self._constants[table] = variable, packed.element, packed.shape
-            except Irregular:
-                self._constants[table] = None
-        if (found := self._constants[table]) is None:
-            return None
+            except Irregular as reason:
+                self._constants[table] = str(reason)
+        if isinstance(found := self._constants[table], str):
+            return found
         variable, element, shape = found
         key, lengths = variable.name, [integer(n) for n in shape]
         origin = v.Origin("this table", key, "global", constant=True, plain=True, region=key)

@@ -142,7 +142,7 @@ class Inference:
         self._denied.clear()
         stored = self._stored.solve()
         for _, *rivals in stored.clashes:
-            places = " and ".join(seed.evidence.place for seed in rivals if seed.evidence)
+            places = " and ".join({seed.evidence.place: 0 for seed in rivals if seed.evidence})
             raise UnsupportedError(
                 f"{places}: a table that a kernel writes cannot hold both booleans and numbers;"
                 " fill it with values of the type that is stored"

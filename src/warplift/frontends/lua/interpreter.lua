@@ -40,6 +40,7 @@ end
 function tools.address(value) return format("%p", value) end
 function tools.has_metatable(value) return getmeta(value) ~= nil end
 function tools.length(value) return #value end
+function tools.parameters(f) return getinfo(f, "u").nparams end
 function tools.dump(f) return dump(f, true) end
 
 function tools.origin(f)

@@ -84,7 +84,7 @@ class Packed:
         tables = identities.interpreter.lua.table_from([table])
         self._root = Column(Cells.empty(0), None, np.array([identities.of(table)]), None)
         if not (found := self._classify_rows(self._root, tables, self._root.numbers, [])):
-            raise Irregular("it is not a list from 1")
+            raise Irregular("it has gaps, or keys besides those from 1 to its length")
         self.element, self.shape = found
         self.count = sum(len(column.cells.tags) for column in self.columns())
 
@@ -143,7 +143,7 @@ class Packed:
             except Irregular:  # it stays in its table, which is what a kernel moves
                 continue
         if not members:
-            raise Irregular("it is not a list of numbers, of rows of one length, or of records")
+            raise Irregular("its tables are neither rows of one length nor records with numbers")
         return data.as_in_c([(IDENTITY, data.INTEGER, ()), *members]), ()
 
     def to_array(self, element: Element) -> Array:

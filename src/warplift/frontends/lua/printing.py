@@ -139,6 +139,6 @@ def _encoded(b: Emitter, prints: Prints, value: LuaValue) -> tuple[Value, Value]
         elif v.is_nil(item):
             continue
         else:
-            b.refuse(f"`print` cannot show {v.noun(item.form)}, which has no address in a kernel")
+            b.refuse(f"`print` cannot show {v.noun(item.form)} in a kernel; print what it holds")
         kind, bits = b.select(test, own, kind), b.select(test, word, bits)
     return kind, bits

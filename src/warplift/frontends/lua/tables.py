@@ -81,10 +81,12 @@ class Tables:
             indices = [key for key in keys if isinstance(key, int)]
             if "float" in keys:
                 b.refuse("a kernel's tables have only integers and names as their keys")
-            if len(indices) > _FEW_ELEMENTS and (view := self.host.constant_array(form)):
-                return self._index(view, number, guard, node)
-            if len(indices) > MAX_TABLE_FIELDS:
-                b.refuse(f"{quoted(node)} is too large and irregular for an index that varies")
+            if len(indices) > _FEW_ELEMENTS:
+                if isinstance(view := self.host.constant_array(form), View):
+                    return self._index(view, number, guard, node)
+                if len(indices) > MAX_TABLE_FIELDS:
+                    problem = "is too large and irregular for an index that varies"
+                    b.refuse(f"{quoted(node)} {problem}: {view}")
             return self._pick(number, {n: self.host.field(form, n) for n in indices})
         assert isinstance(form, Table)
         return self._pick(number, self._elements(form))

@@ -1,10 +1,12 @@
-"""Infers the fields of the records that `map` and `reduce` give, from the stores to them."""
+"""Infers the fields of the records and lists that `map` and `reduce` give, from the stores to them."""
 
 from collections.abc import Hashable
 
 from warplift.frontends.lua import coerce, data, memory
 from warplift.frontends.lua import values as v
-from warplift.frontends.lua.data import IDENTITY, Element, Record
+from warplift.frontends.lua.data import IDENTITY, ROW, Element, Record
+from warplift.frontends.lua.emitter import PathEnded
+from warplift.frontends.lua.flow import State
 from warplift.frontends.lua.host import Step
 from warplift.frontends.lua.inference import Inference
 from warplift.frontends.lua.tables import Tables
@@ -12,6 +14,8 @@ from warplift.frontends.lua.values import HostValue, LuaValue, Origin, Table, Va
 from warplift.ir.core import FALSE
 
 _DEEPEST = 16
+_IRREGULAR = "must always be a record, or always a list of one length with no gaps"
+Shaped = tuple[Element, tuple[int, ...]]
 
 
 def goes_by_number(inference: Inference, origin: Origin, table: Variant) -> bool:
@@ -22,38 +26,82 @@ def goes_by_number(inference: Inference, origin: Origin, table: Variant) -> bool
     return origin.plain and origin.key in inference.layouts and exists
 
 
+def as_record(tables: Tables, value: LuaValue) -> LuaValue:
+    """Puts a list in a record, since only a field can have a shape that is inferred."""
+    if any(_is_list(tables, table) for table in v.tables_in(value)):
+        return tables.flow.new_table({ROW: value}, State.OPEN)
+    return value
+
+
+def _is_list(tables: Tables, table: Variant) -> bool:
+    if isinstance(table, View):
+        return table.form.rank > 0
+    return isinstance(table.form, Table) and 1 in _fields_of(tables, table)
+
+
 def widen(tables: Tables, cell: View, value: LuaValue, use: str) -> bool:
     """Whether the array of results needs more fields, which the next round will give it."""
     origin, inference = cell.form.origin, tables.flow.inference
     layouts = inference.layouts
     before = layouts.get(origin.key)
     layouts[origin.key] = before or data.NOTHING
-    layouts[origin.key] = _layout(tables, origin, before, value, 0, use)
+    try:
+        layouts[origin.key] = _layout(tables, origin, (layouts[origin.key], ()), value, 0, use)[0]
+    except PathEnded:  # a later store may give a list its length, and then the refusal is dropped
+        return True
     if layouts[origin.key] != before:
         inference.changed = tables.b.at
     return layouts[origin.key] != before
 
 
 def _layout(
-    tables: Tables, origin: Origin, known: Element | None, value: LuaValue, depth: int, use: str
-) -> Element:
-    """Adds the value's fields to a layout. The stores will widen the scalars."""
-    b = tables.b
+    tables: Tables, origin: Origin, known: Shaped, value: LuaValue, depth: int, use: str
+) -> Shaped:
+    """Adds the value's fields or elements to a layout. The stores will widen the scalars."""
+    b, (element, shape) = tables.b, known
     if not (found := v.tables_in(value)):
-        return known or data.NOTHING
-    fields = {f.name: f.element for f in known.fields} if isinstance(known, Record) else {}
-    fields |= {IDENTITY: data.INTEGER} if origin.plain else {}
+        return known
+    if depth > _DEEPEST:
+        b.refuse(f"{use} is given a table that holds itself")
+    if shape or any(_is_list(tables, table) for table in found):
+        return _list_layout(tables, origin, known, found, depth, use)
+    members = element.fields if isinstance(element, Record) else ()
+    fields = {f.name: (f.element, f.shape) for f in members}
+    fields |= {IDENTITY: (data.INTEGER, ())} if origin.plain else {}
     for table in found:
         if goes_by_number(tables.flow.inference, origin, table):
             continue
         for key, field in _fields_of(tables, table).items():
             if not isinstance(key, str):
-                b.refuse(f"{use} cannot be a list; give its elements names, as in {{ x = 1 }}")
+                b.refuse(f"{use} {_IRREGULAR}")
+            own = fields.get(key, (data.NOTHING, ()))
             named = coerce.quoted_field(use, key)
-            fields[key] = _layout(tables, origin, fields.get(key), field, depth + 1, named)
-    if not fields or depth > _DEEPEST:
-        b.refuse(f"{use} is given a table that is empty, or holds itself")
-    return data.as_in_c([(name, fields[name], ()) for name in sorted(fields)])
+            fields[key] = _layout(tables, origin, own, field, depth + 1, named)
+    if not fields:
+        b.refuse(f"{use} is given a table that is empty")
+    return data.as_in_c([(name, *fields[name]) for name in sorted(fields)]), ()
+
+
+def _list_layout(
+    tables: Tables, origin: Origin, known: Shaped, found: list[Variant], depth: int, use: str
+) -> Shaped:
+    """Takes the length from the lists that the kernel makes. The stores check the others'."""
+    b, (element, shape) = tables.b, known
+    if isinstance(element, Record) and not shape:
+        b.refuse(f"{use} {_IRREGULAR}")
+    length, inner = shape[0] if shape else 0, (element, shape[1:])
+    for table in found:
+        if not _is_list(tables, table):
+            b.refuse(f"{use} {_IRREGULAR}")
+        elements = _fields_of(tables, table)
+        if set(elements) != set(range(1, len(elements) + 1)):
+            b.refuse(f"{use} {_IRREGULAR}")
+        length = length or (len(elements) if isinstance(table.form, Table) else 0)
+        for key, item in elements.items():
+            inner = _layout(tables, origin, inner, item, depth + 1, coerce.quoted_field(use, key))
+    if not length:
+        b.refuse(f"{use} cannot be a list of unknown length; copy it, as in {{ row[1], row[2] }}")
+    return inner[0], (length, *inner[1])
 
 
 def _fields_of(tables: Tables, table: Variant) -> dict[Hashable, LuaValue]:

@@ -63,6 +63,7 @@ class Stores:
             b.refuse(f"{use} is a row of an array, and cannot be replaced; copy its elements")
         is_result = form.element == data.NOTHING or form.origin.key in inference.layouts
         if is_result and not form.fields and v.tables_in(value):
+            value = layout.as_record(self._tables, value)
             if layout.widen(self._tables, cell, value, use):
                 return
         if isinstance(form.element, Record):
@@ -193,7 +194,7 @@ class _Copy:
         for key, field in fields.items() if not is_copy(fields) else ():
             if data.is_named(key) and key not in keys and not v.is_nil(field):
                 b.refuse(f"{use} has no field `{key}`")
-            if key in keys and cell.form.origin.plain and self._is_new(table):
+            if key in keys and key != data.ROW and cell.form.origin.plain and self._is_new(table):
                 is_list = memory.part_of(b, cell, key).form.rank
                 if is_list and not all(map(self._is_new, v.tables_in(field))):
                     named = coerce.quoted_field(use, key)
