@@ -55,8 +55,16 @@ def _sink_instructions(wanted: bool) -> None:
     binding().set_option("warplift", f"-disable-machine-sink={not wanted:d}")
 
 
+def _schedule_instructions(wanted: bool) -> None:
+    """To save registers it runs a warp's vectors one after another, so each waits on latency."""
+    binding().set_option("warplift", f"-enable-misched={wanted:d}")
+
+
 def target_machine(host: Host) -> Any:
+    """On x86-64, the small code model lets an instruction take a constant from memory."""
     target = binding().Target.from_triple(host.triple)
+    if host.family == "x86_64":
+        return target.create_target_machine(host.name, host.features, 2, "pic", "small", jit=True)
     return target.create_target_machine(host.name, host.features, opt=2, jit=True)
 
 
@@ -72,6 +80,7 @@ def compile_for_cpu(text: str, host: Host) -> bytes:
     if safer := without_errata(str(module)):
         module = llvm.parse_assembly(safer)
     _sink_instructions(len(text) < _LARGE_TEXT)
+    _schedule_instructions(False)
     return bytes(machine.emit_object(module))
 
 
@@ -114,6 +123,7 @@ def compile_to_ptx(text: str, arch: str) -> bytes:
         target = llvm.Target.from_triple(PTX_TRIPLE)
         machine = target.create_target_machine(cpu=arch, features=_PTX_VERSION)
         _sink_instructions(True)
+        _schedule_instructions(True)
         return str(machine.emit_assembly(parsed)).encode()
 
 
