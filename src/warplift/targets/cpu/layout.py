@@ -27,6 +27,7 @@ class Variant(NamedTuple):
     cluster: tuple[int, int, int] | None = None  # if the launch is in clusters
     sanitize: bool = False
     distinct: bool = False  # no two arguments overlap, so the sanitizer can pass over inputs
+    unwritten: bool = False  # for the sanitizer, device memory starts undefined, as under `exec`
 
 
 @dataclass

@@ -4,6 +4,8 @@ A *line* is a row of A or a column of B. Memory holds 16-byte *chunks* of a line
 is transposed, of one k across neighbouring lines. A swizzle then moves whole chunks about.
 """
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
 from warplift.targets.cpu.native.builder import Expr
@@ -44,19 +46,13 @@ def blackwell_descriptor(r: Routine, bits: Expr, origin: Expr) -> Descriptor:
     return _decode(r, bits, origin, mode)
 
 
-@subroutine
-def _unswizzle(
-    r: Routine,
-    target: Expr,
-    transposed: Expr,
-    first_row: Expr,
-    rows: Expr,
-    first_byte: Expr,
-    pitch: Expr,
-    *fields: Expr,
-) -> None:
+@contextmanager
+def _walk(
+    r: Routine, matrix: Descriptor, transposed: Expr, *extent: Expr
+) -> Iterator[tuple[Expr, Expr, Expr]]:
     """Memory's rows come in groups, and each row in pieces as wide as the swizzle."""
-    origin, start, leading, stride, phase, width, atom = Descriptor(*fields)
+    origin, start, leading, stride, phase, width, atom = matrix
+    first_row, rows, first_byte, pitch = extent
     plain, narrow = width.eq(_CHUNK), atom.eq(_CHUNK)
     r.trap_unless(narrow | transposed, "only a transposed matrix may have 32-byte atoms")
     group_step = (plain & transposed).select(leading, stride)
@@ -69,8 +65,36 @@ def _unswizzle(
             group = (first_row + n) >> group_bits
             address = piece + group * group_step + (first_row + n - (group << group_bits)) * width
             swizzled = address ^ ((address >> 7) - phase) * atom & width - 1
-            chunk = r.shared(origin + swizzled, _CHUNK).load(f"<{_CHUNK} x i8>")
-            (target + (n * pitch + column)).store(chunk)
+            yield n, column, origin + swizzled
+
+
+def _extent(
+    lines: Expr | int, size: Expr | int, element: Expr | int, across: Expr, first: Expr | int
+) -> tuple[Expr, ...]:
+    pitch = across.select(lines * element + (_CHUNK - 1) & -_CHUNK, size)
+    rows = across.select(0, first), across.select(size // element, lines)
+    return *rows, across.select(first * element, 0), pitch
+
+
+def each_chunk(
+    r: Routine,
+    matrix: Descriptor,
+    lines: Expr | int,
+    size: Expr | int,
+    element: Expr | int = 1,
+    transposed: Expr | bool = False,
+    first: Expr | int = 0,
+) -> AbstractContextManager[tuple[Expr, Expr, Expr]]:
+    """Loops over what `read_matrix` copies: its row and byte in the copy, and its shared offset."""
+    across = transposed if isinstance(transposed, Expr) else r.const("i1", transposed)
+    return _walk(r, matrix, across, *_extent(lines, size, element, across, first))
+
+
+@subroutine
+def _unswizzle(r: Routine, target: Expr, transposed: Expr, *given: Expr) -> None:
+    extent, pitch = given[:4], given[3]
+    with _walk(r, Descriptor(*given[4:]), transposed, *extent) as (row, column, offset):
+        (target + (row * pitch + column)).store(r.shared(offset, _CHUNK).load(f"<{_CHUNK} x i8>"))
 
 
 def read_matrix(
@@ -89,7 +113,6 @@ def read_matrix(
     to the next, in whole chunks. `size` and `first` are multiples of 16.
     """
     across = transposed if isinstance(transposed, Expr) else r.const("i1", transposed)
-    pitch = across.select(lines * element + (_CHUNK - 1) & -_CHUNK, size)
-    rows = across.select(0, first), across.select(size // element, lines)
-    _unswizzle(r, target, across, *rows, across.select(first * element, 0), pitch, *matrix)
-    return pitch
+    extent = _extent(lines, size, element, across, first)
+    _unswizzle(r, target, across, *extent, *matrix)
+    return extent[-1]
