@@ -51,7 +51,7 @@ class Routine(FunctionBuilder):
         self.library = library
         names = (parameter.split() for parameter in CONTEXT.split(", "))
         self._context = [Expr(self, type, name) for type, name in names]
-        self.launch, self.worker, self._shared, _ = self._context
+        self.launch, self.worker, self.own_shared, _ = self._context
         self.lanes = Expr(self, "i32", "%lanes")  # the active ones
         self.lane = Expr(self, "i32", "%lane")  # the one that a fault is laid to
 

@@ -30,7 +30,7 @@ def _block(r: Routine, box: Box, offset: Expr) -> Expr:
     return r.shared(offset, size, align=_LINE) - offset
 
 
-def _swizzled(rows: Rows, offset: Expr) -> Expr:
+def swizzled(rows: Rows, offset: Expr) -> Expr:
     return offset ^ (offset >> 7) * rows.atom & rows.pattern
 
 
@@ -45,12 +45,12 @@ def _plain_row(r: Routine, rows: Rows, shared: Expr, at: Expr, address: Expr, st
     size = rows.chunks * BULK_UNIT
     row = r.memory(address + rows.start, size, writes=stores)
     with r.loop(size, step=BULK_UNIT) as byte:
-        source, target = (row + byte, shared + _swizzled(rows, at + byte))[:: -1 if stores else 1]
+        source, target = (row + byte, shared + swizzled(rows, at + byte))[:: -1 if stores else 1]
         target.store(source.load(UNIT))
 
 
 @contextmanager
-def _each_chunk(r: Routine, rows: Rows, exists: Expr) -> Iterator[tuple[Expr, Expr, Expr]]:
+def each_chunk(r: Routine, rows: Rows, exists: Expr) -> Iterator[tuple[Expr, Expr, Expr]]:
     """Gives its offsets in the box's row and in the tensor's, and how many of its bytes exist."""
     with r.loop(rows.chunks * BULK_UNIT, step=BULK_UNIT) as byte:
         start = rows.start + byte // rows.slice * rows.leap + byte % rows.slice
@@ -69,7 +69,7 @@ def _round_to_tf32(r: Routine, chunk: Expr, count: Expr) -> None:
 def _load_row(r: Routine, shared: Expr, at: Expr, address: Expr, exists: Expr, *same: Expr) -> None:
     """For any row. The padding after narrow elements keeps what it held."""
     rows, chunk = Rows(*same), r.scratch(BULK_UNIT)
-    with _each_chunk(r, rows, exists) as (byte, start, count):
+    with each_chunk(r, rows, exists) as (byte, start, count):
         chunk.store(rows.fill.splat(BULK_UNIT // 2))
         with r.when(count.ne(0)):
             chunk.copy_from(r.memory(address + start, count), count)
@@ -77,7 +77,7 @@ def _load_row(r: Routine, shared: Expr, at: Expr, address: Expr, exists: Expr, *
             _round_to_tf32(r, chunk, count)
         with r.when(rows.flips & (at + byte & _LINE).ne(0)):
             chunk.store(chunk.load("<2 x i64>").shuffle([1, 0]))
-        (shared + _swizzled(rows, at + byte)).copy_from(chunk, rows.packed)
+        (shared + swizzled(rows, at + byte)).copy_from(chunk, rows.packed)
 
 
 @per_lane(ops.TENSOR_LOAD)
@@ -112,12 +112,12 @@ def _store_row(
 ) -> None:
     """A GPU writes whole chunks, even past the end of a row. Here they stop with their array."""
     rows, chunk = Rows(*same), r.scratch(BULK_UNIT)
-    with _each_chunk(r, rows, exists) as (byte, start, inside), r.when(inside.ne(0)):
+    with each_chunk(r, rows, exists) as (byte, start, inside), r.when(inside.ne(0)):
         whole = r.variable(rows.packed)
         with r.when(inside < rows.packed):
             whole.set(r.has_memory(address + start, rows.packed).select(rows.packed, inside))
         count = whole.get()
-        chunk.store((shared + _swizzled(rows, at + byte)).load(UNIT))
+        chunk.store((shared + swizzled(rows, at + byte)).load(UNIT))
         target = r.memory(address + start, count, writes=True)
         if update is BulkUpdate.NONE:
             with r.when(rows.element.eq(Element.B6X16_P32)):

@@ -91,7 +91,7 @@ def _relinquish(r: Routine, *_: object) -> None:
 _Transfer = ops.TmemLoad | ops.TmemStore
 
 
-def _place(shape: TmemShape, thread: Expr, register: Expr) -> tuple[Expr, Expr]:
+def register_place(shape: TmemShape, thread: Expr, register: Expr) -> tuple[Expr, Expr]:
     """The lane and the column of a thread's register."""
     match shape:
         case TmemShape.BY_64:
@@ -104,7 +104,7 @@ def _place(shape: TmemShape, thread: Expr, register: Expr) -> tuple[Expr, Expr]:
     return thread if shape is TmemShape.ROWS else thread & 15, register
 
 
-def _corners(r: Routine, form: _Transfer, address: Expr) -> tuple[Expr, Expr]:
+def find_corners(r: Routine, form: _Transfer, address: Expr) -> tuple[Expr, Expr]:
     """Where the lower and the upper 16 threads start. The first quarter stands for a warp's own."""
     lanes = LANES if form.shape is TmemShape.ROWS else LANES // 2
     per_register = 1 if form.shape in (TmemShape.ROWS, TmemShape.HALVES) else 2
@@ -119,11 +119,11 @@ def _corners(r: Routine, form: _Transfer, address: Expr) -> tuple[Expr, Expr]:
 
 
 def _move(r: Routine, form: _Transfer, address: Row, first: Row) -> None:
-    lower, upper = _corners(r, form, address.at(r.lane))
+    lower, upper = find_corners(r, form, address.at(r.lane))
     with r.loop(LANES) as thread:
         corner = (thread < LANES // 2).select(lower, upper)
         with r.loop(form.registers) as register:
-            lane, column = _place(form.shape, thread, register)
+            lane, column = register_place(form.shape, thread, register)
             cell = corner + (lane * LANE_BYTES + column * (4 << form.packed))
             held = first.pointer + (register * LANES + thread) * 4
             pieces = [(cell, held), (cell + 4, held + 2)] if form.packed else [(cell, held)]
@@ -190,7 +190,7 @@ def unpack_chunks(r: Routine, start: Expr, size: Expr, bits: Expr, shift: int = 
             packed.set(packed.get() >> bits.to("i128"))
 
 
-def _source_row(spread: TmemSpread, lane: Expr) -> Expr:
+def source_row(spread: TmemSpread, lane: Expr) -> Expr:
     match spread:
         case TmemSpread.FOUR_ROWS:
             return lane // LANES
@@ -214,7 +214,7 @@ def _copy(r: Routine, form: ops.TmemCopy, origin: Expr, address: Expr, descripto
             unpack_chunks(r, source, *extent, 6 - form.bits)
         target = cells(r, rank, address, TMEM_LANES - step + 1, size // 4)
         with r.loop(TMEM_LANES, step=step) as lane:
-            row = (source + _source_row(form.spread, lane) * size).load(f"<{size} x i8>")
+            row = (source + source_row(form.spread, lane) * size).load(f"<{size} x i8>")
             (target + lane * LANE_BYTES).store(row)
 
 

@@ -32,9 +32,9 @@ _ROW_BYTES = 32  # of A, and of B unless A is sparse
 _MOST_COLUMNS = 256
 
 # Where each field of an instruction descriptor starts. Those of two matrices are for A and B.
-_SPARSE, _SATURATE, _SUMS, _N, _SCALE_TYPE, _M, _LONG = 2, 3, 4, 17, 23, 24, 31
-_FORMAT, _NEGATE, _TRANSPOSE, _SCALE_BYTE = (7, 10), (13, 14), (15, 16), (29, 4)
-_RESERVED, _RESERVED_IF_SCALED = 1 << 6 | 1 << 23 | 1 << 29, 1 << 3 | 1 << 6 | 1 << _LONG
+SPARSE_AT, SATURATE_AT, SUMS_AT, N_AT, SCALE_TYPE_AT, M_AT, LONG_AT = 2, 3, 4, 17, 23, 24, 31
+FORMAT_AT, NEGATE_AT, TRANSPOSE_AT, SCALE_BYTE_AT = (7, 10), (13, 14), (15, 16), (29, 4)
+_RESERVED, _RESERVED_IF_SCALED = 1 << 6 | 1 << 23 | 1 << 29, 1 << 3 | 1 << 6 | 1 << LONG_AT
 
 _SUM_CODES = {F16: 0, F32: 1, I32: 2}
 _FLOATS = {0: Format.F16, 1: Format.BF16, 2: Format.TF32}
@@ -81,18 +81,18 @@ def _tiles(kind: TmemKind) -> Iterator[tuple[dict[int, Format], Tile]]:
 def _cases(kind: TmemKind) -> Iterator[_Case]:
     for formats, dense in _tiles(kind):
         if dense.scale:
-            mask = _RESERVED_IF_SCALED | 1 << _SCALE_TYPE
-            bits = (dense.scale is Format.UE8M0) << _SCALE_TYPE
+            mask = _RESERVED_IF_SCALED | 1 << SCALE_TYPE_AT
+            bits = (dense.scale is Format.UE8M0) << SCALE_TYPE_AT
         else:
-            mask = _RESERVED | 3 << _SUMS | 1 << _SATURATE
-            bits = _SUM_CODES[dense.sums] << _SUMS | dense.saturate << _SATURATE
+            mask = _RESERVED | 3 << SUMS_AT | 1 << SATURATE_AT
+            bits = _SUM_CODES[dense.sums] << SUMS_AT | dense.saturate << SATURATE_AT
         if dense.sums is I32:
-            mask |= 3 << _NEGATE[0]
+            mask |= 3 << NEGATE_AT[0]
         each, codes = tuple(formats.values()), (tuple(formats),) * 2
         for sparse in (False, True):
             sizes = {"k": dense.k << sparse, "scale_block": dense.scale_block << sparse}
             tile = dense._replace(a=each, b=each, sparse=sparse, **sizes)  # type: ignore[arg-type]
-            yield _Case(mask | 1 << _SPARSE, bits | sparse << _SPARSE, codes, tile)
+            yield _Case(mask | 1 << SPARSE_AT, bits | sparse << SPARSE_AT, codes, tile)
 
 
 @specialises(ops.TMEM_MMA)
@@ -101,7 +101,7 @@ def _plan(product: Value) -> _Plan:
     form, descriptor = product.attr_as(TmemProduct), product.args[4]
     if descriptor.op is not ops.CONST:
         return _Plan(form, tuple(_cases(form.kind)))
-    a, b = (descriptor.imm >> at & 7 for at in _FORMAT)
+    a, b = (descriptor.imm >> at & 7 for at in FORMAT_AT)
     for mask, bits, (codes, _), tile in _cases(form.kind):
         if descriptor.imm & mask == bits and a in codes and b in codes:
             tile = tile._replace(a=(tile.a[codes.index(a)],), b=(tile.b[codes.index(b)],))
@@ -109,7 +109,7 @@ def _plan(product: Value) -> _Plan:
     return _Plan(form, ())
 
 
-class _Operands(NamedTuple):
+class Operands(NamedTuple):
     origin: Expr
     d: Expr
     a: Expr
@@ -121,13 +121,13 @@ class _Operands(NamedTuple):
 
     @property
     def n(self) -> Expr:
-        return self.descriptor.field(_N, 6) * 8
+        return self.descriptor.field(N_AT, 6) * 8
 
     def flag(self, at: int) -> Expr:
         return self.descriptor.field(at, 1).ne(0)
 
 
-class _Quarter(NamedTuple):
+class Quarter(NamedTuple):
     """The part of D that it has."""
 
     rank: Expr
@@ -147,10 +147,10 @@ class _Quarter(NamedTuple):
 def _start(r: Routine, plan: _Plan, *operands: Expr) -> None:
     descriptor, known = operands[4], r.const("i1", 0)
     if plan.form.kind.is_scaled:
-        r.trap_unless(descriptor.field(_LONG, 1).eq(0), "a product with k = 96 is not supported")
+        r.trap_unless(descriptor.field(LONG_AT, 1).eq(0), "a product with k = 96 is not supported")
     for case in plan.cases:
         fits = (descriptor & case.mask).eq(case.bits)
-        for at, codes in zip(_FORMAT, case.codes):
+        for at, codes in zip(FORMAT_AT, case.codes):
             fits &= (sum(1 << code for code in codes) >> descriptor.field(at, 3) & 1).ne(0)
         with r.when(fits):
             _multiply(r, plan.form, case, *operands)
@@ -159,9 +159,9 @@ def _start(r: Routine, plan: _Plan, *operands: Expr) -> None:
     r.trap_unless(known, reason, descriptor)
 
 
-def _rows(r: Routine, form: TmemProduct, tile: Tile, x: _Operands) -> tuple[Expr, Expr]:
+def _rows(r: Routine, form: TmemProduct, tile: Tile, x: Operands) -> tuple[Expr, Expr]:
     """Checks the shape. Gives the rows of a block, and those of a quarter."""
-    rows, n = x.descriptor.field(_M, 5) * 16 >> form.pair, x.n
+    rows, n = x.descriptor.field(M_AT, 5) * 16 >> form.pair, x.n
     if form.weight_stationary:
         valid = (rows.eq(32) | rows.eq(64) | rows.eq(128)) & (n.eq(64) | n.eq(128) | n.eq(256))
     else:
@@ -178,17 +178,17 @@ def _rows(r: Routine, form: TmemProduct, tile: Tile, x: _Operands) -> tuple[Expr
 
 @subroutine
 def _multiply(r: Routine, form: TmemProduct, case: _Case, *operands: Expr) -> None:
-    x, tile = _Operands._make((*operands[:7], operands[7:])), case.tile
+    x, tile = Operands._make((*operands[:7], operands[7:])), case.tile
     (rows, height), first = _rows(r, form, tile, x), first_block(r, form.pair)
     share, groups = x.n >> form.pair, rows // height
     width = x.n * groups // QUARTERS
     halves = [_right(r, form, case, x, first + n, width) for n in range(1 + form.pair)]
     with r.loop(first + len(halves), first) as rank, r.loop(QUARTERS) as number:
         top, left = number % groups * height, number // groups * width
-        quarter = _Quarter(rank, number, top, height, left, width)
+        quarter = Quarter(rank, number, top, height, left, width)
         a, d = _left(r, form, case, x, quarter), quarter.cells(r, x.d, height, width)
         scales = _right_scales(r, tile, x, quarter) if tile.scale else None
-        with _keeping_masked_lanes(r, form, x, quarter, d):
+        with keeping_masked_lanes(r, form, x, quarter, d):
             _prepare_sums(r, form, tile, x, quarter, d)
             for n, b in enumerate(halves):
                 start, end = left.max(share * n), (left + width).min(share * (n + 1))
@@ -213,14 +213,14 @@ def _line_step(factor: Factor, tile: Tile) -> Expr:
     return factor.transposed.select(_element_bytes(tile), factor.pitch)
 
 
-def _factor(r: Routine, case: _Case, x: _Operands, side: int, address: Expr, pitch: Expr) -> Factor:
-    code, codes = x.descriptor.field(_FORMAT[side], 3), case.codes[side]
+def _factor(r: Routine, case: _Case, x: Operands, side: int, address: Expr, pitch: Expr) -> Factor:
+    code, codes = x.descriptor.field(FORMAT_AT[side], 3), case.codes[side]
     index = r.listed("i32", [codes.index(n) if n in codes else 0 for n in range(8)])[code]
-    flags = x.flag(_TRANSPOSE[side]), x.flag(_NEGATE[side])
+    flags = x.flag(TRANSPOSE_AT[side]), x.flag(NEGATE_AT[side])
     return Factor(address, pitch, *flags, index if len(codes) > 1 else 0)
 
 
-def _format_bits(r: Routine, case: _Case, x: _Operands, side: int) -> Expr | None:
+def _format_bits(r: Routine, case: _Case, x: Operands, side: int) -> Expr | None:
     """The bits of an element, if it may have fewer than the byte that it is multiplied in."""
     formats = (case.tile.a, case.tile.b)[side]
     sizes = {
@@ -231,14 +231,14 @@ def _format_bits(r: Routine, case: _Case, x: _Operands, side: int) -> Expr | Non
     if min(sizes.values(), default=8) == 8:
         return None
     return r.listed("i32", [sizes.get(n, 8) for n in range(8)])[
-        x.descriptor.field(_FORMAT[side], 3)
+        x.descriptor.field(FORMAT_AT[side], 3)
     ]
 
 
 def _from_shared(
-    r: Routine, case: _Case, x: _Operands, side: int, rank: Expr, first: Expr, lines: Expr
+    r: Routine, case: _Case, x: Operands, side: int, rank: Expr, first: Expr, lines: Expr
 ) -> Factor:
-    tile, transposed = case.tile, x.flag(_TRANSPOSE[side])
+    tile, transposed = case.tile, x.flag(TRANSPOSE_AT[side])
     size, bits = _ROW_BYTES << (tile.sparse and side), _format_bits(r, case, x, side)
     narrow = r.const("i1", tile.packed) if bits is None else bits < 8
     r.trap_unless(~(narrow & transposed), "a transposed matrix of 4 or 6 bits is not supported")
@@ -252,7 +252,7 @@ def _from_shared(
 
 
 def _right(
-    r: Routine, form: TmemProduct, case: _Case, x: _Operands, rank: Expr, width: Expr
+    r: Routine, form: TmemProduct, case: _Case, x: Operands, rank: Expr, width: Expr
 ) -> Factor:
     if not (form.weight_stationary and form.masked):
         return _from_shared(r, case, x, 1, rank, r.const("i32", 0), x.n >> form.pair)
@@ -262,11 +262,11 @@ def _right(
         return (mask >> r.index(start)).to("i32") & (1 << bits) - 1
 
     shift, zeros = field(56, 6), field(40, 8) + 1
-    aligned = ~x.flag(_TRANSPOSE[1]) | (shift % 16).eq(0)
+    aligned = ~x.flag(TRANSPOSE_AT[1]) | (shift % 16).eq(0)
     r.trap_unless(aligned, "shifting a transposed B by {} columns is not supported", shift)
     b = _from_shared(r, case, x, 1, rank, shift, x.n)
     # The columns of each quarter alternate between a run of zeros and one that is used.
-    period, step = zeros + field(48, 8) + 1, x.flag(_TRANSPOSE[1]).select(b.pitch, element)
+    period, step = zeros + field(48, 8) + 1, x.flag(TRANSPOSE_AT[1]).select(b.pitch, element)
     with r.when(field(39, 1).ne(0)), r.loop(x.n) as column:
         part = column // width
         start = field(part * 8, 8) + field(part + 32, 1).eq(0).select(zeros, 0)
@@ -277,9 +277,9 @@ def _right(
     return b
 
 
-def _left(r: Routine, form: TmemProduct, case: _Case, x: _Operands, quarter: _Quarter) -> Factor:
+def _left(r: Routine, form: TmemProduct, case: _Case, x: Operands, quarter: Quarter) -> Factor:
     if form.a_in_tmem:
-        r.trap_unless(~x.flag(_TRANSPOSE[0]), "an A in tensor memory cannot be transposed")
+        r.trap_unless(~x.flag(TRANSPOSE_AT[0]), "an A in tensor memory cannot be transposed")
         source = quarter.cells(r, x.a, quarter.rows, _ROW_BYTES // 4)
         target, bits = r.scratch(LANES * _ROW_BYTES), _format_bits(r, case, x, 0)
         with r.loop(quarter.rows) as row:
@@ -296,15 +296,15 @@ def _left(r: Routine, form: TmemProduct, case: _Case, x: _Operands, quarter: _Qu
     return a._replace(layout=_metadata(r, case.tile, x, quarter)) if case.tile.sparse else a
 
 
-def _right_scales(r: Routine, tile: Tile, x: _Operands, quarter: _Quarter) -> Expr:
+def _right_scales(r: Routine, tile: Tile, x: Operands, quarter: Quarter) -> Expr:
     return _scales(r, tile, x, 1, quarter, x.last[1], quarter.columns)
 
 
 def _scales(
-    r: Routine, tile: Tile, x: _Operands, side: int, quarter: _Quarter, address: Expr, lines: Expr
+    r: Routine, tile: Tile, x: Operands, side: int, quarter: Quarter, address: Expr, lines: Expr
 ) -> Expr:
     """A word for each line. Each quarter has its own copy, with 32 lines to a column."""
-    byte = x.descriptor.field(_SCALE_BYTE[side], 2)
+    byte = x.descriptor.field(SCALE_BYTE_AT[side], 2)
     aligned = (byte % (tile.k // tile.scale_block)).eq(0)
     r.trap_unless(aligned, "the scales of this kind cannot start at byte {}", byte)
     source = quarter.cells(r, address, LANES, (lines + LANES - 1) // LANES)
@@ -315,7 +315,7 @@ def _scales(
     return target
 
 
-def _metadata(r: Routine, tile: Tile, x: _Operands, quarter: _Quarter) -> Expr:
+def _metadata(r: Routine, tile: Tile, x: Operands, quarter: Quarter) -> Expr:
     """Eight bytes for each row. Wide elements need four, and rows 8 apart then trade halves."""
     selector, wide, target = x.descriptor & 3, tile.bits > 8, r.scratch(8 * LANES)
     r.trap_unless(selector <= int(wide), "the sparsity selector {} is not supported", selector)
@@ -334,8 +334,8 @@ def _metadata(r: Routine, tile: Tile, x: _Operands, quarter: _Quarter) -> Expr:
 
 
 @contextmanager
-def _keeping_masked_lanes(
-    r: Routine, form: TmemProduct, x: _Operands, quarter: _Quarter, d: Expr
+def keeping_masked_lanes(
+    r: Routine, form: TmemProduct, x: Operands, quarter: Quarter, d: Expr
 ) -> Iterator[None]:
     if form.weight_stationary or not form.masked:
         yield
@@ -353,7 +353,7 @@ def _keeping_masked_lanes(
 
 
 def _prepare_sums(
-    r: Routine, form: TmemProduct, tile: Tile, x: _Operands, quarter: _Quarter, d: Expr
+    r: Routine, form: TmemProduct, tile: Tile, x: Operands, quarter: Quarter, d: Expr
 ) -> None:
     with r.when(~x.adds), r.loop(quarter.rows) as row:
         (d + row * LANE_BYTES).clear(quarter.columns * 4)
