@@ -39,6 +39,15 @@ do -- what is held keeps its values, and its memory, when its slot is given anot
   fails("cannot change", function() last.x = 0 end)
 end
 
+do -- an array lasts as long as a finalizer can reach it
+  local saved
+  local holder = setmetatable({}, { __gc = function(self) saved = self.array end })
+  holder.array = gpu.array("u8", 1 << 26)
+  holder.array[1], holder = 7, nil
+  for _ = 1, 4 do collectgarbage() end
+  same(saved[1], 7)
+end
+
 do -- a list's elements may lie in either part of its table
   local function double(x) return 2 * x end
   local backward, shrunk, named = {}, list(100, double), { 1, 2, 3, scale = 5 }

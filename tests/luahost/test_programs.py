@@ -8,6 +8,7 @@ import pytest
 
 from tests.frontends.lua.ways import EXAMPLES
 from tests.luahost.running import HERE
+from warplift.luahost.program import Program
 
 
 def run(*words, **options):
@@ -40,6 +41,21 @@ def test_the_mandelbrot_example_writes_its_picture(tmp_path):
     assert header == b"P6 960 720 255"
     black = (np.frombuffer(pixels, "u1").reshape(720, 960, 3) == 0).all(axis=2)
     assert black.sum() * (3.2 / 960) ** 2 == pytest.approx(1.507, rel=0.02)  # the set's area
+
+
+def test_a_program_ends_cleanly_after_coroutines_and_finalizers(tmp_path):
+    (script := tmp_path / "main.lua").write_text("""
+        local gpu = require "warplift"
+        last = setmetatable({}, { __gc = function() print(a[1], (pcall(a.totable, a))) end })
+        a = coroutine.wrap(gpu.map)(math.abs, gpu.array("i8", { -7 }))
+        collectgarbage()""")
+    done = run(script)
+    assert (done.returncode, done.stdout) == (0, "7\tfalse\n")
+
+
+def test_sanitize_reaches_each_launch(tmp_path):
+    (script := tmp_path / "main.lua").write_text("require('warplift').map(math.abs, { 1 })")
+    assert "only on the cpu" in Program(script, "opencl", sanitize=True).run([])
 
 
 def test_a_program_has_files_modules_and_an_exit_status(tmp_path):

@@ -1,7 +1,7 @@
 -- Typed arrays, as a program sees them between launches. Reads and writes go straight to memory.
 --
 -- An array, a row or a record is a *view*: an empty table whose metatable is its state. That has its
--- `layout` (from views.py), its `address`, the `memory` that this lies in, and the views of its
+-- `layout` (from views.py), its `address`, the `owner` of the memory there, and the views of its
 -- parts that are still `held`.
 local native, python, fail, methods = ...
 local load, store, copy, wrap = native.load, native.store, native.copy, native.wrap
@@ -30,6 +30,24 @@ local function state_of(value)
   if state and rawget(state, "__len") == length then return state end
 end
 
+-- Python's memory is `kept` apart from its owners. If it died with them, the collector could free it
+-- before it ran a program's finalizer that still had a view. A weak key outlasts all finalizers.
+local owners, kept = setmetatable({}, { __mode = "k" }), {}
+
+local function own(memory)
+  local owner = { memory = memory }
+  owners[owner], kept[memory] = true, true
+  return owner
+end
+
+local sweeper = {}
+function sweeper.__gc()
+  kept = {}
+  for owner in next, owners do kept[owner.memory] = true end
+  setmetatable({}, sweeper)
+end
+setmetatable({}, sweeper)
+
 -- Gives the layout and offset of the part that a key names, if there is one.
 local function locate(layout, key)
   if layout.fields then
@@ -50,11 +68,11 @@ local function bind_vector(state)
 end
 
 -- A view keeps its `parent`, so that whatever the program holds can be found from the top.
-local function new_view(layout, memory, address, frozen, parent)
+local function new_view(layout, owner, address, frozen, parent)
   local state = {
     __index = index, __newindex = wrapped_assign, __len = length, __pairs = entries,
     __tostring = describe, __name = "warplift.array", __metatable = "warplift.array",
-    layout = layout, memory = memory, address = address, frozen = frozen, parent = parent,
+    layout = layout, owner = owner, address = address, frozen = frozen, parent = parent,
   }
   local view = setmetatable({}, state)
   if layout.is_vector then
@@ -77,11 +95,11 @@ function index(view, key)
   local address = state.address + offset
   if part.kind then
     local value = load(address, part.kind)
-    if value == nil then return python.read(part.type, state.memory, address) end
+    if value == nil then return python.read(part.type, state.owner.memory, address) end
     return value
   end
   local held = state.held or setmetatable({}, WEAK)
-  local found = rawget(held, key) or new_view(part, state.memory, address, state.frozen, view)
+  local found = rawget(held, key) or new_view(part, state.owner, address, state.frozen, view)
   state.held, held[key] = held, found
   return found
 end
@@ -114,18 +132,18 @@ local function fill(address, layout, source)
   end
 end
 
-local function move(state, memory, distance)
-  state.memory, state.address, state.frozen = memory, state.address + distance, true
+local function move(state, owner, distance)
+  state.owner, state.address, state.frozen = owner, state.address + distance, true
   state.__newindex = wrapped_assign
   if state.layout.is_vector then bind_vector(state) end
-  for _, part in next, state.held or {} do move(getmeta(part), memory, distance) end
+  for _, part in next, state.held or {} do move(getmeta(part), owner, distance) end
 end
 
 -- Before its slot is given another value, a view takes a copy for whoever holds it. That is frozen,
 -- since the view may have been stored elsewhere, which would not change with it.
 local function vacate(state)
-  local memory, address = python.copy(state.memory, state.address, state.layout.size)
-  move(state, memory, address - state.address)
+  local memory, address = python.copy(state.owner.memory, state.address, state.layout.size)
+  move(state, own(memory), address - state.address)
   state.parent = nil
 end
 
@@ -157,12 +175,14 @@ local arrays = {}
 function arrays.new(layout, memory, address)
   -- The collector cannot see the memory, so would let many dead arrays pile up.
   if layout.size >= 1024 and collectgarbage("isrunning") then collectgarbage("step", layout.size >> 10) end
-  return new_view(layout, memory, address)
+  return new_view(layout, own(memory), address)
 end
+
+function arrays.memories() return kept end
 
 function arrays.find(value)
   local state = state_of(value)
-  if state then return state.layout.type, state.memory, state.address end
+  if state then return state.layout.type, state.owner.memory, state.address end
 end
 
 function arrays.array(element, ...)

@@ -31,9 +31,12 @@ local function checked(fine, ...)
   return ...
 end
 
-local python, methods = {}, {}
+local python, methods, has_ended = {}, {}, false
 for name, service in next, services do
-  python[name] = function(...) return checked(service(...)) end
+  python[name] = function(...)
+    if has_ended then fail("warplift has stopped, as the program has ended") end -- in a finalizer
+    return checked(service(...))
+  end
 end
 
 local function export(name, f) gpu[name] = tools.stand_in("gpu." .. name, wrap(f)) end
@@ -63,6 +66,9 @@ for name, kind in next, kinds do
 end
 
 local host = { export = export, python = python, fail = fail, methods = methods, buffer = buffer }
+
+function host.same(value) return value end
+function host.finish() has_ended = true end
 
 function host.prepare(folder, words)
   package.path = folder .. "/?.lua;" .. folder .. "/?/init.lua;" .. package.path

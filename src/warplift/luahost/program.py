@@ -67,6 +67,8 @@ class Program:
         self._host[b"prepare"](folder, numbered)
         outcome = lua.globals()[b"xpcall"](chunk, self._host[b"report"], *arguments[1:])
         self._print(b"")  # flushes
+        self._host[b"finish"]()
+        self._views.keep_for_ever()
         if outcome is True or outcome[0]:
             return None
         return decode(outcome[1])
@@ -79,7 +81,7 @@ class Program:
 
         def call(*arguments: Any) -> tuple[Any, ...]:
             try:
-                result = service(*arguments)
+                result = service(*map(self._on_main_thread, arguments))
                 result = self._views.new(result) if isinstance(result, TypedArray) else result
             except Error as error:
                 return False, encode(str(error))
@@ -90,6 +92,10 @@ class Program:
             return (True, *result) if isinstance(result, tuple) else (True, result)
 
         return call
+
+    def _on_main_thread(self, value: Any) -> Any:
+        """lupa ties a value to the coroutine that passed it, which may die before the value."""
+        return self._host[b"same"](value) if lua54.lua_type(value) else value
 
     def device(self, name: Any = None, *_: Any) -> bytes:
         if name is not None:

@@ -171,7 +171,7 @@ def cells_of(scalar: Scalar, array: Array) -> Cells:
     require_lua_integers(scalar, array)
     tag = {"float": Tag.FLOAT, "boolean": Tag.BOOLEAN}.get(scalar.kind, Tag.INTEGER)
     with np.errstate(invalid="ignore"):  # a signalling NaN
-        wide = np.require(array, np.float64 if tag is Tag.FLOAT else np.int64, "CA")
+        wide = np.require(array, np.float64 if tag is Tag.FLOAT else np.int64, ["C", "A"])
     return Cells(np.full(array.size, tag, np.uint8), wide.ravel().view(np.int64))
 
 

@@ -144,7 +144,7 @@ def _read_npy(path: Path) -> Array:
         with path.open("rb") as file:
             if not file.peek(1).startswith(np.lib.format.MAGIC_PREFIX):
                 raise InputError(f"{path} is not a .npy file; gpu.fromfile reads raw bytes")
-            return np.lib.format.read_array(file)  # type: ignore[no-any-return]
+            return np.lib.format.read_array(file)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
     except InputError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -30,7 +31,7 @@ class ViewType:
     in_record: bool
 
     @cached_property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> Any:
         return np.dtype(data.to_numpy(self.element))
 
     def at(self, memory: Array, address: int) -> TypedArray:
@@ -48,7 +49,7 @@ class Views:
         """Runs arrays.lua, which calls the services of `host`, these among them."""
         given = (host[name] for name in (b"python", b"fail", b"methods"))
         own = self._interpreter.run_internal(Path(__file__).with_name("arrays.lua"), native, *given)
-        self._new, self._find = own[b"new"], own[b"find"]
+        self._new, self._find, self._memories = own[b"new"], own[b"find"], own[b"memories"]
         host[b"export"](b"array", own[b"array"])
 
     def new(self, array: TypedArray) -> Any:
@@ -59,11 +60,15 @@ class Views:
         )
         return self._new(layout, memory, address_of(memory))
 
+    def keep_for_ever(self) -> None:
+        """For when a program has ended. Its finalizers run as Python exits, and may use arrays."""
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(list(self._memories())))
+
     def find(self, value: Any) -> TypedArray | None:
         if isinstance(value, TypedArray):
             return value
         found = self._find(value)
-        return found and ViewType.at(*found)  # type: ignore[no-any-return]
+        return found and ViewType.at(*found)
 
     def element(self, type: Any) -> Element:
         """Reads a type: a name, a conversion, an array, or a table of names by field."""

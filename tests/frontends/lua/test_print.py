@@ -37,7 +37,7 @@ def test_what_came_before_a_fault_is_shown(kernel, capfd):
     with pytest.raises(warplift.KernelFault, match="out of range"):
         k.launch(1, 1, np.array([2**64 - 1], np.uint64))
     assert capfd.readouterr().out == f"{2**64 - 1}\n"
-    with pytest.raises(warplift.UnsupportedError, match="k.lua:1: lifted code cannot `print`"):
+    with pytest.raises(warplift.UnsupportedError, match=r"k.lua:1: lifted code cannot `print`"):
         k.ptx()
 
 

@@ -149,7 +149,8 @@ class Packed:
     def to_array(self, element: Element) -> Array:
         """Gives it as an array, which must not change. `element` may be wider than its own."""
         if element == self.element and element in (data.INTEGER, data.FLOAT):
-            return self._root.cells.bits.view(data.to_numpy(element)).reshape(self.shape)
+            numbers: Array = self._root.cells.bits.view(data.to_numpy(element))
+            return numbers.reshape(self.shape)
         if element not in self._arrays:
             self._arrays[element] = array = np.zeros(self.shape, data.to_numpy(element))
             _fill(array, element, self._root)

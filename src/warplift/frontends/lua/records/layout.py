@@ -1,4 +1,4 @@
-"""Infers the fields of the records and lists that `map` and `reduce` give, from the stores to them."""
+"""Infers the layout of the records and lists that `map` and its kin give, from their stores."""
 
 from collections.abc import Hashable
 
