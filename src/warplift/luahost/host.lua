@@ -2,8 +2,9 @@
 -- This file runs without its line numbers, so any frame that has a line is the program's.
 local native, tools, services, kinds, kernels_file = ...
 local gpu, wrap, load, store = tools.gpu, native.wrap, native.load, native.store
-local error, next, tostring, type = error, next, tostring, type
+local error, next, pcall, tostring, type = error, next, pcall, tostring, type
 local getinfo, traceback, gsub, sub = debug.getinfo, debug.traceback, string.gsub, string.sub
+local resume, running, status, yield = coroutine.resume, coroutine.running, coroutine.status, coroutine.yield
 local math_type, modf = math.type, math.modf
 
 local function caller()
@@ -25,6 +26,23 @@ local function fail(message)
   error(message, 0)
 end
 
+-- lupa ties the values that Python keeps to the calling coroutine, and crashes if that dies first. So
+-- other coroutines' calls are made by one that lasts, and any that calls while it is busy is kept.
+local function serve(service, ...) return serve(yield(pcall(service, ...))) end
+local server, kept = coroutine.create(serve), {}
+
+local function served(resumed, fine, ...)
+  if not (resumed and fine) then error(resumed and (...) or fine, 0) end
+  return ...
+end
+
+local function call(service, ...)
+  local thread, is_main = running()
+  if not is_main and status(server) == "suspended" then return served(resume(server, service, ...)) end
+  kept[thread] = true
+  return service(...)
+end
+
 -- Python gives whether it succeeded, and then its results or a message.
 local function checked(fine, ...)
   if not fine then fail((...)) end
@@ -35,7 +53,7 @@ local python, methods, has_ended = {}, {}, false
 for name, service in next, services do
   python[name] = function(...)
     if has_ended then fail("warplift has stopped, as the program has ended") end -- in a finalizer
-    return checked(service(...))
+    return checked(call(service, ...))
   end
 end
 
@@ -67,7 +85,6 @@ end
 
 local host = { export = export, python = python, fail = fail, methods = methods, buffer = buffer }
 
-function host.same(value) return value end
 function host.finish() has_ended = true end
 
 function host.prepare(folder, words)

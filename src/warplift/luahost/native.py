@@ -14,7 +14,7 @@ from lupa import lua54
 from warplift.cache import remember
 from warplift.errors import UnsupportedError
 from warplift.frontends.lua.interpreter import Interpreter
-from warplift.targets.backend import Host, binding, compile_for_cpu, target_machine
+from warplift.targets.backend import binding
 
 KINDS = ("i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "f32", "f64", "boolean")
 MOST_RECORD_BYTES = 256
@@ -61,14 +61,29 @@ def _loaded() -> dict[str, int]:
     """Gives the functions' addresses."""
     llvm = binding()
     text = "".join(Path(__file__).with_name(name).read_text() for name in _FILES)
-    host = Host(llvm.get_process_triple(), "", "")  # any CPU, since the device may be another
-    key = "lua functions", host, llvm.llvm_version_info, text
-    code = remember(key, lambda: compile_for_cpu(text, host), ("targets/backend.py",))
+    key = "lua functions", llvm.get_process_triple(), llvm.llvm_version_info, text
+    code = remember(key, lambda: _compiled(text), ("luahost/native.py",))
     for name in _IMPORTED.findall(text):
         llvm.add_symbol(name, ctypes.cast(getattr(_library(), name), ctypes.c_void_p).value)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(host), use_lmm=True)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(), use_lmm=True)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     found = {x: engine.get_function_address(f"warplift_{x}") for x in _EXPORTED.findall(text)}
     engine.detach()  # it is never freed, as Lua's finalizers may use arrays while Python exits
     return found
+
+
+def _machine() -> Any:
+    """For any CPU, as the device may be another, and for calls to a library at any distance."""
+    target = binding().Target.from_triple(binding().get_process_triple())
+    return target.create_target_machine(reloc="static", codemodel="large", jit=True)
+
+
+def _compiled(text: str) -> bytes:
+    llvm, machine = binding(), _machine()
+    module = llvm.parse_assembly(text)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
+    builder.getModulePassManager().run(module, builder)
+    return bytes(machine.emit_object(module))

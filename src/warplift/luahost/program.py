@@ -81,7 +81,7 @@ class Program:
 
         def call(*arguments: Any) -> tuple[Any, ...]:
             try:
-                result = service(*map(self._on_main_thread, arguments))
+                result = service(*arguments)
                 result = self._views.new(result) if isinstance(result, TypedArray) else result
             except Error as error:
                 return False, encode(str(error))
@@ -92,10 +92,6 @@ class Program:
             return (True, *result) if isinstance(result, tuple) else (True, result)
 
         return call
-
-    def _on_main_thread(self, value: Any) -> Any:
-        """lupa ties a value to the coroutine that passed it, which may die before the value."""
-        return self._host[b"same"](value) if lua54.lua_type(value) else value
 
     def device(self, name: Any = None, *_: Any) -> bytes:
         if name is not None:
