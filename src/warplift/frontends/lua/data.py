@@ -16,7 +16,7 @@ SMALL = 1 << 30
 HIDDEN = "\0"
 IDENTITY = HIDDEN + "identity"
 # The one field of the record that stands for a list, in an array of results.
-ROW = "[]"
+ROW = "\ud800"  # no Lua string decodes to it
 # The low bits of an identity. It is negative for a table that a kernel made, and 0 if unknown.
 HAS_EQ, HAS_METATABLE, IDENTITY_STEP = 1, 2, 4
 
