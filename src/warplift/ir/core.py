@@ -278,6 +278,14 @@ class Function:
         return f"@{self.name}"
 
 
+class Part(NamedTuple):
+    """One of the source's variables, in a global that holds several."""
+
+    name: str
+    offset: int
+    size: int
+
+
 @dataclass(eq=False)
 class Global:
     """Memory that exists before the launch. Shared memory grows by the launch's dynamic bytes."""
@@ -290,6 +298,7 @@ class Global:
     pointers: dict[int, tuple[Global, int]] = field(default_factory=dict)  # at offsets in `data`
     fixed: bool = False  # the host never changes it, so reads may be folded
     managed: bool = False  # a CUDA program's host code reaches it at the same address
+    parts: tuple[Part, ...] = ()  # of a constant bank, as its symbols have them
 
     def __post_init__(self) -> None:
         self.address = Value(SYMBOL, pointer(self.space), (), self)

@@ -17,7 +17,7 @@ from warplift.errors import InputError, printable
 from warplift.ir.core import Module
 
 State = TypeVar("State")
-PIPELINES = ("lift", "lua", "cpu", "spirv", "nvvm")
+PIPELINES = ("lift", "lua", "cpu", "spirv", "nvvm", "cuda")
 
 verify_always = False  # as WARPLIFT_VERIFY, but the cache stays on; the tests set it
 

@@ -11,7 +11,7 @@ from warplift.frontends.ptx.errors import Malformed, Refusal, unreadable
 from warplift.frontends.ptx.expressions import NAME, Reference, bits_of, evaluate
 from warplift.frontends.ptx.source import Routine, Source
 from warplift.frontends.ptx.types import whole
-from warplift.ir.core import Global
+from warplift.ir.core import Global, Part
 
 _PLAIN_BYTES = re.compile(r"\{(?:\s*+(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)\s*+(?:,|(?=\})))++\}")
 _PIECES = re.compile(r"[{}]|[^{},]++")
@@ -65,7 +65,9 @@ class Data:
     @cached_property
     def _bank(self) -> Global:
         size = max((start + each.size for each, start in self._constants.items()), default=0)
-        return Global("constant3", "constant", size, max([16, *(c.align for c in self._constants)]))
+        align = max([16, *(each.align for each in self._constants)])
+        parts = tuple(Part(each.name, start, each.size) for each, start in self._constants.items())
+        return Global("constant3", "constant", size, align, parts=parts)
 
     def bank(self) -> Global:
         self._fill(self._bank, self._constants)

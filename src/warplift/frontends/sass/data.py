@@ -2,7 +2,7 @@
 
 from warplift.binary.cubin import ADDRESS, GENERIC_ADDRESS, Cubin, Section, Symbol
 from warplift.frontends.sass.syntax import Refusal
-from warplift.ir.core import Global
+from warplift.ir.core import Global, Part
 
 USER_BANK = ".nv.constant3"  # __constant__ variables, which the host may change
 _FIRST_UNLINKED_BANK = 0x100
@@ -52,6 +52,10 @@ class Data:
         if section not in self._globals:
             name = section.name.removeprefix(".nv.").replace(".", "_")
             variable = Global(name, "constant", section.size, 16, fixed=section.name != USER_BANK)
+            named = self.variables() if section.name == USER_BANK else ()
+            variable.parts = tuple(
+                Part(each.name, each.offset, each.size) for each in named if each.section is section
+            )
             self._initialise(section, variable, section, 0)
         return self._globals[section]
 
