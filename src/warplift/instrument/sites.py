@@ -26,14 +26,17 @@ class Trait(IntFlag):
     """What a site does, as far as races go."""
 
     WRITES = auto()
+    UPDATES = auto()  # what it writes depends on what was there
     STRONG = auto()  # atomic or volatile, at least within its block
     WIDE = auto()  # its scope is the device or more
     OBSERVES = auto()  # it is strong, and what it reads is used
     POLLS = auto()  # a spin loop waits on what it reads
-    ACQUIRES = auto()  # within its block; for a fence, within its scope
+    ACQUIRES = auto()  # within its block. A fence does within its scope, and a barrier that waits
     RELEASES = auto()  # it passes on what its warp has fenced; a fence makes that ready
     INITIALISES = auto()  # an mbarrier
     ALIGNED = auto()  # a barrier that all its threads must reach at this instruction
+    TOGETHER = auto()  # its warp does it as one, in order with what any of the lanes does
+    VISITS = auto()  # another block's shared memory must outlast it
 
 
 class Queue(IntEnum):
@@ -45,8 +48,7 @@ class Queue(IntEnum):
     BULK_WRITES = auto()  # of its target
     PRODUCTS = auto()  # wgmma
     TENSOR = auto()  # tcgen05's mma, cp and shift
-    TENSOR_LOADS = auto()
-    TENSOR_STORES = auto()
+    TENSOR_STORES = auto()  # tcgen05.st
     MBARRIER = auto()  # copies that count their bytes off one
 
 
@@ -85,6 +87,17 @@ class Sites(list[Site]):
         instruction, source = (f"{where.place} `{where.text}`", where.source) if where else ("", "")
         self.append(Site(action, instruction, source, array_of(at), traits, queue, complaint))
         return len(self) - 1
+
+
+class Watch(NamedTuple):
+    """What the sanitizer must know of a kernel while it runs."""
+
+    sites: Sites
+    regions: list[int]  # of the first sites. Those of a region are in one block or one loop
+    leads: list[int]  # for each region, a bit for each that a thread can get to from there
+    in_order: bool  # as the module's `shared_in_order`
+    has_clocks: bool  # something other than collectives and barriers for all may order threads
+    has_global_flags: bool  # it fences, and writes global memory atomically
 
 
 NO_SITE = -1

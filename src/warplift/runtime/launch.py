@@ -50,6 +50,8 @@ class Launch:
         cluster = check_cluster(module, grid, cluster)
         if timeout is not None and not (isinstance(timeout, Real) and float(timeout) > 0):
             raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}")
+        if sanitize and not checked:
+            raise InputError("sanitize=True checks every access, so cannot go with checked=False")
         timeout = timeout and float(timeout)
         arrays = None if type(reachable) is tuple and not reachable else Reachable(reachable)
         bound = bind(parameters, args)

@@ -26,7 +26,8 @@ _LAUNCH, _REGION, _WORD = abi.packing(abi.LAUNCH), abi.packing(abi.REGION), stru
 _INPUTS_AT = abi.aligned(_LAUNCH.size)
 _STOP_AT, _FAULTED_AT = (abi.offset_of("launch", name) for name in ("stop", "faulted"))
 _NEXT_AT, _BLOCKS_AT = (abi.offset_of("launch", name) for name in ("next_block", "blocks"))
-_TAKEOVER_AT = abi.offset_of("launch", "takeover")
+_TAKEOVER_AT, _WORKSPACE_AT = (abi.offset_of("launch", name) for name in ("takeover", "workspace"))
+_SHADOW_AT, _UNWRITTEN_AT = (abi.offset_of("launch", name) for name in ("shadow", "unwritten"))
 _WORKSPACE_BYTES = 16  # in which a cooperative launch's blocks count themselves
 _GIVE_WAY = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value or 0
 
@@ -88,6 +89,16 @@ class LaunchMemory:
         )  # fmt: skip
         view[_INPUTS_AT : _INPUTS_AT + len(parameters)] = parameters
 
+    def hooks(self) -> tuple[int, int, int]:
+        """The addresses of its stop flag, of what gives way to other threads, and of its workspace."""
+        return self.address + _STOP_AT, _GIVE_WAY, _WORD.unpack_from(self._view, _WORKSPACE_AT)[0]
+
+    def attach(self, shadow: int) -> None:
+        """Gives a filled launch the sanitizer's memory."""
+        unwritten = self.compiled.context.memory.unwritten
+        _WORD.pack_into(self._view, _SHADOW_AT, shadow)
+        _WORD.pack_into(self._view, _UNWRITTEN_AT, unwritten.address if unwritten else 0)
+
     def work(self, core: int) -> None:
         """As a method, it keeps the memory alive for as long as a thread runs in it."""
         code, worker = self.compiled.tiers.code, self.workers[core * self.slots]
@@ -133,9 +144,12 @@ class LaunchMemory:
         if not address:
             return
         (worker,) = np.frombuffer(self.bytes, abi.WORKER, 1, address - self.address)
+        failure = self.services.failures.get(address) if self.services else None
+        raise describe_fault(
+            worker, self.compiled.layout_with_sites, self.surroundings(lender), failure
+        )
+
+    def surroundings(self, lender: Launch | None) -> Surroundings:
         size = self._regions_at - _INPUTS_AT
         inputs = Allocation("the parameters", self.address + _INPUTS_AT, size)
-        lent = lender.arrays if lender else None
-        around = Surroundings(self.compiled.context.memory, lent, inputs)
-        failure = self.services.failures.get(address) if self.services else None
-        raise describe_fault(worker, self.compiled.layout_with_sites, around, failure)
+        return Surroundings(self.compiled.context.memory, lender.arrays if lender else None, inputs)

@@ -8,9 +8,10 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from warplift import cache, forks
-from warplift.errors import KernelFault
+from warplift.errors import KernelFault, UnsupportedError
 from warplift.ir.core import Module
 from warplift.ir.ops import ALLOCATE
 from warplift.runtime.cpu.compiled import Compiled
@@ -23,6 +24,9 @@ from warplift.runtime.regions import RegionTable
 from warplift.runtime.storage import Storage
 from warplift.runtime.threads import Task
 from warplift.targets.cpu.layout import Variant
+
+if TYPE_CHECKING:  # a launch that is not sanitized does not load it
+    from warplift.runtime.cpu.inspection import Inspection
 
 _SHORT_SECONDS = 50e-6  # about what it costs to bring in another core
 _HOT_SECONDS = 0.005  # a launch that takes so long in quick code has it optimised
@@ -43,9 +47,11 @@ class CpuKernel:
 
     def __init__(self, module: Module, storage: Storage, identity: cache.Key | None = None) -> None:
         self.module, self.storage, self._identity = module, storage, identity
-        if any(function.has(ALLOCATE) for function in module.functions):
+        self._allocates = any(function.has(ALLOCATE) for function in module.functions)
+        if self._allocates:
             storage.context.heap()  # now, so that it is among the memory that is counted
-        self._variants: dict[tuple[object, ...], Compiled] = {}
+        self._variants: dict[Variant, Compiled] = {}
+        self._plain: dict[tuple[object, ...], Compiled] = {}  # by keys that are quicker to make
         self._lock = forks.RenewedLock()
 
     def compiled(self, variant: Variant, grid: Extent | None = (1, 1, 1)) -> Compiled:
@@ -71,9 +77,13 @@ class CpuKernel:
 
         `serial` keeps it to one core. `prepare` may add to the memory before the code starts.
         """
+        if launch.sanitize:
+            self.inspect(launch).raise_any()
+            return
         key = launch.block, launch.shared_bytes, launch.checked, launch.cluster
         grid = None if prepare else launch.grid  # counters do not survive a change of code
-        compiled = self._variants.get(key) or self.compiled(Variant(*key), grid)
+        if not (compiled := self._plain.get(key)):
+            compiled = self._plain[key] = self.compiled(Variant(*key), grid)
         if compiled.tiers.provisional:
             compiled.expect(grid)
         blocks, together = compiled.clusters_in(launch.grid), compiled.synchronises_grid
@@ -90,10 +100,45 @@ class CpuKernel:
         memory.fill(launch.grid, launch.arguments.data, together, listed, table)
         if prepare:
             prepare(memory)
-        finished = _run_workers(memory, launch.timeout)
-        memory.finish(launch)
-        if not finished:
-            raise KernelFault(f"it was stopped after its timeout of {launch.timeout:g} s")
+        _run_to_the_end(memory, launch)
+
+    def inspect(self, launch: Launch) -> Inspection:
+        """Runs it under the sanitizer. It raises nothing for what the kernel does."""
+        from warplift.runtime.cpu.inspection import are_distinct, inspect
+
+        shapes = launch.block, launch.shared_bytes, True, launch.cluster
+        variant = Variant(*shapes, sanitize=True, distinct=are_distinct(launch))
+        compiled = self.compiled(variant, launch.grid)
+        if self._allocates:
+            compiled.context.watch_heap()
+        memory = _fresh_for_inspection(compiled, launch.grid, compiled.synchronises_grid, launch)
+        lent = _lend(launch, compiled.context.memory)
+        memory.fill(launch.grid, launch.arguments.data, compiled.synchronises_grid, *lent)
+        return inspect(memory, launch.grid, partial(_run_to_the_end, memory, launch), launch)
+
+
+def _run_to_the_end(memory: LaunchMemory, launch: Launch) -> None:
+    finished = _run_workers(memory, launch.timeout)
+    memory.finish(launch)
+    if not finished:
+        raise KernelFault(f"it was stopped after its timeout of {launch.timeout:g} s")
+
+
+def _fresh_for_inspection(
+    compiled: Compiled, grid: Extent, cooperative: bool, lender: Launch | None = None
+) -> LaunchMemory:
+    """Blocks that may order each other share a core, so that their clocks need no locks."""
+    assert compiled.layout.watch
+    if compiled.context.memory.process:
+        raise UnsupportedError("kernels cannot be sanitized while host memory is registered")
+    if compiled.tiers.provisional:
+        compiled.expect(grid)
+    blocks = compiled.clusters_in(grid)
+    cores = 1 if compiled.layout.watch.has_global_flags else min(usable_cores(), blocks)
+    slots = compiled.slots(blocks, cores, cooperative)
+    memory = LaunchMemory(compiled, cores * slots, lender)
+    memory.cores, memory.slots = cores, slots
+    return memory
 
 
 def _run_briefly(memory: LaunchMemory, lender: Launch | None = None) -> None:
@@ -229,12 +274,29 @@ class StreamLauncher:
         slots = compiled.slots(blocks, cores, cooperative)
         memory = _take(compiled, cores, slots)
         memory.fill(grid, parameters, cooperative)
+        end = self._work(memory, blocks, alone)
+        if not context.failure:  # a launch that was stopped leaves its warps waiting
+            _keep(memory)
+        return end - start
+
+    def inspect(self, grid: Extent, parameters: bytes, cooperative: bool = False) -> Inspection:
+        """Runs a sanitized variant. It raises nothing for what the kernel does."""
+        from warplift.runtime.cpu.inspection import inspect
+
+        memory = _fresh_for_inspection(self.compiled, grid, cooperative)
+        memory.fill(grid, parameters, cooperative)
+        work = partial(self._work, memory, self.compiled.clusters_in(grid), False)
+        return inspect(memory, grid, work, footprint=True)
+
+    def _work(self, memory: LaunchMemory, blocks: int, alone: bool) -> float:
+        """Gives the time at which it ended, less the seconds that went on compiling."""
+        context, compiling = self.compiled.context, 0.0
         context.running.add(memory)
         try:
             if context.failure:
                 memory.stop()
-            if compiled.tiers.provisional:
-                start += _warm_up(memory)
+            if self.compiled.tiers.provisional:
+                compiling = _warm_up(memory)
                 if memory.has_blocks_left:
                     _work_together(memory)
             else:
@@ -245,9 +307,7 @@ class StreamLauncher:
             if memory.services:
                 memory.flush()
         memory.finish()
-        if not context.failure:  # a launch that was stopped leaves its warps waiting
-            _keep(memory)
-        return end - start
+        return end - compiling
 
     def _learn(self, blocks: int, alone: bool, seconds: float) -> None:
         """Each long launch that it took for a short one doubles its doubt."""

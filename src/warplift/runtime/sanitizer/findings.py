@@ -55,7 +55,8 @@ class Finding:
     @property
     def key(self) -> tuple[object, ...]:
         """The same for equal findings, whichever access came first."""
-        return self.kind, *sorted((access.action, access.instruction) for access in self.accesses)
+        places = sorted((x.action, x.source or x.instruction) for x in self.accesses)
+        return self.kind, self.problem, *places
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)

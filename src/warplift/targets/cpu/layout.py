@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from warplift.instrument.sites import Watch
 from warplift.ir.core import Global, Module, Value
 from warplift.ir.ops import CLUSTER_WAIT
 from warplift.targets.cpu.abi import LANES, LAST, TENSOR_BYTES, TENSOR_HEADER, WARP, WORKER, aligned
@@ -54,6 +55,7 @@ class Layout:
     cluster: tuple[int, int, int] = (1, 1, 1)
     clustered: bool = False  # its blocks are scheduled as clusters, if only of one
     saves_end: int = aligned(WARP.itemsize)
+    watch: Watch | None = None  # if it is sanitized
     definedness_bytes: int = 0  # the sanitizer's record of what a block has written
     definedness_cleared: int = 0  # so many of those are zeros when a block starts
 

@@ -41,6 +41,7 @@ class Native(NamedTuple):
     op: Op
     attr: object
     result_types: tuple[Type, ...]
+    watched: bool = False  # it tells the sanitizer what it touches
 
 
 class Reason(Option):

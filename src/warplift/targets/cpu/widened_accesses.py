@@ -11,15 +11,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from warplift.analysis.demanded_bits import EVERY_BIT, operand_bits
 from warplift.ir import cfg, ops
 from warplift.ir.core import Function, Value
 from warplift.ir.types import I1, I32
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.ops import Memory, Place
-
-_BITWISE = frozenset({ops.AND, ops.OR, ops.XOR, ops.BITCAST, ops.TRUNC, ops.ZEXT})
-_CARRYING = frozenset({ops.ADD, ops.SUB, ops.MUL})
-_EVERY_BIT = -1
 
 
 class _Use(NamedTuple):
@@ -34,7 +31,7 @@ class _Use(NamedTuple):
         return _Use(common, bits)
 
 
-_ALWAYS = _Use(frozenset(), _EVERY_BIT)
+_ALWAYS = _Use(frozenset(), EVERY_BIT)
 _MOST_CONDITIONS = 8  # keeps a long chain of selects linear
 
 
@@ -82,10 +79,16 @@ def _demanded_bits(function: Function) -> dict[Value, _Use]:
     uses = dict.fromkeys(carried, _ALWAYS._replace(bits=0))
     for block in reversed(function.blocks):
         for value in reversed(block.body):
-            use = uses.get(value) if value.op.removable else _ALWAYS
+            use = uses.get(value) if value.op.removable or _only_watches(value) else _ALWAYS
             for arg, new in _operand_uses(value, use) if use else ():
                 uses[arg] = uses[arg].joined(new) if arg in uses else new
     return uses
+
+
+def _only_watches(value: Value) -> bool:
+    """The sanitizer's probes see values that the program does not need."""
+    name = value.attr_as(cpu.Native).op.name if value.op is cpu.NATIVE else ""
+    return name.startswith("sanitizer.") or name == "cpu.mirror"
 
 
 def _operand_uses(value: Value, use: _Use) -> Iterator[tuple[Value, _Use]]:
@@ -99,37 +102,6 @@ def _operand_uses(value: Value, use: _Use) -> Iterator[tuple[Value, _Use]]:
         if value.op is ops.SELECT and n:
             yield arg, under(value.args[0], n == 1, use.bits)
         elif value.op in cpu.ACCESSES and arg.type is not I1:
-            yield arg, under(value.args[2], True, _EVERY_BIT)
+            yield arg, under(value.args[2], True, EVERY_BIT)
         else:
-            yield arg, _Use(use.conditions, _operand_bits(value, n, use.bits & value.type.mask))
-
-
-def _operand_bits(value: Value, n: int, bits: int) -> int:
-    """Those of operand `n` that decide these bits of the result."""
-    op, width, last = value.op, value.type.bits, value.args[-1]
-    number: int | None = last.imm if last.op is ops.CONST else None
-    if op in _BITWISE:
-        return bits & number if op is ops.AND and number is not None else bits
-    if op in _CARRYING:
-        return (1 << bits.bit_length()) - 1
-    if op is ops.EXTRACT or op is ops.HIGH:
-        return bits << (32 if op is ops.HIGH else width * int(value.imm))
-    if op is ops.PACK:
-        return bits >> 32 * n
-    if op is ops.SEXT:
-        return _with_sign(bits, last.type.bits)
-    if op is ops.SHUFFLE and not n:
-        return bits
-    if number is None or number >= width:
-        return _EVERY_BIT
-    if op is ops.SHL or op is ops.LSHR or op is ops.ASHR:
-        moved = bits >> number if op is ops.SHL else bits << number
-        return _with_sign(moved, width) if op is ops.ASHR else moved
-    if op is ops.FSHL or op is ops.FSHR:
-        return bits << (32 - number if op is ops.FSHL else number) >> 32 * (1 - n)
-    return _EVERY_BIT
-
-
-def _with_sign(bits: int, width: int) -> int:
-    """Bits above the width are copies of the sign."""
-    return bits | bool(bits >> width) << width - 1
+            yield arg, _Use(use.conditions, operand_bits(value, n, use.bits & value.type.mask))

@@ -7,6 +7,7 @@ from warplift.ir import ops
 from warplift.ir.ops import BULK_UNIT, EVERY_BYTE, BulkCopy, BulkType, BulkUpdate
 from warplift.targets.cpu.native.builder import Expr
 from warplift.targets.cpu.native.routine import Routine, per_lane, subroutine
+from warplift.targets.cpu.native.watching import aim_at, touched
 
 UNIT = f"<{BULK_UNIT} x i8>"
 _UPDATES = {BulkUpdate.INC: "uinc_wrap", BulkUpdate.DEC: "udec_wrap"}
@@ -56,6 +57,10 @@ def load(r: Routine, form: BulkCopy, *operands: Expr) -> None:
             source = r.memory(address, size, align=BULK_UNIT)
         with each_receiver(r, target, receivers, form.multicast) as rank:
             r.shared(r.in_block(target, rank), size, BULK_UNIT).copy_from(source, size)
+            aim_at(r, r.in_block(barrier, rank))
+            margin = BULK_UNIT * form.overhangs  # those units may be mostly another array's
+            touched(r, address + margin, size - 2 * margin)
+            touched(r, r.in_block(target, rank), size, writes=True)
             r.complete_bytes(r.in_block(barrier, rank), size)
 
 
@@ -63,7 +68,10 @@ def load(r: Routine, form: BulkCopy, *operands: Expr) -> None:
 def send(r: Routine, form: BulkCopy, target: Expr, source: Expr, size: Expr, barrier: Expr) -> None:
     _check_size(r, size)
     _write(r, form, r.shared(target, size, BULK_UNIT), r.shared(source, size, BULK_UNIT), size)
-    r.complete_bytes(r.in_block(barrier, r.rank_of(target)), size)
+    aim_at(r, barrier := r.in_block(barrier, r.rank_of(target)))
+    touched(r, source, size)
+    touched(r, target, size, writes=True)
+    r.complete_bytes(barrier, size)
 
 
 @per_lane(ops.BULK_STORE)
@@ -71,20 +79,24 @@ def store(r: Routine, form: BulkCopy, *operands: Expr) -> None:
     address, offset, size, mask, _ = operands
     _check_size(r, size)
     source = r.shared(offset, size, BULK_UNIT)
+    touched(r, offset, size)
     with r.when(size.ne(0)), r.either(mask.eq(EVERY_BYTE)) as (whole, masked):
         with whole:
             _write(r, form, r.memory(address, size, True, BULK_UNIT), source, size)
+            touched(r, address, size, writes=True)
         with masked:  # the bytes that it leaves out may lie beyond the array
             _check_address(r, address)
             with r.loop(size, step=BULK_UNIT) as start, r.set_bits(mask) as byte:
                 place = r.memory(address + (start + byte).to("i64"), 1, writes=True)
                 place.store((source + (start + byte)).load("i8"))
+                touched(r, address + (start + byte).to("i64"), 1, writes=True)
 
 
 @per_lane(ops.BULK_ZERO)
 def clear(r: Routine, _: None, target: Expr, size: Expr) -> None:
     r.trap_unless((size % 8).eq(0), "st.bulk clears {} bytes, which is not a multiple of 8", size)
     r.shared(target, size, align=8).clear(size)
+    touched(r, target, size, writes=True)
 
 
 def _write(r: Routine, form: BulkCopy, target: Expr, source: Expr, size: Expr) -> None:

@@ -4,6 +4,7 @@ from warplift.ir import ops
 from warplift.targets.cpu.abi import offset_of
 from warplift.targets.cpu.native.builder import Expr
 from warplift.targets.cpu.native.routine import Routine, per_lane
+from warplift.targets.cpu.native.watching import aim_at, touched
 
 _ANSWER_BYTES = 16
 
@@ -20,6 +21,8 @@ def cancel_cluster(r: Routine, form: ops.Cancellation, place: Expr, barrier: Exp
 
     def deliver(there: Expr, its_barrier: Expr) -> None:
         r.shared(there, _ANSWER_BYTES, align=_ANSWER_BYTES).store(answer)
+        aim_at(r, its_barrier)
+        touched(r, there, _ANSWER_BYTES, writes=True)
         r.complete_bytes(its_barrier, _ANSWER_BYTES)
 
     if form.multicast:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from warplift.targets.cpu.native.builder import Expr
 from warplift.targets.cpu.native.routine import Routine, subroutine
+from warplift.targets.cpu.native.watching import touched
 
 _CHUNK = 16
 _WIDE_ATOMS = 1  # Blackwell's mode that swizzles 128 bytes in pairs of chunks
@@ -95,6 +96,7 @@ def _unswizzle(r: Routine, target: Expr, transposed: Expr, *given: Expr) -> None
     extent, pitch = given[:4], given[3]
     with _walk(r, Descriptor(*given[4:]), transposed, *extent) as (row, column, offset):
         (target + (row * pitch + column)).store(r.shared(offset, _CHUNK).load(f"<{_CHUNK} x i8>"))
+        touched(r, offset, _CHUNK)
 
 
 def read_matrix(

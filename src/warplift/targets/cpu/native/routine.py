@@ -36,7 +36,8 @@ CONTEXT = "ptr %launch, ptr %worker, ptr %shared, i32 %site"
 class Library:
     """A routine's functions, and what they need of the launch."""
 
-    def __init__(self) -> None:
+    def __init__(self, watched: bool = False) -> None:
+        self.watched = watched
         self.functions: dict[str, str] = {}
         self.results: dict[str, list[str] | str | None] = {}
         self.reasons: dict[int, str] = {}  # of its traps, by the number that they report
@@ -311,7 +312,7 @@ def specialises(op: Op) -> Callable[[_Build], _Build]:
 def written(form: Native, operands: tuple[Type, ...]) -> tuple[str, Library]:
     """The name of an op's routine, which takes the address of its rows."""
     name = _symbol(form.op.name, form, operands)
-    r, types = Routine(Library()), (*operands, *form.result_types)
+    r, types = Routine(Library(form.watched)), (*operands, *form.result_types)
     start = Expr(r, "ptr", "%rows")
     held = [FLOAT_NAMES.get(stored_as(type), stored_as(type).name) for type in types]
     rows = [Row(start + offset, type) for offset, type in zip(row_offsets(types), held)]

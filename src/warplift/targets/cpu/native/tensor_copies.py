@@ -10,6 +10,7 @@ from warplift.targets.cpu.native.boxes import Box, Rows, find_box, find_map
 from warplift.targets.cpu.native.builder import Expr
 from warplift.targets.cpu.native.bulk import UNIT, each_receiver, reduce
 from warplift.targets.cpu.native.routine import Routine, per_lane, subroutine
+from warplift.targets.cpu.native.watching import aim_at, touched
 
 _LINE = 128  # bytes of shared memory; a box starts at a line, and a swizzle changes with each
 _TF32_NAN = 0x7FFF_E000
@@ -47,6 +48,8 @@ def _plain_row(r: Routine, rows: Rows, shared: Expr, at: Expr, address: Expr, st
     with r.loop(size, step=BULK_UNIT) as byte:
         source, target = (row + byte, shared + swizzled(rows, at + byte))[:: -1 if stores else 1]
         target.store(source.load(UNIT))
+        touched(r, swizzled(rows, at + byte).to("i32"), BULK_UNIT, writes=not stores)
+    touched(r, address + rows.start, size, writes=stores)
 
 
 @contextmanager
@@ -73,11 +76,13 @@ def _load_row(r: Routine, shared: Expr, at: Expr, address: Expr, exists: Expr, *
         chunk.store(rows.fill.splat(BULK_UNIT // 2))
         with r.when(count.ne(0)):
             chunk.copy_from(r.memory(address + start, count), count)
+            touched(r, address + start, count)
         with r.when(rows.rounds):
             _round_to_tf32(r, chunk, count)
         with r.when(rows.flips & (at + byte & _LINE).ne(0)):
             chunk.store(chunk.load("<2 x i64>").shuffle([1, 0]))
         (shared + swizzled(rows, at + byte)).copy_from(chunk, rows.packed)
+        touched(r, swizzled(rows, at + byte).to("i32"), rows.packed, writes=True)
 
 
 @per_lane(ops.TENSOR_LOAD)
@@ -88,6 +93,9 @@ def load(r: Routine, form: TensorCopy, *operands: Expr) -> None:
     with each_receiver(r, target, receivers, form.multicast) as rank:
         first = r.in_block(target, rank)
         shared = _block(r, box, first)
+        # In a pair, the mbarrier's own address says which of the two hears of it.
+        hearer = rank & -2 | r.rank_of(barrier) & 1 if form.paired else rank
+        aim_at(r, its_barrier := r.in_block(barrier, hearer))
         with r.loop(box.height) as number:
             (place, exists), at = box.row(number), r.index(first) + number * rows.pitch
             with r.either(is_plain & exists, likely=True) as (plain, other):
@@ -95,9 +103,7 @@ def load(r: Routine, form: TensorCopy, *operands: Expr) -> None:
                     _plain_row(r, rows, shared, at, place, stores=False)
                 with other:
                     _load_row(r, shared, at, place, exists, *rows)
-        if form.paired:  # the mbarrier's own address says which of each pair hears of it
-            rank = rank & -2 | r.rank_of(barrier) & 1
-        r.complete_bytes(r.in_block(barrier, rank), box.height * rows.chunks * rows.packed)
+        r.complete_bytes(its_barrier, box.height * rows.chunks * rows.packed)
 
 
 def _pack_six_bits(r: Routine, chunk: Expr) -> None:
@@ -127,6 +133,8 @@ def _store_row(
             with r.when(rows.element.eq(element)):
                 type = BulkType(element.name.partition("_")[0].lower())
                 reduce(r, target, chunk, count, update, type, element is Element.F32_FTZ)
+        touched(r, swizzled(rows, at + byte).to("i32"), inside)
+        touched(r, address + start, inside, writes=True)
 
 
 def _check_store(r: Routine, form: TensorCopy, rows: Rows, coordinates: list[Expr]) -> None:

@@ -3,12 +3,15 @@
 As on a GPU, an access must lie within the 512 columns, but need not lie within an allocation.
 """
 
+from warplift.instrument.sites import Queue
 from warplift.ir import ops
 from warplift.ir.ops import TMEM_COLUMNS, TMEM_LANES, TMEM_UNIT, TmemShape, TmemSpread
 from warplift.targets.cpu.abi import LANES, TENSOR_HEADER
 from warplift.targets.cpu.native.builder import Expr
 from warplift.targets.cpu.native.descriptors import blackwell_descriptor, read_matrix
 from warplift.targets.cpu.native.routine import Routine, Row, per_lane, per_warp, subroutine
+from warplift.targets.cpu.native.watching import arriving, touched
+from warplift.targets.cpu.shadow_abi import TENSOR_MEMORY_AT
 
 LANE_BYTES = 4 * TMEM_COLUMNS
 QUARTERS = TMEM_LANES // LANES
@@ -32,6 +35,22 @@ def cells(r: Routine, rank: Expr, address: Expr, lanes: Expr | int, columns: Exp
     inside = (lane + lanes).ule(TMEM_LANES) & (column + columns).ule(TMEM_COLUMNS)
     r.trap_unless(inside, "an access from {:#x} runs past the end of tensor memory", address)
     return r.tensor_memory(rank) + (lane * LANE_BYTES + column * 4 + TENSOR_HEADER)
+
+
+def touched_cells(
+    r: Routine,
+    rank: Expr,
+    first: Expr,
+    lanes: Expr | int,
+    columns: Expr | int,
+    writes: bool = False,
+) -> None:
+    """Tells the sanitizer of cells that `cells` has given."""
+    if r.library.watched:
+        offset = (first.to("i64") - r.tensor_memory(rank).to("i64")).to("i32") - TENSOR_HEADER
+        corner = r.in_block(offset + TENSOR_MEMORY_AT, rank)
+        with r.loop(lanes) as lane:
+            touched(r, corner + lane * LANE_BYTES, columns * 4, writes)
 
 
 def first_block(r: Routine, pair: bool) -> Expr:
@@ -68,6 +87,7 @@ def _allocate(r: Routine, group: ops.CtaGroup, operands: list[Row], _: list[Row]
     (header + _TAKEN).store(taken | units << start)
     (header + _STARTS).store((header + _STARTS).load("i32") | 1 << start)
     r.shared(target, 4, align=4).store(start * TMEM_UNIT)
+    touched(r, target, 4, writes=True)
 
 
 @per_warp(ops.TMEM_FREE)
@@ -104,22 +124,29 @@ def register_place(shape: TmemShape, thread: Expr, register: Expr) -> tuple[Expr
     return thread if shape is TmemShape.ROWS else thread & 15, register
 
 
-def find_corners(r: Routine, form: _Transfer, address: Expr) -> tuple[Expr, Expr]:
-    """Where the lower and the upper 16 threads start. The first quarter stands for a warp's own."""
+def _extent(form: _Transfer) -> tuple[int, int]:
+    """The lanes and the columns from each corner."""
     lanes = LANES if form.shape is TmemShape.ROWS else LANES // 2
     per_register = 1 if form.shape in (TmemShape.ROWS, TmemShape.HALVES) else 2
-    quarter, corners = r.warp % QUARTERS, []
+    return lanes, form.registers * per_register << form.packed
+
+
+def find_corners(r: Routine, form: _Transfer, address: Expr) -> tuple[Expr, Expr]:
+    """Where the lower and the upper 16 threads start. The first quarter stands for a warp's own."""
+    (lanes, columns), quarter, corners = _extent(form), r.warp % QUARTERS, []
     for start in (address, address + form.split):
         named, within = lane_of(start) // LANES, lane_of(start) % LANES
         own = (named.eq(0) | named.eq(quarter)) & (within + lanes).ule(LANES)
         r.trap_unless(own, "the lanes of tensor memory from {:#x} are not all this warp's", start)
         moved = quarter * LANES + within << 16 | start & 0xFFFF
-        corners.append(cells(r, r.rank, moved, lanes, form.registers * per_register << form.packed))
+        corners.append(cells(r, r.rank, moved, lanes, columns))
     return corners[0], corners[1]
 
 
 def _move(r: Routine, form: _Transfer, address: Row, first: Row) -> None:
     lower, upper = find_corners(r, form, address.at(r.lane))
+    for corner in (lower, upper) if form.split else (lower,):
+        touched_cells(r, r.rank, corner, *_extent(form), writes=isinstance(form, ops.TmemStore))
     with r.loop(LANES) as thread:
         corner = (thread < LANES // 2).select(lower, upper)
         with r.loop(form.registers) as register:
@@ -172,10 +199,12 @@ def _store(r: Routine, form: ops.TmemStore, operands: list[Row], _: list[Row]) -
 @per_lane(ops.TMEM_COMMIT)
 def _commit(r: Routine, form: ops.TmemCommit, barrier: Expr, blocks: Expr) -> None:
     if not form.multicast:
+        arriving(r, barrier, Queue.TENSOR)
         r.arrive(barrier)
         return
     with r.set_bits(blocks) as rank:
         r.trap_unless(rank.ult(r.cluster_size), "its cluster has no block {}", rank)
+        arriving(r, r.in_block(barrier, rank), Queue.TENSOR)
         r.arrive(r.in_block(barrier, rank))
 
 
@@ -216,6 +245,7 @@ def _copy(r: Routine, form: ops.TmemCopy, origin: Expr, address: Expr, descripto
         with r.loop(TMEM_LANES, step=step) as lane:
             row = (source + source_row(form.spread, lane) * size).load(f"<{size} x i8>")
             (target + lane * LANE_BYTES).store(row)
+            touched_cells(r, rank, target + lane * LANE_BYTES, 1, size // 4, writes=True)
 
 
 def shift_quarter(r: Routine, corner: Expr) -> None:
@@ -230,5 +260,6 @@ def _shift(r: Routine, group: ops.CtaGroup, address: Expr) -> None:
     r.trap_unless(lane_of(address).eq(0), "a shift from a lane but 0 is not supported")
     with r.loop(first + (1 + group.pair), first) as rank:
         corner = cells(r, rank, address, TMEM_LANES, SHIFTED_BYTES // 4)
+        touched_cells(r, rank, corner, TMEM_LANES, SHIFTED_BYTES // 4, writes=True)
         with r.loop(TMEM_LANES, step=LANES) as lane:
             shift_quarter(r, corner + lane * LANE_BYTES)

@@ -25,6 +25,7 @@ from warplift.targets.cpu.native.tensor_memory import (
     first_block,
     lane_of,
     shift_quarter,
+    touched_cells,
     unpack_chunks,
 )
 
@@ -187,6 +188,7 @@ def _multiply(r: Routine, form: TmemProduct, case: _Case, *operands: Expr) -> No
         top, left = number % groups * height, number // groups * width
         quarter = Quarter(rank, number, top, height, left, width)
         a, d = _left(r, form, case, x, quarter), quarter.cells(r, x.d, height, width)
+        touched_cells(r, rank, d, height, width, writes=True)
         scales = _right_scales(r, tile, x, quarter) if tile.scale else None
         with keeping_masked_lanes(r, form, x, quarter, d):
             _prepare_sums(r, form, tile, x, quarter, d)
@@ -281,6 +283,7 @@ def _left(r: Routine, form: TmemProduct, case: _Case, x: Operands, quarter: Quar
     if form.a_in_tmem:
         r.trap_unless(~x.flag(TRANSPOSE_AT[0]), "an A in tensor memory cannot be transposed")
         source = quarter.cells(r, x.a, quarter.rows, _ROW_BYTES // 4)
+        touched_cells(r, quarter.rank, source, quarter.rows, _ROW_BYTES // 4)
         target, bits = r.scratch(LANES * _ROW_BYTES), _format_bits(r, case, x, 0)
         with r.loop(quarter.rows) as row:
             items = (source + row * LANE_BYTES).load(f"<{_ROW_BYTES} x i8>")
@@ -307,7 +310,8 @@ def _scales(
     byte = x.descriptor.field(SCALE_BYTE_AT[side], 2)
     aligned = (byte % (tile.k // tile.scale_block)).eq(0)
     r.trap_unless(aligned, "the scales of this kind cannot start at byte {}", byte)
-    source = quarter.cells(r, address, LANES, (lines + LANES - 1) // LANES)
+    source = quarter.cells(r, address, LANES, columns := (lines + LANES - 1) // LANES)
+    touched_cells(r, quarter.rank, source, lines.min(LANES), columns)
     target = r.scratch(4 * _MOST_COLUMNS)
     with r.loop(lines) as line:
         word = (source + (line % LANES * LANE_BYTES + line // LANES * 4)).load("i32")
@@ -320,6 +324,7 @@ def _metadata(r: Routine, tile: Tile, x: Operands, quarter: Quarter) -> Expr:
     selector, wide, target = x.descriptor & 3, tile.bits > 8, r.scratch(8 * LANES)
     r.trap_unless(selector <= int(wide), "the sparsity selector {} is not supported", selector)
     source = quarter.cells(r, x.metadata + selector, LANES, 1 if wide else 2)
+    touched_cells(r, quarter.rank, source, LANES, 1 if wide else 2)
     with r.loop(LANES) as row:
         if wide:
             place = source + ((row & ~8) * LANE_BYTES + (row >> 2 & 2))

@@ -134,7 +134,9 @@ def span(warp: Warp, writes: I32, lane: I32, start: I64, size: I64) -> None:
     """A routine has touched these bytes. The op that it is for has a site to read, and to write."""
     in_tensor_memory = is_shared(start) & (offset_in_block(start) >= TENSOR_MEMORY_AT)
     with warp.code.loop(size, step=PAGE_BYTES) as done:  # tensor memory's values are not compared
-        written = in_tensor_memory.select(warp.shadow.zeros, host_pointer(warp.cluster, start + done))
+        written = in_tensor_memory.select(
+            warp.shadow.zeros, host_pointer(warp.cluster, start + done)
+        )
         stamp, piece = stamp_of(warp, warp.issued + writes, lane), (size - done).min(PAGE_BYTES)
         _run(warp, stamp, start + done, piece, warp.code.const("i64", _ONE_LANE), written)
 

@@ -68,12 +68,17 @@ def _let_through(warp: Warp, number: I32, is_for_all: I1) -> None:
 def _open_for_all(warp: Warp) -> None:
     """Threads that have exited count as having come, unless they went round it to do more work."""
     code, shadow, block = warp.code, warp.shadow, warp.block
-    latest, aligned = code.variable(block.floor), has(site_of(shadow, block.first).traits, Trait.ALIGNED)
+    latest, aligned = (
+        code.variable(block.floor),
+        has(site_of(shadow, block.first).traits, Trait.ALIGNED),
+    )
     with each_in_block(warp) as each:
         latest.set(latest.get().max(each.times[Queue.NONE]))
         with code.when((away := each.last_lanes & ~each.waiting).ne(0) & aligned):
             with code.when(_is_past(shadow, each.last_access, block.first)):
-                report(shadow, Reason.SKIPPED_BARRIER, block.first, by_first(each.last_access, away))
+                report(
+                    shadow, Reason.SKIPPED_BARRIER, block.first, by_first(each.last_access, away)
+                )
     block.floor, block.first = after(shadow, latest.get()), 0
     with each_in_block(warp) as each:
         each.times[Queue.NONE] = block.floor

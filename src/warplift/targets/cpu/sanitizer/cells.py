@@ -232,7 +232,9 @@ def _needless(warp: Warp, cell: Cell, ordered: Expr, address: Expr, new: Expr, o
     code, shadow = warp.code, warp.shadow
     dropped, furthest, greatest = (code.variable(code.const("i64", 0)) for _ in range(3))
     with cell.each() as (old, traits, bit):
-        is_weaker = ~has(traits & ~own, Trait.WRITES) & ~has(own & ~traits, Trait.STRONG | Trait.WIDE)
+        is_weaker = ~has(traits & ~own, Trait.WRITES) & ~has(
+            own & ~traits, Trait.STRONG | Trait.WIDE
+        )
         is_covered = (ordered & bit).ne(0) & (old & ~new & BYTES).eq(0) & is_weaker
         distance = (old ^ new) & shadow.who
         is_alike = ((old ^ new) & BYTES).eq(0) & ((traits ^ own) & _KIND).eq(0)
@@ -243,7 +245,9 @@ def _needless(warp: Warp, cell: Cell, ordered: Expr, address: Expr, new: Expr, o
     return dropped.get() & ~furthest.get() | is_full.select(2, 0, "i64")
 
 
-def _keep_further(counts: Expr, distance: Expr, bit: Expr, greatest: Variable, at: Variable) -> None:
+def _keep_further(
+    counts: Expr, distance: Expr, bit: Expr, greatest: Variable, at: Variable
+) -> None:
     with counts.code.when(counts & (distance >= greatest.get())):
         greatest.set(distance)
         at.set(bit)

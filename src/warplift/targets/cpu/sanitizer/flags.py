@@ -111,7 +111,9 @@ def _flag_to_change(warp: Warp, address: I64) -> Flag:
 def _is_valid(warp: Warp, address: Expr) -> Expr:
     """A probe that comes before its op may see a shared address that is about to fault."""
     shadow = warp.shadow
-    exists = rank_in(address).ult(shadow.cluster_size) & (offset_in_block(address) < shadow.shared_end)
+    exists = rank_in(address).ult(shadow.cluster_size) & (
+        offset_in_block(address) < shadow.shared_end
+    )
     return ~is_shared(address) | exists
 
 
@@ -179,12 +181,13 @@ def _arrive(warp: Warp, barrier: I64) -> Flag:
 def arrive_at_mbarrier(warp: Warp, queue: I32, lanes: I32, row: Pointer) -> None:
     """The lanes are about to. With a queue, the arrival waits for the work that is in it."""
     shadow, time = warp.shadow, warp.code.variable(queue)
-    with warp.code.when(queue.ne(Queue.NONE)):
+    has_work = shadow.channels[queue] > 0
+    with warp.code.when(has_work):
         time.set(tick(warp, queue))
     with _each_word(warp, lanes, row, warp.code.const("i64", 4)) as barrier:
         with warp.code.when(is_shared(barrier) & _is_valid(warp, barrier + 4)):
             flag = _arrive(warp, barrier)
-            with warp.code.when(queue.ne(Queue.NONE)):
+            with warp.code.when(has_work):
                 index = clock_index(shadow, shadow.channels[queue], warp.index)
                 _gathered(flag).times[index] = time.get()
 

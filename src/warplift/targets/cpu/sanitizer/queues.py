@@ -23,6 +23,7 @@ def commit(warp: Warp, queue: I32) -> None:
 @entry(Entry.AWAIT)
 def wait(warp: Warp, queue: I32, pending: I32) -> None:
     shadow, times = warp.shadow, warp.clock.times
+    give_if(shadow.channels[queue] < 0)
     index = clock_index(shadow, shadow.channels[queue], warp.index)
     finished = (warp.times[queue] - pending - times[index]).max(0)
     times[index] += finished

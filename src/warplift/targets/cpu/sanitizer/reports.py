@@ -19,7 +19,9 @@ _SITE_BITS = 28
 
 
 @function
-def _record(shadow: Shadow, reason: I32, first: I64, second: I64, address: I64, detail: I32) -> None:
+def _record(
+    shadow: Shadow, reason: I32, first: I64, second: I64, address: I64, detail: I32
+) -> None:
     """It keeps the case with the lowest address, which does not depend on how the cores ran."""
     code = shadow.code
     x, y = (part(shadow, stamp, Part.SITE).to("i64") for stamp in (first, second))

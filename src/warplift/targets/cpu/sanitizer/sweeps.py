@@ -66,8 +66,10 @@ class _Past:
     def holds(self, old: Expr, new: Expr) -> Expr:
         distance = (old ^ new & self.kept) & self.who
         span = (distance <= LANE | SPREAD).select(self.warp_span, self.block_span)
-        return (old < self.oldest) | (old >= self.block_base) & (old - self.block_base < span) | (
-            distance.eq(0)
+        return (
+            (old < self.oldest)
+            | (old >= self.block_base) & (old - self.block_base < span)
+            | (distance.eq(0))
         )
 
     def lacks(self, old: Expr, new: Expr, among: Expr, exact: Expr | bool = True) -> Expr:
@@ -134,7 +136,9 @@ def _read(past: _Past, page: Page, step: _Step, regular: Expr, address: Expr) ->
         others = plane_to_write(shadow, page, Plane.OTHER_READ)
         other = _load(others, word)
         near = is_apart.select((last ^ new) & shadow.who, 0)
-        far = past.lacks(other, new, regular, shadow.has_clocks).select((other ^ new) & shadow.who, 0)
+        far = past.lacks(other, new, regular, shadow.has_clocks).select(
+            (other ^ new) & shadow.who, 0
+        )
         done.set(regular & ~(near.ne(0) & far.ne(0) & keeps_each_warp(shadow, address)))
         kept = (far > near).select(other, near.eq(0).select(0, last))
         others.address_of(word).store(done.get().select(kept, other))
