@@ -4,6 +4,7 @@ An attribute that is a number is a site's. A probe comes after the op that it is
 otherwise.
 """
 
+from types import NoneType
 from typing import NamedTuple
 
 from warplift.instrument.sites import Queue
@@ -20,7 +21,7 @@ class Queued(NamedTuple):
     pending: int = 0  # how many of the newest groups a wait leaves unfinished
 
 
-def _probe(name: str, signature: str, doc: str, attr: type = type(None)) -> Op:
+def _probe(name: str, signature: str, doc: str, attr: type = NoneType) -> Op:
     return Op(f"sanitizer.{name}", signature, doc, "writes", attr=attr)
 
 

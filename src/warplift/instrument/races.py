@@ -28,7 +28,7 @@ from warplift.ir.types import GENERIC, I1, I32, I64, LOCAL, VOID
 _ROW_BYTES = 16  # of a matrix in shared memory
 _ATOMIC = Trait.WRITES | Trait.UPDATES | Trait.STRONG | Trait.WIDE
 
-# The ops whose routines tell what they touch: a name, the queues of their reads and writes, and traits.
+# The ops whose routines tell what they touch: a name, queues to read and write in, and traits.
 _ROUTINES: dict[Op, tuple[str, Queue, Queue, Trait]] = {
     ops.BULK_LOAD: ("a bulk copy", Queue.MBARRIER, Queue.MBARRIER, NO_TRAITS),
     ops.BULK_SEND: ("a bulk copy", Queue.MBARRIER, Queue.MBARRIER, NO_TRAITS),

@@ -14,7 +14,7 @@ _PASSING_ON = frozenset({ops.PHI, ops.BITCAST, ops.GROUP_MMA, ops.SELECT, ops.OU
 
 
 def tickets_of_uses(kernel: Function, tickets: dict[Value, Value]) -> dict[Value, list[Value]]:
-    """Takes each product's ticket, and adds phis. Gives each use, with the tickets that it needs."""
+    """Takes each product's ticket, and adds phis. Gives each use, with its tickets."""
     users: dict[Value, list[Value]] = defaultdict(list)
     carried: dict[Value, Value] = {}
     for value in kernel.values():

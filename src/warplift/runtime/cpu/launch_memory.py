@@ -90,7 +90,7 @@ class LaunchMemory:
         view[_INPUTS_AT : _INPUTS_AT + len(parameters)] = parameters
 
     def hooks(self) -> tuple[int, int, int]:
-        """The addresses of its stop flag, of what gives way to other threads, and of its workspace."""
+        """The addresses of its stop flag, of a routine that gives way, and of its workspace."""
         return self.address + _STOP_AT, _GIVE_WAY, _WORD.unpack_from(self._view, _WORKSPACE_AT)[0]
 
     def attach(self, shadow: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -27,8 +28,9 @@ _WAITS = {
 }
 _BARRIER = "a barrier with the wrong members: "
 _COLLECTIVE = "a collective with the wrong members: "
-_SAME_PLACE = "Every thread of the block must reach the same __syncthreads(), or have exited."
-_SAME_MASK = "The mask must name just the lanes that come, and be the same in each."
+_SAME_PLACE = "A GPU may hang, or let them race. All that are alive must reach the same barrier."
+_SAME_MASK = "A GPU may hang, or let them race. The mask must name just the lanes that come."
+_LOCAL_NAME = re.compile(r"_ZZ.*E(\d+)([A-Za-z_]\w*)")  # a C++ function's own variable, mangled
 
 # For each reason that needs no more than its row: a kind, the problem, and what would prevent it.
 _WORDS = {
@@ -86,7 +88,7 @@ _WORDS = {
     Reason.OTHER_COUNT: (
         Kind.MEMBERS,
         _BARRIER + "the second gives it {} threads, and the first another number",
-        "All who meet at a barrier must give the same count.",
+        "They race to open it. All who meet at a barrier must give the same count.",
     ),
     Reason.CROWDED_BARRIER: (
         Kind.MEMBERS,
@@ -160,8 +162,13 @@ class Wording:
             None, (site.array for site in [*sites, *self._format.sites])
         ):
             if start <= offset < (layout.shared_bytes if size is None else start + size):
-                return Address(f"{name}, in shared memory{whose}", offset - start)
+                return Address(f"the shared array `{_short(name)}`{whose}", offset - start)
         return Address(f"shared memory{whose}", offset)
+
+
+def _short(name: str) -> str:
+    found = _LOCAL_NAME.fullmatch(name)
+    return found[2][: int(found[1])] if found else name
 
 
 def _remedy(first: Stamp, second: Stamp, common: Trait) -> tuple[str, str]:

@@ -148,7 +148,7 @@ def _met(r: Routine, site: int, operands: list[Row], _: list[Row]) -> None:
 def report(r: Routine, site: Expr, origin: Expr, address: Expr, origin_thread: Expr) -> None:
     """Records a site's complaint for the routine's lane, as the op `report` does.
 
-    The origin may be a site of another thread of the block. Its complaint, if any, is the one shown.
+    The origin may be a site of another thread of the block. If it has a complaint, that is shown.
     """
     tell(r, Entry.COMPLAIN, site, r.lane, origin, origin_thread, address)
 

@@ -1,4 +1,4 @@
-"""How routines call the sanitizer's library. Unless their kernel is sanitized, these add nothing."""
+"""How routines call the sanitizer's library. In other kernels, these add no code."""
 
 from warplift.instrument.sites import Queue
 from warplift.targets.cpu.native.builder import Expr, Operand

@@ -84,7 +84,7 @@ def _bits(flags: Expr) -> Expr:
 def _check_collisions(
     warp: Warp, stamp: I64, lanes: I32, row: Pointer, shift: I64, data: Pointer
 ) -> None:
-    """Lanes that store to one address at once must agree. Each that adds to it loses the others'."""
+    """Lanes that store to one address at once must agree, and not each update it."""
     code, addresses = warp.code, Elements(row, "i64")
     updates = has(site_of(warp.shadow, stamp).traits, Trait.UPDATES)
     compared = code.listed("i64", range(16)) < 1 << shift

@@ -55,8 +55,9 @@ def _check_same_instruction(warp: Warp, stamp: Expr, number: Expr) -> None:
 def _let_through(warp: Warp, number: I32, is_for_all: I1) -> None:
     code, shadow = warp.code, warp.shadow
     gathered = clock_at(shadow, warp.block.clocks, number)
-    with each_in_block(warp) as each, code.when(each.waiting.ne(0)):
-        with code.when(is_for_all | each.barrier.eq(number)):
+    with each_in_block(warp) as each:
+        is_here = each.waiting.ne(0) & (is_for_all | each.barrier.eq(number))
+        with code.when(is_here):
             each.waiting = each.arriving = each.own_copies = 0
             with code.when(shadow.has_clocks):
                 acquire(each, gathered)
@@ -68,17 +69,13 @@ def _let_through(warp: Warp, number: I32, is_for_all: I1) -> None:
 def _open_for_all(warp: Warp) -> None:
     """Threads that have exited count as having come, unless they went round it to do more work."""
     code, shadow, block = warp.code, warp.shadow, warp.block
-    latest, aligned = (
-        code.variable(block.floor),
-        has(site_of(shadow, block.first).traits, Trait.ALIGNED),
-    )
+    latest, first = code.variable(block.floor), block.first
+    aligned = has(site_of(shadow, first).traits, Trait.ALIGNED)
     with each_in_block(warp) as each:
         latest.set(latest.get().max(each.times[Queue.NONE]))
-        with code.when((away := each.last_lanes & ~each.waiting).ne(0) & aligned):
-            with code.when(_is_past(shadow, each.last_access, block.first)):
-                report(
-                    shadow, Reason.SKIPPED_BARRIER, block.first, by_first(each.last_access, away)
-                )
+        away, last = each.last_lanes & ~each.waiting, each.last_access
+        with code.when(away.ne(0) & aligned), code.when(_is_past(shadow, last, first)):
+            report(shadow, Reason.SKIPPED_BARRIER, first, by_first(last, away))
     block.floor, block.first = after(shadow, latest.get()), 0
     with each_in_block(warp) as each:
         each.times[Queue.NONE] = block.floor
@@ -102,9 +99,9 @@ def _count(warp: Warp, stamp: Expr, number: Expr, threads: Expr, is_whole: Expr)
         barrier.first, barrier.threads = stamp, threads
     with code.when(barrier.threads.ne(threads), likely=False):
         report(shadow, Reason.OTHER_COUNT, barrier.first, stamp, detail=threads)
-    with code.when(barrier.last.ne(0) & (barrier.last_members & own).eq(0)):
-        with code.when(~precedes(warp, barrier.last, stamp)):
-            report(shadow, Reason.CROWDED_BARRIER, barrier.last, stamp, detail=threads)
+    joins = barrier.last.ne(0) & (barrier.last_members & own).eq(0)
+    with code.when(joins), code.when(~precedes(warp, barrier.last, stamp)):
+        report(shadow, Reason.CROWDED_BARRIER, barrier.last, stamp, detail=threads)
     give_if(~is_whole)
     warp.arriving = 0
     barrier.arrived += LANES

@@ -1,9 +1,9 @@
 """The general case of an access to one word: checks it against the word's *cell*, and adds it.
 
 A cell has the stamps that a later access could race with, in a slot of each of three planes. A
-*regular* one has a write, the last read, and the read furthest from that, all of the whole word, and
-no atomic read. Any other is marked in its first slot, and has its stamps in order of age. If there
-are more than three, the last slot is marked too, and leads to a list.
+*regular* one has a write, the last read, and the read furthest from that, all of the whole word,
+and no atomic read. Any other is marked in its first slot, and has its stamps in order of age. If
+there are more than three, the last slot is marked too, and leads to a list.
 """
 
 from collections.abc import Iterator
@@ -158,7 +158,7 @@ class _Sets(NamedTuple):
 
 
 def _is_ordered(warp: Warp, old: Expr, traits: Expr, new: Expr) -> Expr:
-    """Even a relaxed barrier of the cluster publishes mbarriers. The fence for it leaves no code."""
+    """Even a relaxed barrier of the cluster publishes mbarriers. Their fence leaves no code."""
     code, shadow = warp.code, warp.shadow
     ordered = code.variable(precedes(warp, old, new))
     with code.when(has(traits, Trait.INITIALISES) & ~ordered.get()):

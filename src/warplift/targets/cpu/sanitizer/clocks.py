@@ -1,8 +1,8 @@
 """Vector clocks, and whether one access happens before another.
 
 A clock has a time for each channel of its own cluster. For other clusters it has a persistent trie,
-by their numbers, whose leaves are such times. Clocks share most of their tries, so a join costs only
-as much as they differ. A trie has at most 21 levels, which bounds the recursion here.
+by their numbers, whose leaves are such times. Clocks share most of their tries, so a join costs
+only as much as they differ. A trie has at most 21 levels, which bounds the recursion here.
 """
 
 from warplift.instrument.sites import Queue, Trait

@@ -35,7 +35,7 @@ from warplift.targets.cpu.sanitizer.reports import report
 from warplift.targets.cpu.sanitizer.stamps import WARP_AT, part, placed
 from warplift.targets.cpu.shadow_abi import WARP_RECORD_BYTES, Entry
 
-# The barrier's clocks: what arrivals release, and all that they know; as they come, and once it opens.
+# The barrier's clocks: what arrivals release and all that they know, as they come and once open.
 _RELEASING, _MEETING, _RELEASED = range(MET)
 _WATCHED_AT, _INDICES_AT = offset_of("worker", "watched"), offset_of("worker", "block")
 

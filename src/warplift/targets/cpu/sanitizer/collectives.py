@@ -26,7 +26,7 @@ def report_absent(warp: Warp, stamp: Expr, lanes: Expr) -> None:
 
 @function
 def check_rejoining(warp: Warp, stamp: I64, lanes: I32) -> None:
-    """A member may stay away from a collective only to exit, and so never joins the others again."""
+    """A member may stay away from a collective only to exit, and so never rejoins the others."""
     with warp.code.when((lanes & warp.present).ne(0)):
         report_absent(warp, stamp, lanes)
 

@@ -1,7 +1,7 @@
 """Fences, and the words through which threads release and acquire: flags, locks and mbarriers.
 
-A release is a fence and then an atomic write, and an acquire an atomic read and then a fence. A flag
-keeps all that was ever released through it, as a chain of read-modify-writes would.
+A release is a fence and then an atomic write, and an acquire an atomic read and then a fence. A
+flag keeps all that was ever released through it, as a chain of read-modify-writes would.
 """
 
 from collections.abc import Iterator
@@ -123,9 +123,8 @@ def _each_word(warp: Warp, lanes: Expr, row: Expr, size: Expr) -> Iterator[Expr]
     last = code.variable(code.const("i64", 0))
     with code.set_bits(lanes) as lane, code.when(addresses[lane].ne(last.get())):
         last.set(start := addresses[lane])
-        with code.loop(start + size, start & -4, 4) as address:
-            with code.when(_is_valid(warp, address)):
-                yield address
+        with code.loop(start + size, start & -4, 4) as word, code.when(_is_valid(warp, word)):
+            yield word
 
 
 @entry(Entry.RELEASE)
@@ -185,7 +184,8 @@ def arrive_at_mbarrier(warp: Warp, queue: I32, lanes: I32, row: Pointer) -> None
     with warp.code.when(has_work):
         time.set(tick(warp, queue))
     with _each_word(warp, lanes, row, warp.code.const("i64", 4)) as barrier:
-        with warp.code.when(is_shared(barrier) & _is_valid(warp, barrier + 4)):
+        exists = is_shared(barrier) & _is_valid(warp, barrier + 4)
+        with warp.code.when(exists):
             flag = _arrive(warp, barrier)
             with warp.code.when(has_work):
                 index = clock_index(shadow, shadow.channels[queue], warp.index)

@@ -69,7 +69,8 @@ def _trace_page(shadow: Shadow, latest: Pointer, page: Page, start: I64) -> None
             _add(shadow, latest, start + word * 4, stamp)
 
     with code.loop(code.const("i64", PAGE_WORDS)) as word:
-        with code.either(writes[word] >= 0, likely=True) as (regular, irregular):
+        is_regular = writes[word] >= 0
+        with code.either(is_regular, likely=True) as (regular, irregular):
             with regular:
                 add(writes[word])
                 add(reads[word])
