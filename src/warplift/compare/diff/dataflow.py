@@ -11,12 +11,16 @@ from collections import Counter
 from collections.abc import Hashable
 from dataclasses import fields
 
+from warplift.analysis.accesses import base_and_offset
 from warplift.binary.names import portable_name
 from warplift.compare.diff.levels import levels_in
 from warplift.ir import cfg, ops
+from warplift.ir.copy import copy_module
 from warplift.ir.core import Block, Function, Global, Module, Value
 from warplift.ir.identities import complement_of
 from warplift.ir.ops import IntCC
+from warplift.passes.simplify.cleanup import clean_up
+from warplift.passes.simplify.inline import inline_calls
 
 _MOST_ROUNDS = 8  # each tells apart the phis that differ one more trip round a loop away
 _MOST_TERMS = 16
@@ -29,7 +33,15 @@ _NOT_COMPARED = ("functions", "conflicts", "explanation", "registers", "min_bloc
 
 def same_dataflow(old: Module, new: Module) -> bool:
     numbers: dict[Hashable, int] = {}
+    if len(old.functions) + len(new.functions) > 2:  # a subroutine's registers order its arguments
+        old, new = _inlined(old), _inlined(new)
     return _describe(old, numbers) == _describe(new, numbers)
+
+
+def _inlined(original: Module) -> Module:
+    inline_calls(module := copy_module(original), lambda _: True)
+    clean_up(module)
+    return module
 
 
 def _describe(module: Module, numbers: dict[Hashable, int]) -> list[object]:
@@ -38,7 +50,7 @@ def _describe(module: Module, numbers: dict[Hashable, int]) -> list[object]:
     variables = _Variables(module)
     callees = {function: number for number, function in enumerate(module.functions)}
     code = [_Numbering(each, numbers, variables, callees).describe() for each in module.functions]
-    return [attributes, slots, code, variables.describe()]
+    return [attributes, slots, code, variables.pointers()]
 
 
 class _Variables:
@@ -50,19 +62,21 @@ class _Variables:
         for variable in module.globals():
             made_up = variable.space == "shared" or variable.fixed  # from the kernel's name
             name = "" if made_up else portable_name(variable.name)
-            seen[key := (name, variable.space, variable.data.rstrip(b"\0"))] += 1
+            parts = tuple(part._replace(name=portable_name(part.name)) for part in variable.parts)
+            content = variable.size, variable.data.rstrip(b"\0"), parts, variable.managed
+            seen[key := (name, variable.space, content)] += 1
             self._names[variable] = key, seen[key]
 
     def __getitem__(self, variable: Global) -> Hashable:
         return self._names[variable]
 
-    def describe(self) -> dict[Hashable, object]:
+    def pointers(self) -> dict[Hashable, object]:
+        """Those among their initial values. A name holds all the rest."""
         return {
-            name: (each.size, each.managed, self._links(each)) for each, name in self._names.items()
+            (name, at): (self[target], offset)
+            for variable, name in self._names.items()
+            for at, (target, offset) in variable.pointers.items()
         }
-
-    def _links(self, variable: Global) -> dict[int, Hashable]:
-        return {at: (self[target], offset) for at, (target, offset) in variable.pointers.items()}
 
 
 class _Numbering:
@@ -147,6 +161,8 @@ class _Numbering:
         elif op is ops.BRANCH or op is ops.SELECT:
             test, negated = _plain_test(value.args[0])
             args = [self._test(test), *(args[:0:-1] if negated else args[1:])]
+        elif op is ops.READ and (place := _in_variable(value.args[0])):
+            attr, args = place, []
         elif op is ops.CALL:
             attr = self._callees[value.callee]
         elif op is ops.TRAP:
@@ -170,6 +186,17 @@ class _Numbering:
             return self._number(IntCC.EQ, *sorted(args))
         strict = cc.negated if cc.relation in ("le", "ge") else cc
         return self._number(cc.is_signed, *(args if strict.is_less else args[::-1]))
+
+
+def _in_variable(address: Value) -> Hashable | None:
+    """A fixed address in a constant bank, as a place in one of its variables, which may move."""
+    base, offset = base_and_offset(address)
+    bank = base.variable if base.op is ops.SYMBOL and not base.variable.pointers else None
+    for name, start, size in bank.parts if bank else ():
+        if start <= offset < start + size:
+            data = base.variable.data[start : start + size].rstrip(b"\0")
+            return portable_name(name), offset - start, size, data
+    return None
 
 
 def _plain_test(test: Value) -> tuple[Value, bool]:
