@@ -4,7 +4,8 @@
     ; run: cpu.inline..memory       a range of steps
 
 What follows the line `; result` is what they must give. `--update` rewrites that part. A file with
-the line `; unchanged` has no result: the steps must leave it as it is.
+the line `; unchanged` has no result: the steps must leave it as it is. The line
+`; sanitize` compiles for the sanitizer.
 
 The files in this folder are also interpreted before and after the steps, and must do the same,
 unless a line starts with `; not interpreted:`.
@@ -52,7 +53,10 @@ def test_the_steps_give_the_result(path, pytestconfig):
     module = parse(source)
     verify(module)
     before = show(module, sources=False)
-    code = pipeline.run(module, start(module), steps)
+    state = start(module)
+    if "; sanitize\n" in source:
+        state.variant = state.variant._replace(sanitize=True, distinct=True)
+    code = pipeline.run(module, state, steps)
     result = code if isinstance(code, str) else show(module, sources=False)
     if UNCHANGED in source:
         assert result == before

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from warplift.analysis.loops import Loop
 from warplift.analysis.polling import polling_loops, watches_other_blocks
-from warplift.instrument.sites import Sites
+from warplift.instrument.sites import Sites, Watch
 from warplift.ir import ops
 from warplift.ir.copy import copy_module
 from warplift.ir.core import Module
@@ -22,6 +22,7 @@ from warplift.targets.cpu.divergence import close_loops, predicate_traps, sync_m
 from warplift.targets.cpu.layout import Layout, Variant
 from warplift.targets.cpu.lower_memory import lower_memory
 from warplift.targets.cpu.nans import correct_nans
+from warplift.targets.cpu.native.probes import watch_routines
 from warplift.targets.cpu.native.routine import ROUTINES
 from warplift.targets.cpu.shapes import Shapes
 from warplift.targets.cpu.suspension import is_lockstep, split_at_waits, whole_at_barriers
@@ -40,6 +41,7 @@ class Compilation:
     any_size: bool = False  # of dynamic shared memory: the text is then the same for most
     layout: Layout = field(default_factory=Layout)
     sites: Sites = field(default_factory=Sites)  # the sanitizer's
+    watch: Watch | None = None
     loops: list[Loop] = field(default_factory=list)
     polling: list[Loop] = field(default_factory=list)
     lockstep: bool = True
@@ -56,6 +58,15 @@ def translate(original: Module, variant: Variant, any_size: bool = False) -> Com
     c = Compilation(copy_module(original), variant, any_size)
     CPU.run(c.module, c)
     return c
+
+
+def _probe_races(c: Compilation) -> None:
+    if c.variant.sanitize:
+        from warplift.instrument.races import probe_races  # other launches do not load it
+
+        if c.module.shared_in_order:
+            mark_polled_loads(c.kernel)
+        c.watch = probe_races(c.module, c.sites, c.variant.distinct, bool(c.variant.cluster))
 
 
 def _lower(c: Compilation) -> None:
@@ -76,6 +87,9 @@ def _lower_memory(c: Compilation) -> None:
         c.layout.allow_other_sizes()
     c.layout.may_wait = watches_other_blocks(c.kernel, c.loops)
     lower_memory(c.kernel, c.layout, c.variant.checked)
+    if c.watch:
+        c.layout.watch = c.watch
+        watch_routines(c.kernel)
 
 
 def _split_addresses(c: Compilation) -> None:
@@ -118,6 +132,7 @@ CPU = Pipeline[Compilation](
     "cpu",
     {
         "inline": lambda c: make_one_function(c.module),
+        "races": _probe_races,
         "warpgroups": lambda c: prepare_warpgroups(c.kernel, c.variant.block),
         "specialise": lambda c: specialise(c.kernel, c.variant.block, c.variant.dynamic_shared),
         "cluster": lambda c: specialise_cluster(c.kernel, c.variant.cluster),
