@@ -106,19 +106,27 @@ def slice_results(function: Function) -> Slice | None:
             return None
     ends = [block for block in function.blocks if block.terminator.op is ops.RETURN]
     results = (
-        _chosen(function.blocks[0], {(end, None): end.terminator.args[n] for end in ends})
+        chosen(function.blocks[0], {(end, None): end.terminator.args[n] for end in ends})
         for n in range(len(function.results))
     )
     return _Slicer(lambda x: x.op is ops.READ).slice(results)
 
 
-def _chosen(start: Block, by_edge: dict[tuple[Block, Block | None], Value]) -> Value:
-    """A tree of selects for the value of the edge taken after `start`. An edge to None returns."""
+def chosen(start: Block, by_edge: dict[tuple[Block, Block | None], Value]) -> Value:
+    """A tree of selects for the value of the edge taken after `start`. An edge to None returns.
+
+    On the ways from `start` to those edges there must be no loop and no switch.
+    """
     found: dict[Block, Value | None] = {}
     last = {source for source, _ in by_edge}
-    for block in cfg.postorder(start, lambda b: [s for s in b.succs if (b, s) not in by_edge]):
+    leading = cfg.reachable(last, lambda block: () if block is start else block.preds)
+
+    def onward(block: Block) -> list[Block]:
+        return [to for to in block.succs if to in leading and (block, to) not in by_edge]
+
+    for block in cfg.postorder(start, onward):
         targets: Sequence[Block | None] = block.succs or [None] * (block in last)
-        arms = [by_edge.get((block, to)) or (found[to] if to else None) for to in targets]
+        arms = [by_edge.get((block, to)) or (found.get(to) if to else None) for to in targets]
         taken = list(dict.fromkeys(arm for arm in arms if arm))
         if len(taken) == 2:
             taken = [Value(ops.SELECT, taken[0].type, (block.terminator.args[0], *taken))]
@@ -155,7 +163,7 @@ class _Slicer:
         elif op is ops.PHI:
             assert block is not None and block.idom is not None
             edges = zip(block.preds, value.args)
-            choice = _chosen(block.idom, {(source, block): arg for source, arg in edges})
+            choice = chosen(block.idom, {(source, block): arg for source, arg in edges})
             self.numbers[value] = self._number(choice, depth + 1)
             return self.numbers[value]
         else:
