@@ -55,6 +55,8 @@ def _on_the_way(use: _Use, home: Block, block: Block, is_edge: bool = False) -> 
 
 def _operand_uses(value: Value, use: _Use) -> Iterator[tuple[Value, _Use]]:
     for n, arg in enumerate(value.args):
+        if arg.block is None:
+            continue
         if value.op is ops.SELECT and n:
             yield arg, use.under(value.args[0], n == 1)
         elif value.op in ops.GUARDED and n < len(value.args) - 1:
