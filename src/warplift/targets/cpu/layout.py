@@ -115,8 +115,12 @@ class Layout:
         return aligned(REGION_CACHE + LAST.itemsize * self.site_count)
 
     @property
-    def warps_at(self) -> int:
+    def definedness_at(self) -> int:
         return aligned(self.shared_at + (self.shared_room or self.shared_bytes))
+
+    @property
+    def warps_at(self) -> int:
+        return self.definedness_at + aligned(self.definedness_bytes)
 
     @property
     def stacks_at(self) -> int:
@@ -136,12 +140,8 @@ class Layout:
         return aligned(self.warps_at + self.warp_bytes + self.warp_stride * (self.warps - 1))
 
     @property
-    def definedness_at(self) -> int:
-        return self.tensor_memory_at + self.has_tensor_memory * (TENSOR_HEADER + TENSOR_BYTES)
-
-    @property
     def block_bytes(self) -> int:
-        return self.definedness_at + aligned(self.definedness_bytes)
+        return self.tensor_memory_at + self.has_tensor_memory * (TENSOR_HEADER + TENSOR_BYTES)
 
     @cached_property
     def worker_bytes(self) -> int:
