@@ -1,8 +1,10 @@
-"""Groups loads whose addresses differ by constants into *bundles*, which are checked as one.
+"""Groups accesses whose addresses differ by constants into *bundles*, which are checked as one.
 
 *Opening* a bundle checks it, and leaves pointers from which each member is later *read* with no
 branch. Those lead into the program's memory if the lanes lie in runs. Otherwise, or if a test
 fails, a routine copies the data to a *stage* on the stack, and they lead there.
+
+Stores are bundled if they fill each other's gaps, as those of a pixel's three colours do.
 """
 
 from __future__ import annotations
@@ -13,7 +15,7 @@ from typing import NamedTuple
 
 from warplift.ir import ops
 from warplift.ir.core import Value, signed
-from warplift.ir.types import I32, Type
+from warplift.ir.types import I32, I64, Type
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.abi import LANES, aligned
 from warplift.targets.cpu.coalescing import Run, runs_at
@@ -35,7 +37,7 @@ def elements_of(access: Value) -> tuple[Type, int]:
 
 
 class Bundle:
-    """Accesses that differ only in a constant distance. A store or an atomic is alone in one."""
+    """Accesses that differ only in a constant distance. An atomic is alone in one."""
 
     def __init__(self, first: Value, shapes: Shapes) -> None:
         self.first, self.place, self.shape = first, first.attr_as(Place), shapes[first.args[1]]
@@ -65,9 +67,10 @@ class Bundle:
                 runs = [one._replace(first=first) for first in range(0, LANES, row)]
         if self.first.op is cpu.LOAD or (len(runs) == 1 and runs[0].span == 1):
             return runs
-        # A store may write back what was in a gap only where no other CPU thread can write.
-        is_own = place.memory in WINDOWS
-        return [] if any(run.collides or (run.has_gaps and not is_own) for run in runs) else runs
+        return [] if any(run.collides for run in runs) else runs
+
+    def give_up_runs(self) -> None:
+        self.runs, self.is_regular = [], False
 
     @property
     def may_wrap(self) -> bool:
@@ -75,13 +78,33 @@ class Bundle:
         is_narrow = self.first.args[1].type is I32
         return is_narrow and self.place.memory not in WINDOWS and not self.shape.never_carries(32)
 
-    def admit(self, load: Value, distance: int) -> bool:
+    def admit(self, access: Value, distance: int) -> bool:
         least, most = min(self.least, distance), max(self.most, distance)
         widest = min(_WIDEST_GATHER, _MOST_GATHERED * self.element.size) - self.size
-        if distance % self.size or most - least > (_WIDEST_OVERLAY if self.overlaid else widest):
+        if self.overlaid and access.op is cpu.LOAD:
+            widest = _WIDEST_OVERLAY
+        if distance % self.size or most - least > widest:
             return False
-        self.distances[load], self.least, self.most = distance, least, most
+        self.distances[access], self.least, self.most = distance, least, most
         return True
+
+    def owners(self, run: Run) -> list[tuple[int, int] | None]:
+        """A member's number and a lane, for each place that the run covers."""
+        owners: list[tuple[int, int] | None] = [None] * (run.span + self.extent // self.size - 1)
+        for number, distance in enumerate(self.distances.values()):
+            for lane, place in enumerate(run.places, run.first):
+                owners[place + (distance - self.least) // self.size] = number, lane
+        return owners
+
+    @property
+    def has_gaps(self) -> bool:
+        return any(None in self.owners(run) for run in self.runs)
+
+    @property
+    def is_tiled(self) -> bool:
+        """Whether each place in the runs belongs to just one lane of one member."""
+        cells = sum(len(self.owners(run)) for run in self.runs)
+        return not self.has_gaps and cells == LANES * len(self.distances)
 
     @property
     def extent(self) -> int:
@@ -159,26 +182,35 @@ class Bundler:
             return _Sum(frozenset(), value.imm)
         return self._sums.get(value) or _Sum(frozenset({(value, 1)}), 0)
 
-    def add(self, load: Value) -> Bundle | None:
-        """Gives the load's bundle, if that is a new one."""
-        (base, index, guard), place = load.args, load.attr_as(Place)
+    def _address(self, access: Value) -> tuple[Hashable, int]:
+        """What the members of a bundle have in common, and the constant that tells them apart."""
+        (base, index, guard, *_), place = access.args, access.attr_as(Place)
         whole, part = self._sum(base), self._sum(index)
         if index.type is I32 and place.memory not in WINDOWS:  # a sum may wrap before it is widened
             part = _Sum(frozenset({(index, 1)}), 0)
+        element, count = elements_of(access)
+        form = place, index.type, element.size, count, self.shapes[index].offsets
         constant = whole.constant + place.scale * signed(part.constant, index.type.bits)
-        element, count = elements_of(load)
-        shape = self.shapes[index]
-        key = whole.terms, part.terms, guard, place, index.type, element.size, count, shape.offsets
+        return (whole.terms, part.terms, guard, form), constant
+
+    def add(self, load: Value) -> Bundle | None:
+        """Gives the load's bundle, if that is a new one."""
+        key, constant = self._address(load)
         if key in self._latest:
             bundle, origin = self._latest[key]
             before = bundle.room
-            if bundle.admit(load, signed(constant - origin & base.type.mask, 64)):
+            if bundle.admit(load, signed(constant - origin & I64.mask, 64)):
                 self.room += bundle.room - before
                 return None
         self.bundles.append(bundle := Bundle(load, self.shapes))
         self._latest[key] = bundle, constant
         self.room += bundle.room
         return bundle
+
+    def joins(self, store: Value, bundle: Bundle) -> bool:
+        """Adds the store to those, if it belongs among them."""
+        (key, constant), (their_key, origin) = self._address(store), self._address(bundle.first)
+        return key == their_key and bundle.admit(store, signed(constant - origin & I64.mask, 64))
 
     def close(self) -> None:
         """All the members have been read, so later bundles can have the stage."""

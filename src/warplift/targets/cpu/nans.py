@@ -16,6 +16,7 @@ from warplift.ir.builder import Builder, float_const
 from warplift.ir.core import Function, Value, const
 from warplift.ir.ops import CANONICALIZE, FloatCC, IntCC
 from warplift.ir.types import BF16, F64, I16
+from warplift.passes.legalize.lowering.shortcuts import is_bounded_sum
 from warplift.targets.cpu.host import host
 from warplift.targets.cpu.ops import DIFFERENCE, OPAQUE
 from warplift.targets.preparation import is_plain_float
@@ -80,7 +81,7 @@ def _observed_operands(value: Value) -> list[Value]:
 
 
 def _makes_canonical(value: Value) -> bool:
-    if value.type.element is F64 or not _is_float(value):
+    if value.type.element is F64 or not _is_float(value) or is_bounded_sum(value):
         return False
     if value.op is ops.OUTPUT:
         return value.args[0].op in _PRODUCTS
@@ -91,7 +92,7 @@ def _makes_canonical(value: Value) -> bool:
 
 def _may_hold_payload(value: Value) -> bool:
     if value.op is not ops.CONST:
-        return value.op not in _NEVER_NAN and not _makes_canonical(value)
+        return not (value.op in _NEVER_NAN or is_bounded_sum(value) or _makes_canonical(value))
     type = value.type.element
     parts = (value.imm >> n * type.bits & type.mask for n in range(value.type.count))
     return any(nans.is_nan(type, bits) and bits != nans.canonical(type) for bits in parts)

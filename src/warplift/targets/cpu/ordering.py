@@ -18,7 +18,7 @@ _MOST_STAGED = 16 << 10  # bytes of the stack
 
 
 def ordered(block: Block, shapes: Shapes) -> list[Value | Bundle]:
-    """All but the terminator. A bundle stands for its opening, and a load for its read."""
+    """All but the terminator. A bundle of loads stands for its opening, and each for its read."""
     order = _Order(shapes)
     for value in block.body[:-1]:
         order.add(value)
@@ -43,6 +43,7 @@ class _Order:
         self._waiting: dict[Value, int] = {}  # with the length of the longest chain below each
         self._restores: dict[object, list[Value]] = {}  # by their save
         self._loaded: set[Memory] = set()  # by the bundles that are open
+        self._held: Bundle | None = None  # stores
 
     def add(self, value: Value) -> None:
         if value.op.pure:
@@ -55,11 +56,36 @@ class _Order:
             self._add_load(value, value.attr_as(Place))
         else:
             self._need([*value.args, *self._restores.get(value, ())])
-            if self._interrupts(value):
+            if value.op is cpu.STORE and not value.attr_as(Place).volatile:
+                self._add_store(value, value.attr_as(Place))
+                return
+            if value.op is not SAVE and not value.op.removable:
                 self.catch_up()
+            self._release_stores()
             self.steps.append(value)
 
+    def _add_store(self, store: Value, place: Place) -> None:
+        """One that leaves gaps is held back, as the next may fill them."""
+        if self._held and self._bundler.joins(store, self._held):
+            if self._held.is_tiled:
+                self._release_stores()
+            return
+        if any(_may_overlap(place.memory, memory) for memory in self._loaded):
+            self.catch_up()
+        self._release_stores()
+        bundle = Bundle(store, self._bundler.shapes)
+        if bundle.is_regular and bundle.has_gaps:
+            self._held = bundle
+        else:
+            self.steps.append(bundle)
+
+    def _release_stores(self) -> None:
+        if self._held:
+            self.steps += [self._held] if self._held.is_tiled else self._held.distances
+        self._held = None
+
     def _add_load(self, load: Value, place: Place) -> None:
+        self._release_stores()
         if place.volatile or self._bundler.room > _MOST_STAGED:
             self.catch_up()
         if bundle := self._bundler.add(load):
@@ -70,13 +96,8 @@ class _Order:
         if place.volatile:
             self.catch_up()
 
-    def _interrupts(self, value: Value) -> bool:
-        """Whether the loads before it must be read first, and those after it checked later."""
-        if value.op is cpu.STORE and not (place := value.attr_as(Place)).volatile:
-            return any(_may_overlap(place.memory, memory) for memory in self._loaded)
-        return value.op is not SAVE and not value.op.removable
-
     def catch_up(self) -> None:
+        self._release_stores()
         used = {arg for value in self._waiting for arg in _inputs(value)}
         for value in [value for value in self._waiting if value not in used]:
             self._need([value])

@@ -15,10 +15,10 @@ _ONE, _LEAST_NORMAL = float_const(F32, 1), float_const(F32, 2.0**-126)
 
 
 def may_have_shortcut(value: Value) -> bool:
-    return (value.op is ops.APPROX and value.attr == Approx.RSQRT) or _is_bounded_sum(value)
+    return (value.op is ops.APPROX and value.attr == Approx.RSQRT) or is_bounded_sum(value)
 
 
-def _is_bounded_sum(value: Value) -> bool:
+def is_bounded_sum(value: Value) -> bool:
     """Whether it rounds down x * y + z, with x in [0, 1], and y whole and small beside z."""
     if value.op is not ops.FMA or value.type is not F32 or value.attr != _DOWN:
         return False
@@ -33,7 +33,7 @@ def _is_bounded_sum(value: Value) -> bool:
 def _round_bounded_sum(b: Builder, value: Value) -> Value | None:
     """As in `expf`. The sum is within a factor of two of z, so their difference is exact. The
     error is a multiple of the least subnormal, so keeps its sign when it is rounded."""
-    if not _is_bounded_sum(value):
+    if not is_bounded_sum(value):
         return None
     x, y, z = value.args
     nearest = b.fma(x, y, z)

@@ -9,11 +9,10 @@ code for LLVM to compile than a gather in place.
 from functools import reduce
 
 from warplift.ir.core import Value
-from warplift.ir.types import I1, I32, I64, INTEGERS
+from warplift.ir.types import I1, I32, I64, INTEGERS, Type
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.abi import LANES, LAST, aligned, offset_of
 from warplift.targets.cpu.bundles import Bundle
-from warplift.targets.cpu.coalescing import Run
 from warplift.targets.cpu.layout import REGION_CACHE, Layout
 from warplift.targets.cpu.ops import Memory
 from warplift.targets.cpu.writer.access_routines import LaneAccess
@@ -23,6 +22,7 @@ from warplift.targets.preparation import stored_as
 
 _CONTEXT = "ptr %launch, ptr %worker, ptr %shared, ptr %stacks"
 _WINDOWS = {Memory.SHARED: "%shared", Memory.LOCAL: "%stacks"}
+_LINE, _FURTHEST_AHEAD, _MOST_PREFETCHED = 64, 2048, 8  # bytes, bytes and lines of the cache
 
 
 class Access:
@@ -39,7 +39,7 @@ class Access:
         self.values, self.code, self.let = values, values.code, values.let
         self.layout, self.routines, self.bundle = layout, routines, bundle
         self.place, self.shape, self.runs = bundle.place, bundle.shape, bundle.runs
-        self.base, self.index, self.guard, *self.data = bundle.first.args
+        self.base, self.index, self.guard, *self.data = bundle.first.args  # of one member
         self.sites = [layout.add_site(member) for member in bundle.distances]
         self.window = _WINDOWS.get(self.place.memory)
         # Windows always are checked, as the test is cheap and lets idle lanes be read too.
@@ -50,10 +50,6 @@ class Access:
         self.mask = values.enabled_by(self.guard)
         if self.place.volatile:
             self.code.do('fence syncscope("singlethread") seq_cst')
-
-    @property
-    def has_masked_moves(self) -> bool:
-        return self.code.has_masked_moves and all(run.contiguous for run in self.runs)
 
     def passes(self) -> str:
         return reduce(lambda x, y: self.let(f"and i1 {x}, {y}"), self.tests)
@@ -79,7 +75,23 @@ class Access:
         ]
         if self.must_test:
             self._test_bounds(addresses)
+        if self.place.memory is Memory.GLOBAL and shape.stride and not self.place.volatile:
+            self._prefetch(addresses, shape.stride * self.place.scale)
         return addresses
+
+    def _prefetch(self, addresses: list[str], step: int) -> None:
+        """What the block after next is likely to want. A block touches too many rows, and too
+        little of each, for the CPU to foresee that."""
+        ahead = min(max(2 * abs(step) * self.layout.block[0], 2 * _LINE), _FURTHEST_AHEAD)
+        lines = [
+            (address, (ahead if step > 0 else -ahead) + offset)
+            for run, address in zip(self.runs, addresses)
+            for offset in range(0, run.span * self.bundle.size, _LINE)
+        ]
+        for address, offset in lines[:_MOST_PREFETCHED]:
+            pointer = "ptr", self.pointer_to(self.let(f"add i64 {address}, {offset}"))
+            to_read_soon = ("i32", "0"), ("i32", "3"), ("i32", "1")
+            self.code.do(self.code.call("llvm.prefetch.p0", "void", pointer, *to_read_soon))
 
     def pointer_to(self, address: str) -> str:
         if self.window:
@@ -149,16 +161,14 @@ class Access:
 
     # Masked moves
 
-    def active_cells(self, run: Run) -> tuple[str, str]:
-        """The type and the name of a vector with an i1 for each element that a run covers."""
-        picks = [lane for lane in run.owners(LANES) for _ in range(self.bundle.count)]
-        vector = self.code.shuffle(MASK, self.code.to_vector(self.mask), picks, "zeroinitializer")
-        return lanes(I1, len(picks)), vector
+    def active_cells(self, owners: list[int]) -> tuple[str, str]:
+        """The type and the name of a vector with an i1 for each lane named, or false for 32."""
+        vector = self.code.shuffle(MASK, self.code.to_vector(self.mask), owners, "zeroinitializer")
+        return lanes(I1, len(owners)), vector
 
-    def masked(self, verb: str, run: Run, member: Value) -> str:
-        element = self.data[0].type if self.data else member.type
-        element = element.element if element.bits > 32 else element
-        return f"llvm.masked.{verb}.v{run.span * self.bundle.count}{stored_as(element)}.p0"
+    @staticmethod
+    def masked(verb: str, element: Type, count: int) -> str:
+        return f"llvm.masked.{verb}.v{count}{stored_as(element)}.p0"
 
     # The routine
 

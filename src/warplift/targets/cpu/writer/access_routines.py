@@ -26,7 +26,7 @@ from warplift.targets.cpu.writer.values import LaneValues
 from warplift.targets.llvm import ATOMIC_NAMES
 from warplift.targets.preparation import FLOAT_UPDATES, is_plain_float, updated_float
 
-_GROUP = 8  # the lanes that a scattered load moves in one round
+_GROUP = 8  # the lanes that a scattered access moves in one round
 _FEWEST_GATHERED = 5  # fewer lanes are quicker one by one
 _NO_OP_OF_ITS_NAME = (Operation.INC, Operation.DEC, Operation.XCHG)
 
@@ -145,9 +145,13 @@ def _index_range(access: LaneAccess) -> dict[str, object]:
 
 
 def _moves(access: LaneAccess, facts: dict[str, object]) -> str:
-    if access.op is not cpu.LOAD:
-        return fill("each_lane", **facts)
+    if access.op is cpu.ATOMIC:
+        return "  br label %some\n" + fill("each_lane", **facts)
     code = VectorCode()
+    if access.op is cpu.STORE:
+        _store_group(code, access)
+        whole = fill("store_groups", store_group="\n".join(code.lines), GROUP=_GROUP, **facts)
+        return whole + fill("each_lane", **facts)
     if code.has_fast_gathers and access.extent == access.element.size >= 4:
         return fill("gather", **facts)
     _load_group(code, access)
@@ -155,15 +159,30 @@ def _moves(access: LaneAccess, facts: dict[str, object]) -> str:
     return fill("load_groups", load_group=text, fewest_lanes=fewest, GROUP=_GROUP, **facts)
 
 
+def _cell(code: VectorCode, access: LaneAccess, lane: int) -> str:
+    """A pointer to the data of a lane of the group."""
+    index = access.index_type
+    place = code.let(f"getelementptr {index}, ptr %their_indices, i32 {lane}")
+    own = code.let(f"load {index}, ptr {place}")
+    wide = code.let(f"{_extension(access)} {index} {own} to i64")
+    address = code.let(f"add i64 %origin, {code.let(f'mul i64 {wide}, {access.place.scale}')}")
+    return code.let(f"inttoptr i64 {address} to ptr")
+
+
+def _store_group(code: VectorCode, access: LaneAccess) -> None:
+    element = access.element
+    for lane in range(_GROUP):
+        cell = _cell(code, access, lane)
+        for n in range(access.operands):
+            here = code.let(f"getelementptr {element}, ptr %theirs, i32 {n * LANES + lane}")
+            there = code.let(f"getelementptr {element}, ptr {cell}, i32 {n}")
+            item = code.let(f"load {element}, ptr {here}, align 1")
+            code.do(f"store {element} {item}, ptr {there}, align 1")
+
+
 def _load_group(code: VectorCode, access: LaneAccess) -> None:
     """Neighbouring words are loaded four at a time, and transposed."""
-    index, element, cells = access.index_type, access.element, []
-    for lane in range(_GROUP):
-        place = code.let(f"getelementptr {index}, ptr %their_indices, i32 {lane}")
-        own = code.let(f"load {index}, ptr {place}")
-        wide = code.let(f"{_extension(access)} {index} {own} to i64")
-        address = code.let(f"add i64 %origin, {code.let(f'mul i64 {wide}, {access.place.scale}')}")
-        cells.append(code.let(f"inttoptr i64 {address} to ptr"))
+    element, cells = access.element, [_cell(code, access, lane) for lane in range(_GROUP)]
     done, count = 0, access.extent // element.size
     while done < count:
         starts = [code.let(f"getelementptr {element}, ptr {cell}, i32 {done}") for cell in cells]

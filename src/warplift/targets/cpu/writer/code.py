@@ -34,6 +34,7 @@ class VectorCode(Code):
         super().__init__()
         self.definitions: dict[str, None] = {}  # of the tables and routines that the lines use
         self.has_masked_moves = host().has_masked_moves
+        self.has_masked_words = host().family == "x86_64"
         self.has_fast_gathers = has_fast_gathers(host())
         self._tables: dict[tuple[object, ...], str] = {}
         self.label = ""  # of the LLVM block being written

@@ -41,7 +41,7 @@ def write_kernel(
 ) -> tuple[str, str]:
     """Gives the two halves of an LLVM module: the kernel's own code, and the support routines."""
     values = LaneValues(shapes)
-    memory = MemoryWriter(values, layout, checked)
+    memory = MemoryWriter(values, layout, kernel, checked)
     WaitWriter(values, layout)
     CrossLaneWriter(values)
     MatrixWriter(values)
@@ -139,7 +139,7 @@ class _FlowWriter(OpWriter):
             code.start(f"b{number}.go")
         for step in ordered(block, values.shapes):
             if isinstance(step, Bundle):
-                self.memory.open(step)
+                self.memory.write_bundle(step)
                 continue
             values.compute(step)
             if step in values.variables:

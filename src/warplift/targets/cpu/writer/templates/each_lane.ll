@@ -1,8 +1,9 @@
-  ; The moves of scattered.ll for a store or an atomic, which has at least one lane.
+; The moves of scattered.ll for a store or an atomic, which has at least one lane.
+some:
   %word_step = add i64 4, 0
   br label %find
 find:
-  %left = phi i32 [ %lanes, %usual ], [ %rest, %next ]
+  %left = phi i32 [ %lanes, %some ], [ %rest, %next ]
   %lane = call i32 @llvm.cttz.i32(i32 %left, i1 true)
   %mine = getelementptr ${type}, ptr %items, i32 %lane
   %index_at = getelementptr ${index}, ptr %indices, i32 %lane

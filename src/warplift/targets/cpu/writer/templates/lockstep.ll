@@ -23,9 +23,12 @@ visit:
 run:
   store i32 0, ptr %at_barrier
   %going = call i1 @resume(ptr %launch, ptr %worker, i32 %index, i32 %position, i32 %lanes)
-  br i1 %going, label %next, label %stopped
+  br i1 %going, label %ran, label %stopped
+ran:
+  %left_waiting = load i32, ptr %at_barrier
+  br label %next
 next:
-  %parked_again = load i32, ptr %at_barrier
+  %parked_again = phi i32 [ 0, %visit ], [ %left_waiting, %ran ]
   %now_waiting = or i32 %waiting, %parked_again
   %following = add i32 %index, 1
   %more = icmp ult i32 %following, ${warps}
