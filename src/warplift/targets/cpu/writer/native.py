@@ -31,23 +31,27 @@ class NativeWriter(OpWriter):
         code.definitions.update(dict.fromkeys(library.functions.values()))
         self.layout.reasons |= library.reasons
         self.layout.has_tensor_memory |= library.uses_tensor_memory
-        (onward,) = code.new_labels("returned")
-        if getattr(
-            form.attr, "is_guarded", False
-        ):  # its last operand is a guard; it has no results
-            (wanted,) = code.new_labels("wanted")
-            any_lane = self.let(f"icmp ne i32 {self.values.enabled_by(value.args[-1])}, 0")
-            code.do(f"br i1 {any_lane}, label %{wanted}, label %{onward}")
-            code.start(wanted)
-            with self.values.side_path():
-                self._call(name, value, onward)
-        else:
-            rows = self._call(name, value, onward)
-            results = zip(rows[len(value.args) :], form.result_types)
-            self.values.elements[value] = [self._load(row, type) for row, type in results]
+        call = self._call_if_wanted if getattr(form.attr, "is_guarded", False) else self._call
+        self.values.elements[value] = call(name, value)
 
-    def _call(self, name: str, value: Value, onward: str) -> list[str]:
-        """Gives the addresses of the rows."""
+    def _call_if_wanted(self, name: str, value: Value) -> list[str]:
+        """Its last operand is a guard. If that is false in every lane, its results are zeros."""
+        code, (skipped, wanted, onward) = self.code, self.code.new_labels("skip", "call", "onward")
+        no_lane = self.let(f"icmp eq i32 {self.values.enabled_by(value.args[-1])}, 0")
+        code.expect(no_lane, skipped, wanted)
+        code.start(skipped)
+        code.do(f"br label %{onward}")
+        code.start(wanted)
+        with self.values.side_path():
+            results, returned = self._call(name, value), code.label
+        code.do(f"br label %{onward}")
+        code.start(onward)
+        return [
+            self.let(f"phi {lanes(type)} [ zeroinitializer, %{skipped} ], [ {x}, %{returned} ]")
+            for x, type in zip(results, value.attr_as(cpu.Native).result_types)
+        ]
+
+    def _call(self, name: str, value: Value) -> list[str]:
         code, mask, offsets = self.code, self.values.mask, row_offsets(_row_types(value))
         rows = [self.let(f"getelementptr i8, ptr %rows, i32 {offset}") for offset in offsets[:-1]]
         for row, arg in zip(rows, value.args):
@@ -55,9 +59,11 @@ class NativeWriter(OpWriter):
         context = f"ptr %launch, ptr %worker, ptr %shared, i32 {self.layout.add_site(value)}"
         active = f"i32 {mask}, i32 {code.first_lane(mask)}"
         outcome = self.let(f"call {{ i1 }} @{name}({context}, {active}, ptr %rows)")
+        (onward,) = code.new_labels("returned")
         code.expect(self.let(f"extractvalue {{ i1 }} {outcome}, 0"), onward, "stop")
         code.start(onward)
-        return rows
+        results = zip(rows[len(value.args) :], value.attr_as(cpu.Native).result_types)
+        return [self._load(row, type) for row, type in results]
 
     def _store(self, row: str, x: Value) -> None:
         vector, type = self.values.vector(x), lanes(x.type)

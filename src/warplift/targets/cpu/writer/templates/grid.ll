@@ -48,14 +48,9 @@ define internal void @place_block(ptr %worker, <3 x i32> %indices) alwaysinline 
 }
 
 ; The sanitizer's record of what a block has written. Most code has none.
-define internal ptr @definedness(ptr %worker) alwaysinline #0 {
-  %area = getelementptr i8, ptr %worker, i64 ${definedness_at}
-  ret ptr %area
-}
-
 define internal void @clear_definedness(ptr %worker) alwaysinline #0 {
 entry:
-  %area = call ptr @definedness(ptr %worker)
+  %area = getelementptr i8, ptr %worker, i64 ${definedness_at}
   br label %test
 test:
   %offset = phi i64 [ 0, %entry ], [ %following, %clear ]
