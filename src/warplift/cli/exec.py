@@ -6,6 +6,7 @@ import os
 import resource
 import signal
 from pathlib import Path
+from typing import Any
 
 from warplift.architectures import arch_version
 from warplift.cli.output import say, write_file
@@ -17,12 +18,14 @@ from warplift.shim.report import Journal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [-h] [--arch A] [--level L] [--unchecked] [--report F] [--] COMMAND..."
+    choices = "[--arch A] [--level L] [--sanitize | --unchecked] [--report F]"
+    parser.usage = f"%(prog)s [-h] {choices} [--] COMMAND..."
     add = parser.add_argument
     add("--arch", metavar="A", help="the GPU to be; by default sm_90, or what the program is for")
     add("--level", choices=["sass", "ptx"], help="run machine code or PTX, where there are both")
+    add("--sanitize", action="store_true", help="find races, uninitialised values and leaks")
     add("--unchecked", action="store_true", help="do not check accesses to global memory")
-    add("--report", type=Path, metavar="F", help="write each kernel's launches and time, as JSON")
+    add("--report", type=Path, metavar="F", help="write launches, times and findings, as JSON")
     add("words", nargs=argparse.REMAINDER, metavar="COMMAND", help="with its arguments")
 
 
@@ -33,14 +36,19 @@ def run(options: argparse.Namespace) -> int:
     if options.arch and arch_version(options.arch) not in GPUS:
         known = ", ".join(f"sm_{version}" for version in GPUS)
         raise InputError(f"there is no GPU of {options.arch}; choose among {known}")
+    if options.sanitize and options.unchecked:
+        raise InputError("--sanitize needs the checks that --unchecked leaves out")
     if options.report and options.report.is_dir():
         raise InputError(f"cannot write {options.report}: Is a directory")
     journal = Journal()
-    chosen = Options(options.arch, options.level, not options.unchecked)
+    chosen = Options(options.arch, options.level, not options.unchecked, options.sanitize)
     status = supervisor.run(command, chosen, journal)
     summary = journal.summary()
+    if findings := summary["findings"]:
+        _sum_up(findings)
     if status == 0 and summary["faults"]:
-        say("warplift: the command ended well, but a kernel had failed")
+        if summary["faults"] > len(findings):
+            say("warplift: the command ended well, but a kernel had failed")
         status = 1
     if options.report:
         report = {"command": command, "status": status, **summary}
@@ -48,6 +56,15 @@ def run(options: argparse.Namespace) -> int:
     if status < 0:
         _end_by_signal(-status)
     return status if status >= 0 else 128 - status
+
+
+def _sum_up(findings: list[dict[str, Any]]) -> None:
+    """Each was printed when it was first found, before its count was known."""
+    counts = ", ".join(f"{finding['count']:,}" for finding in findings)
+    bugs = (
+        "1 bug, whose count is" if len(findings) == 1 else f"{len(findings)} bugs, whose counts are"
+    )
+    say(f"warplift: the sanitizer found {bugs} {counts}")
 
 
 def _end_by_signal(number: int) -> None:

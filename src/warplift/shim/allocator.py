@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+from typing import TYPE_CHECKING
 
 from warplift.runtime.gpus import GIB
 from warplift.runtime.memory import Allocation, Memory
@@ -11,17 +12,26 @@ from warplift.shim.arena import PAGE, Arena, Zone
 from warplift.shim.link import Link
 from warplift.shim.objects import Block, Kind, Mapping, Pool
 from warplift.shim.program import Program
+from warplift.shim.report import Journal
 from warplift.shim.status import CudaError, require
+
+if TYPE_CHECKING:
+    from warplift.shim.sanitizer import Sanitizer
 
 _RAM = os.sysconf("SC_PHYS_PAGES") * PAGE
 
 
 class Allocator:
-    def __init__(self, program: Program, link: Link) -> None:
+    def __init__(self, program: Program, link: Link, journal: Journal, sanitize: bool) -> None:
         self._program = program
         # Addresses cost nothing, and spare ones let freed memory stay unused.
-        self.arena = Arena(program, link, 4 * (_RAM + -_RAM % GIB))
+        self.arena = Arena(program, link, 4 * (_RAM + -_RAM % GIB), sanitize)
         self.memory = Memory(self.arena.device.zeros, self.arena.host.zeros)
+        self.sanitizer: Sanitizer | None = None
+        if sanitize:
+            from warplift.shim import sanitizer  # few programs need it
+
+            self.sanitizer = sanitizer.Sanitizer(self.memory, self.arena, journal)
         self.capacity = self.used_bytes = self.allocations = 0
         self.registered: tuple[Block, ...] = ()  # of the program's own memory
         self.reservations: set[range] = set()  # of virtual addresses
@@ -59,9 +69,11 @@ class Allocator:
                 self._zone(block.kind).free(block.address, block.size)
 
     def _zone(self, kind: Kind) -> Zone:
-        return self.arena.device if kind is Kind.DEVICE else self.arena.host
+        return self.arena.blocks if kind is Kind.DEVICE else self.arena.host
 
     def make_live(self, block: Block) -> None:
+        if self.sanitizer:
+            self.sanitizer.allocated(block)
         self.memory.add(block)
         self._count(block, 1)
         if block.context:
@@ -74,6 +86,8 @@ class Allocator:
             keeps_address = block.of_graph
         if not keeps_address:  # a graph's memory comes back with its next launch
             self.memory.textures.revoke(block.address, block.size)
+        if self.sanitizer:
+            self.sanitizer.freed(block)
         self._count(block, -1)
         if block.context:
             block.context.blocks.discard(block)

@@ -133,38 +133,48 @@ class Zone:
         if first < end:
             call_own("madvise", first, end - first, mmap.MADV_REMOVE)
 
-    def zeros(self, size: int) -> Bytes:
-        """Memory that lasts as long as its array does."""
-        address = self.allocate(size)
+    @staticmethod
+    def clear(address: int, size: int) -> None:
         head, tail = min(-address % PAGE, size), min((address + size) % PAGE, size)
         ctypes.memset(address, 0, head)
         ctypes.memset(address + size - tail, 0, tail)
-        self.discard(address, size)
+        Zone.discard(address, size)
+
+    def zeros(self, size: int) -> Bytes:
+        """Memory that lasts as long as its array does."""
+        self.clear(address := self.allocate(size), size)
         memory = (ctypes.c_uint8 * size).from_address(address)
         weakref.finalize(memory, self.free, address, size).atexit = False
         return np.frombuffer(memoryview(memory).cast("B"), np.uint8)
 
 
 class Arena:
-    """One sparse file. The program can touch the `host` zone, and not the `device` zone."""
+    """One sparse file. The program can touch the `host` zone, and not those before it.
 
-    def __init__(self, program: Program, link: Link, zone_bytes: int) -> None:
+    Its own allocations on the device are in `blocks`. That is the `device` zone, unless it is to
+    have a shadow: then it is one of its own, and is followed by room for that.
+    """
+
+    def __init__(self, program: Program, link: Link, zone_bytes: int, has_shadow: bool) -> None:
+        size = zone_bytes * (4 if has_shadow else 2)
         self._program, self.addresses = program, Addresses(program)
         self.descriptor = os.memfd_create("warplift")
         os.fchmod(self.descriptor, 0o600)
-        os.ftruncate(self.descriptor, 2 * zone_bytes)
-        self.start = self.addresses.reserve(link, 2 * zone_bytes)
-        self.range = range(self.start, self.start + 2 * zone_bytes)
-        self.addresses.map(link, self.start, 2 * zone_bytes, self.descriptor, 0)
+        os.ftruncate(self.descriptor, size)
+        self.start = self.addresses.reserve(link, size)
+        self.range = range(self.start, self.start + size)
+        self.addresses.map(link, self.start, size, self.descriptor, 0)
         program.set_state(link, State.ARENA, self.addresses.open_there(link, self.descriptor))
         self.device = Zone(self.start, zone_bytes)
-        self.host = Zone(self.start + zone_bytes, zone_bytes)
+        self.blocks = Zone(self.start + zone_bytes, zone_bytes) if has_shadow else self.device
+        self.host = Zone(self.start + size - zone_bytes, zone_bytes)
+        self.device_range = range(self.start, self.host.range.start)
         self.expose_device(link, False)
         self._constants: dict[bytes, int] = {}
 
     def expose_device(self, link: Link, exposed: bool) -> None:
         """Kernels that run in the program need it. Otherwise a host's access is a crash."""
-        size = len(self.device.range)
+        size = len(self.device_range)
         self._program.call(link, "mprotect", self.start, size, READ_WRITE * exposed)
 
     def constant(self, data: bytes) -> int:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 
 from warplift.errors import KernelFault
 from warplift.runtime.context import Context
+from warplift.runtime.ordering import Step
 from warplift.runtime.streams import Point, Stream
 from warplift.shim.code import Function, Library
 from warplift.shim.driver import Driver
@@ -181,7 +182,13 @@ class Caller:
                 with self.unlocked():
                     while not point.wait(_PATIENCE):
                         self._heed_interrupt(context, began)
+            self.has_seen(point.steps)
         self.print_output()
+
+    def has_seen(self, steps: Sequence[Step]) -> None:
+        """The program knows that they are done, so they happen before all that it gives next."""
+        if steps and self.driver.memory.ordering:
+            self.driver.memory.ordering.tell_host(steps)
 
     def _heed_interrupt(self, context: CudaContext, began: float) -> None:
         """A program such as Python answers Ctrl-C only once this call has returned."""
@@ -196,7 +203,10 @@ class Caller:
         self.usable(stream.context)
 
     def wait_for_context(self, context: CudaContext) -> None:
-        self.wait(context, context.device.streams.ends() if context.device else ())
+        streams = context.device and context.device.streams
+        steps = streams.ordering.unseen(streams) if streams and streams.ordering else []
+        self.wait(context, streams.ends() if streams else ())
+        self.has_seen(steps)
 
     def print_output(self) -> None:
         if self.driver.printed or self.driver.complaints:

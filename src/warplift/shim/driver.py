@@ -14,7 +14,7 @@ from warplift.binary.member import Member
 from warplift.errors import KernelFault
 from warplift.runtime.context import Context
 from warplift.runtime.gpus import GPUS, Gpu, nearest_gpu
-from warplift.runtime.memory import Allocation
+from warplift.runtime.memory import Allocation, Bytes
 from warplift.runtime.storage import Storage
 from warplift.shim.allocator import Allocator
 from warplift.shim.arena import call_own
@@ -38,6 +38,9 @@ class _Context(Context):
     def __init__(self, driver: Driver) -> None:
         super().__init__(driver.memory, driver.printed.append)
         self._driver, self.heap_bytes = driver, DEFAULT_HEAP_BYTES
+
+    def new_heap_memory(self) -> Bytes:
+        return self._driver.arena.blocks.zeros(self.heap_bytes)
 
     def complain(self, line: str) -> None:
         self._driver.complaints.append(line.encode())
@@ -66,7 +69,8 @@ class Driver:
     def __init__(self, program: Program, link: Link, options: Options, journal: Journal) -> None:
         self.program, self.options, self.journal = program, options, journal
         self.lock = threading.Lock()
-        self.allocator = Allocator(program, link)
+        self.allocator = Allocator(program, link, journal, options.sanitize)
+        self.sanitizer = self.allocator.sanitizer
         self.arena, self.memory = self.allocator.arena, self.allocator.memory
         self._control_words = self.arena.host.zeros(8 * len(Control))
         self.control = self._control_words.data.cast("Q")
@@ -142,7 +146,7 @@ class Driver:
     def forgive(self) -> list[str]:
         """Ends any sticky error, and gives the faults since the last time. Streams must be idle."""
         self.report_unnoticed()
-        faults, self.journal.recent_faults = self.journal.recent_faults, []
+        faults = self.journal.take_recent_faults()
         for device in (context.device for context in self.contexts):
             if device and device.failure:
                 faults = faults or [getattr(device.failure, "why", "") or "CUDA's work failed"]
@@ -187,6 +191,8 @@ class Driver:
         """Its streams must be idle."""
         if context.device is None:
             return
+        if self.sanitizer:
+            self.sanitizer.note_leaks(context)
         for block in list(context.blocks):
             self.allocator.free(block)
         for held in list(context.owned):

@@ -127,6 +127,8 @@ class _Helper:
                         self._heed()
         if driver.printed and not driver.interrupts:
             driver.journal.say("kernels printed text that is lost: the program did not synchronise")
+        if driver.sanitizer and not driver.interrupts:
+            driver.sanitizer.note_leaks()
         self._end()
 
     def _end(self) -> NoReturn:

@@ -45,11 +45,43 @@ class Runner:
         record = self._record
         record.launches += 1
         try:
-            seconds = self._launcher.run(grid, parameters, cooperative)
+            seconds = self._launch(grid, parameters, cooperative)
         except KernelFault as fault:
             self._journal.fault(self._name, str(fault))
             raise
         record.seconds += seconds
+
+    def _launch(self, grid: Extent, parameters: bytes, cooperative: bool) -> float:
+        return self._launcher.run(grid, parameters, cooperative)
+
+
+class _SanitizingRunner(Runner):
+    def __init__(
+        self,
+        name: str,
+        launcher: StreamLauncher,
+        driver: Driver,
+        kernel: CpuKernel,
+        variant: Variant,
+    ) -> None:
+        super().__init__(name, launcher, driver.journal)
+        self._driver, self._kernel, self._variant = driver, kernel, variant
+
+    def _launch(self, grid: Extent, parameters: bytes, cooperative: bool) -> float:
+        """A kernel that must run in the program, to reach its registered memory, runs unseen."""
+        sanitizer, start = self._driver.sanitizer, time.perf_counter()
+        assert sanitizer
+        if self._driver.memory.process:
+            sanitizer.launched_unseen()
+            plain = self._variant._replace(sanitize=False, unwritten=False)
+            return StreamLauncher(self._kernel.compiled(plain, grid)).run(
+                grid, parameters, cooperative
+            )
+        found = self._launcher.inspect(grid, parameters, cooperative)
+        sanitizer.launched(self._name, found.findings, found.footprint)
+        if found.fault:
+            raise found.fault
+        return time.perf_counter() - start
 
 
 class Attributes(NamedTuple):
@@ -117,8 +149,14 @@ class KernelLaunch(Operation):
             most = size * resident_clusters(driver.gpu, size, each)
             require(math.prod(launch.blocks) <= most, "COOPERATIVE_LAUNCH_TOO_LARGE")
         variant = Variant(self.block, self.shared_bytes, driver.options.checked, cluster)
+        if driver.sanitizer:
+            variant = variant._replace(sanitize=True, unwritten=True)
         launcher = _launcher(driver, self.context, function, variant, launch.blocks)
-        launch.runner = Runner(function.name, launcher, driver.journal)
+        if driver.sanitizer:
+            kernel = self.context.kernels[function]
+            launch.runner = _SanitizingRunner(function.name, launcher, driver, kernel, variant)
+        else:
+            launch.runner = Runner(function.name, launcher, driver.journal)
         return launch
 
 

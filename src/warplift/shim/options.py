@@ -7,3 +7,4 @@ class Options(NamedTuple):
     arch: str | None = None  # by default, one that the program has machine code for
     level: str | None = None
     checked: bool = True
+    sanitize: bool = False

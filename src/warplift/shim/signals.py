@@ -42,6 +42,8 @@ class WaitEvent(Operation):
             def wait() -> None:
                 while counts[REACHED] < number and not stream.group.failed:
                     time.sleep(_PAUSE)
+                if stream.group.ordering:
+                    stream.group.ordering.follow_started()
 
             stream.submit(wait)
         elif self.event.record:
@@ -56,4 +58,11 @@ class HostCall(Operation):
     data: int
 
     def submit(self, stream: Stream) -> None:
-        stream.submit(lambda: self.driver.call_back(self.function, self.data))
+        stream.submit(lambda: call_from_stream(self.driver, self.function, self.data))
+
+
+def call_from_stream(driver: Driver, function: int, *args: int) -> None:
+    """The function may tell any of the host's threads that the stream has come so far."""
+    if ordering := driver.memory.ordering:
+        ordering.tell_host([ordering.current])
+    driver.call_back(function, *args)

@@ -17,7 +17,7 @@ from signal import SIGCHLD, SIGINT, SIGIO, SIGKILL
 
 from warplift.errors import UnsupportedError, printable
 from warplift.shim import installation
-from warplift.shim.native.protocol import ADDRESS_VARIABLE
+from warplift.shim.native.protocol import ADDRESS_VARIABLE, SANITIZE_VARIABLE
 from warplift.shim.options import Options
 from warplift.shim.report import Journal
 from warplift.shim.sockets import News, listen, peer_process
@@ -44,6 +44,8 @@ def run(command: Sequence[str], options: Options, journal: Journal) -> int:
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _WATCHED)
         supervisor = _Supervisor(options, journal)
         environment[ADDRESS_VARIABLE] = supervisor.address
+        if options.sanitize:
+            environment[SANITIZE_VARIABLE] = "1"
         try:
             return supervisor.wait_for(_start(command, environment, mask))
         finally:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from warplift.runtime.arguments import address_of
 from warplift.runtime.streams import Stream
+from warplift.runtime.unwritten import Span
 from warplift.shim.driver import Driver
 from warplift.shim.graph import Operation
 from warplift.shim.link import Link
@@ -60,6 +61,9 @@ class Box(NamedTuple):
 
     def is_dense(self, size: Size) -> bool:
         return self.span(size) == size.bytes
+
+    def as_span(self, size: Size) -> Span:
+        return Span(self.address, size[::-1], (self.layer_pitch, self.pitch, 1))
 
     def view(self, size: Size, item: int = 1) -> NDArray[Any]:
         memory = (ctypes.c_uint8 * self.span(size)).from_address(self.address)
@@ -137,11 +141,17 @@ class Copy(Operation):
             _check_live(
                 self.driver, self.source, self.source_place if self.staged is None else None
             )
+        self.show_sanitizer()
         if not self.needs_program:
             self.run(None)
             return
         with self.driver.program.agent() as link:
             self.run(link)
+
+    def show_sanitizer(self) -> None:
+        if self.driver.sanitizer and self.size.bytes:
+            spans = self.target.as_span(self.size), self.source.as_span(self.size)
+            self.driver.sanitizer.copied(*spans, to_host=self.target_place is not Place.DEVICE)
 
     def stage(self, link: Link) -> Copy:
         """The same copy, from what the program's memory holds now."""
@@ -207,11 +217,14 @@ class Fill(Operation):
     def submit(self, stream: Stream) -> None:
         stream.submit(self._run)
 
-    def _run(self) -> None:
-        size, item = self.size, self.item
+    def _run(self, is_signal: bool = False) -> None:
+        """A signal is a word that is meant for work which is running."""
+        size, item, sanitizer = self.size, self.item, self.driver.sanitizer
         if not size.bytes:
             return
         _check_live(self.driver, self.target, self.place)
+        if sanitizer:
+            (sanitizer.define if is_signal else sanitizer.filled)(self.target.as_span(size))
         if not self.place.is_foreign:
             self.target.view(size, item).fill(self.value % (1 << 8 * item))
             return
@@ -247,11 +260,13 @@ class WordAccesses(Operation):
             began = time.monotonic()
             while access.test and not self._holds(access) and not stream.group.failed:
                 time.sleep(min((time.monotonic() - began) / 8, _LONGEST_PAUSE))
+            if access.test and stream.group.ordering:
+                stream.group.ordering.follow_started()
 
     def _write(self, access: WordAccess) -> None:
         box, size = Box(access.address), Size(access.size)
         place = place_of(self.driver, box, size, True, True)
-        Fill(self.driver, box, size, access.value, access.size, place)._run()
+        Fill(self.driver, box, size, access.value, access.size, place)._run(is_signal=True)
 
     def _holds(self, access: WordAccess) -> bool:
         if (data := self.driver.memory.read(access.address, access.size)) is None:
@@ -290,7 +305,12 @@ class Free(Operation):
 
     def submit(self, stream: Stream) -> None:
         self.block.is_freed = True
-        stream.submit(self.run, cleans_up=True)
+        stream.submit(self._run_in_stream, cleans_up=True)
+
+    def _run_in_stream(self) -> None:
+        if self.driver.sanitizer:
+            self.driver.sanitizer.freeing(self.block)
+        self.run()
 
     def run(self) -> None:
         if self.driver.memory.find(self.block.address) is self.block:

@@ -182,10 +182,13 @@ class Call:
         stride = self.arguments.get(f"stride{name}", 0)
         shown = name.upper() if name in ("a", "b", "c", "ap") else name
         layout = (self.count, rows, columns), (stride, steps[0], steps[1])
-        return Operand(self.caller.driver, shown, element, address, *layout, is_listed, first)
+        found = Operand(self.caller.driver, shown, element, address, *layout, is_listed, first)
+        is_partial = name in ("a", "c", "ap") and (self.has("uplo") or self.has("kl"))
+        return found if is_partial else found._replace(user=self.function.symbol)
 
     def on_device(self, name: str, element: Element, address: int, length: int = 1) -> Operand:
-        return Operand(self.caller.driver, name, element, address, *dense(length))
+        driver, user = self.caller.driver, self.function.symbol
+        return Operand(driver, name, element, address, *dense(length), user=user)
 
     def on_host(self, names: str, element: Element | None = None, length: int = 1) -> list[Values]:
         """They are read now, in one exchange with the program."""
@@ -195,7 +198,7 @@ class Call:
 
     def _host_address(self, name: str) -> int:
         self.require(address := self.arguments[name], f"{name} is null")
-        is_devices = address in self.caller.driver.arena.device.range
+        is_devices = address in self.caller.driver.arena.device_range
         self.require(not is_devices, f"{name} is on the device, but must be on the host")
         return address
 

@@ -48,7 +48,8 @@ def _matrix(call: Call, records: dict[str, Any], name: str, operation: int = PLA
     down, across = (layout.ld, 1) if layout.order == _BY_ROWS else (1, layout.ld)
     element, address = element_of(layout.type), call.arguments.get(name, 0)
     steps, is_listed = (layout.strided_batch_offset, down, across), layout.batch_mode == _LISTED
-    found = Operand(call.caller.driver, shown, element, address, shape, steps, is_listed)
+    driver, user = call.caller.driver, call.function.symbol
+    found = Operand(driver, shown, element, address, shape, steps, is_listed, user=user)
     return found.under(operation)
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from warplift.runtime.memory import Allocation
+from warplift.runtime.unwritten import Span
 from warplift.shim.blas import registered
 from warplift.shim.blas.elements import I64, Array, Element
 from warplift.shim.driver import Driver
@@ -36,6 +37,7 @@ class Operand(NamedTuple):
     is_listed: bool = False  # then the address is of an array of the matrices' addresses
     skipped: int = 0  # elements, from each matrix's address to its first
     is_conjugated: bool = False
+    user: str = ""  # the function, if it uses every element, so that the sanitizer can check them
 
     def under(self, operation: int) -> Operand:
         if operation == PLAIN:
@@ -54,7 +56,7 @@ class Operand(NamedTuple):
         return values.conj() if self.is_conjugated else values
 
     def store(self, values: Array, where: Array | bool = True) -> None:
-        raw, views = self.element.encode(np.asarray(values)), self._views("write")
+        raw, views = self.element.encode(np.asarray(values)), self._views("write", where)
         if len(views) == 1:
             np.copyto(views[0], raw, where=where)
             return
@@ -65,7 +67,18 @@ class Operand(NamedTuple):
         """The memory of its one matrix."""
         return self._views(verb)[0].squeeze(0)
 
-    def _views(self, verb: str) -> list[Array]:
+    def _views(self, verb: str, where: Array | bool = True) -> list[Array]:
+        views, sanitizer = self._find_views(verb), self.driver.sanitizer
+        for view in views if sanitizer and 0 not in self.shape else ():
+            assert sanitizer
+            span = Span(view.ctypes.data, (*view.shape, view.itemsize), (*view.strides, 1))
+            if self.user:
+                sanitizer.used(self.user, self.name, span, verb == "write")
+            if verb == "write":
+                sanitizer.define(span, np.expand_dims(where, -1))
+        return views
+
+    def _find_views(self, verb: str) -> list[Array]:
         """One of all the matrices, or one of each."""
         count, size = self.shape[0], self.element.stored.itemsize
         if 0 in self.shape:

@@ -30,6 +30,8 @@ def _checked_shape(sizes: tuple[int, int, int], flags: int, variant: str = "") -
 def _new_array(c: Caller, texel: Texel, shape: Shape, flags: int) -> CudaArray:
     level = shape.dense(0, texel.format)
     block = new_block(c, level.slices * level.slice_pitch, Kind.DEVICE)
+    if c.driver.sanitizer:  # it sees neither fetches nor stores to surfaces
+        c.driver.sanitizer.exempt(block)
     c.context.owned.add(array := CudaArray(texel, shape, flags, block))
     c.handles.of(array)
     return array

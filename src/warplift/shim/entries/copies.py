@@ -7,6 +7,7 @@ from warplift.shim.arrays import CudaArray
 from warplift.shim.caller import Caller
 from warplift.shim.entries.devices import check_device
 from warplift.shim.link import Pointer
+from warplift.shim.objects import CudaStream
 from warplift.shim.status import require
 from warplift.shim.table import entry
 from warplift.shim.transfers import Box, Copy, Fill, Place, Size, place_of
@@ -45,6 +46,23 @@ def _is_staged(copy: Copy, stream: Stream) -> bool:
     return may_run_ahead and not stream.frontier().reached
 
 
+def _copy_here(c: Caller, copy: Copy, stream: CudaStream, is_synchronous: bool) -> None:
+    """The call waits for the stream in any case, but only a synchronous one promises to."""
+    end, ordering = stream.queue.frontier(), c.driver.memory.ordering
+    c.wait(stream.context, [end._replace(steps=())])
+    c.usable(stream.context)
+    steps = [stream.queue.step_aside(ordering, end)] if ordering else []
+    try:
+        with c.unlocked():
+            copy.show_sanitizer()
+            copy.run(c.link)
+    finally:
+        if is_synchronous:
+            c.has_seen(steps)
+        elif steps:
+            stream.queue.come_after(steps)
+
+
 def perform(c: Caller, copy: Copy, handle: int | None) -> None:
     """With no stream it is synchronous. In any case it is done with ordinary host memory."""
     stream, places = c.stream(handle or 0), {copy.target_place, copy.source_place}
@@ -56,9 +74,7 @@ def perform(c: Caller, copy: Copy, handle: int | None) -> None:
     elif (
         handle is None or copy.target_place is Place.PAGEABLE or not _is_staged(copy, stream.queue)
     ):
-        c.synchronise(stream)
-        with c.unlocked():
-            copy.run(c.link)
+        _copy_here(c, copy, stream, handle is None or copy.target_place is Place.PAGEABLE)
     else:
         with c.unlocked():
             staged = copy.stage(c.link)

@@ -75,15 +75,20 @@ def _uncaptured(c: Caller, handle: int) -> Event:
     return event
 
 
-def _is_reached(event: Event) -> bool:
+def _is_reached(c: Caller, event: Event) -> bool:
     if event.counts is not None:
-        return bool(event.counts[REACHED] >= event.counts[RECORDED])
-    return not event.record or event.record.point.reached
+        if event.counts[REACHED] < event.counts[RECORDED]:
+            return False
+    elif event.record and not event.record.point.reached:
+        return False
+    if event.record and event.record.point.reached:
+        c.has_seen(event.record.point.steps)
+    return True
 
 
 @entry("cuEventQuery cudaEventQuery")
 def query(c: Caller, handle: int) -> None:
-    require(_is_reached(event := _uncaptured(c, handle)), "NOT_READY")
+    require(_is_reached(c, event := _uncaptured(c, handle)), "NOT_READY")
     c.usable(event.context)
 
 
@@ -104,6 +109,6 @@ def elapsed(c: Caller, milliseconds: Pointer, start: int, end: int) -> None:
     first, second = _uncaptured(c, start), _uncaptured(c, end)
     require(first.record and second.record, "INVALID_HANDLE")
     require(not (first.flags | second.flags) & NO_TIMING, "INVALID_HANDLE")
-    require(_is_reached(first) and _is_reached(second), "NOT_READY")
+    require(_is_reached(c, first) and _is_reached(c, second), "NOT_READY")
     assert first.record and second.record
     milliseconds.set(1000 * (second.record.time - first.record.time))

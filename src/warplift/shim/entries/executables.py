@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from warplift.runtime.streams import Point
+from warplift.shim.branches import Branches
 from warplift.shim.caller import Caller
 from warplift.shim.entries.graphs import discard, graph_of, node_of
 from warplift.shim.graph import Child, Conditional, Graph, Nested, Node, Operation
@@ -26,6 +27,7 @@ class Executable:
     flags: int
     twins: dict[Node, Node] = field(default_factory=dict)  # by the nodes of the original
     order: list[Node] = field(default_factory=list)
+    branches: Branches = field(default_factory=Branches)
     last: Point | None = None  # the end of its latest launch
     handle: int = 0
 
@@ -111,8 +113,11 @@ def launch(c: Caller, handle: int, where: int) -> None:
         for condition in graph.conditions:
             if condition.default is not None:
                 stream.queue.submit(partial(condition.word.fill, condition.default))
-    for operation in operations:
-        operation.submit(stream.queue)
+    if ordering := c.driver.memory.ordering:
+        executable.branches.submit(executable.graph, stream.queue, ordering)
+    else:
+        for operation in operations:
+            operation.submit(stream.queue)
     executable.last = stream.queue.end
 
 

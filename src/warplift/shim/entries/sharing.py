@@ -50,6 +50,8 @@ def export_memory(c: Caller, result: Pointer, address: int) -> None:
     if not isinstance(block, Block) or block.kind is not Kind.DEVICE:
         raise CudaError
     require(bool(block.pool) == ("Pool" in c.declared.name))
+    if c.driver.sanitizer:  # it does not see what the other process writes
+        c.driver.sanitizer.exempt(block)
     _give(c, result, block.address, block.size)
 
 

@@ -8,7 +8,7 @@ from warplift.shim.entries.contexts import PRIORITIES
 from warplift.shim.headers import names
 from warplift.shim.link import Pointer
 from warplift.shim.objects import CudaStream
-from warplift.shim.signals import HostCall
+from warplift.shim.signals import HostCall, call_from_stream
 from warplift.shim.status import NotSupported, require, sticky_error
 from warplift.shim.table import entry
 from warplift.shim.transfers import Box, Size, WordAccess, WordAccesses, place_of
@@ -48,7 +48,8 @@ def synchronise(c: Caller, handle: int) -> None:
 @entry("cuStreamQuery cudaStreamQuery")
 def query(c: Caller, handle: int) -> None:
     c.forbid_capture([c.capture_of(stream := c.stream(handle))])
-    require(stream.queue.frontier().reached, "NOT_READY")
+    require((end := stream.queue.frontier()).reached, "NOT_READY")
+    c.has_seen(end.steps)
     c.print_output()
     c.usable(stream.context)
 
@@ -126,7 +127,7 @@ def add_callback(c: Caller, handle: int, function: int, data: int, flags: int) -
 
     def call() -> None:
         status = sticky_error(device.failure).code(False) if device.failure else 0
-        driver.call_back(function, handle, status, data)
+        call_from_stream(driver, function, handle, status, data)
 
     stream.queue.submit(call, cleans_up=True)
 

@@ -8,6 +8,7 @@ from enum import IntEnum
 from struct import Struct
 
 ADDRESS_VARIABLE = "WARPLIFT_EXEC_SOCKET"
+SANITIZE_VARIABLE = "WARPLIFT_EXEC_SANITIZES"  # set for the command, to tell it so
 REDIRECTOR = "libwarplift-dlopen.so"  # the library that `redirection.ll` becomes
 ARGUMENT_WORDS = 24  # the six registers, and the start of the stack's arguments
 # Given a buffer and its size, it waits for all work, and describes and forgives any faults.

@@ -38,6 +38,11 @@ class Area(NamedTuple):
     tracks_global: bool
 
     @property
+    def distance(self) -> int:
+        """From the start of shared memory, which it follows."""
+        return aligned(self.shared_bytes)
+
+    @property
     def stacks_at(self) -> int:
         return aligned(self.shared_bytes + _SLACK)
 
@@ -65,7 +70,7 @@ class Mirrored(NamedTuple):
     op: Op
     attr: object
     result_types: tuple[Type, ...]
-    is_guarded: bool = False  # it does nothing unless its last operand is true in some lane
+    is_guarded: bool = False  # it only gives zeros, unless its last operand is true in some lane
 
 
 MIRROR = Op("cpu.mirror", "* -> void", "What an op does, to the shadow.", "writes", attr=Mirrored)
