@@ -24,6 +24,7 @@ from warplift.targets.cpu.lower_memory import lower_memory
 from warplift.targets.cpu.nans import correct_nans
 from warplift.targets.cpu.native.probes import watch_routines
 from warplift.targets.cpu.native.routine import ROUTINES
+from warplift.targets.cpu.shadow_memory import Area
 from warplift.targets.cpu.shapes import Shapes
 from warplift.targets.cpu.suspension import is_lockstep, split_at_waits, whole_at_barriers
 from warplift.targets.cpu.warpgroups import prepare_warpgroups
@@ -42,6 +43,7 @@ class Compilation:
     layout: Layout = field(default_factory=Layout)
     sites: Sites = field(default_factory=Sites)  # the sanitizer's
     watch: Watch | None = None
+    definedness: Area | None = None
     loops: list[Loop] = field(default_factory=list)
     polling: list[Loop] = field(default_factory=list)
     lockstep: bool = True
@@ -69,6 +71,13 @@ def _probe_races(c: Compilation) -> None:
         c.watch = probe_races(c.module, c.sites, c.variant.distinct, bool(c.variant.cluster))
 
 
+def _track_definedness(c: Compilation) -> None:
+    if c.variant.sanitize:
+        from warplift.targets.cpu.definedness.tracking import track_definedness
+
+        c.definedness = track_definedness(c.module, c.sites, c.variant)
+
+
 def _lower(c: Compilation) -> None:
     out_of_line = cpu.OUT_OF_LINE.union(ROUTINES, [ops.IN_CLUSTER])
     lower(c.kernel, lambda value: value.op in out_of_line or is_plain_float(value))
@@ -83,7 +92,10 @@ def _normalise_loops(c: Compilation) -> None:
 
 def _lower_memory(c: Compilation) -> None:
     c.layout = Layout.of(c.module, c.variant)
-    if c.any_size:
+    if c.definedness:  # which lies at a fixed distance from shared memory
+        c.layout.definedness_bytes = c.definedness.size
+        c.layout.definedness_cleared = c.definedness.cleared_bytes
+    elif c.any_size:
         c.layout.allow_other_sizes()
     c.layout.may_wait = watches_other_blocks(c.kernel, c.loops)
     lower_memory(c.kernel, c.layout, c.variant.checked)
@@ -137,6 +149,7 @@ CPU = Pipeline[Compilation](
         "specialise": lambda c: specialise(c.kernel, c.variant.block, c.variant.dynamic_shared),
         "cluster": lambda c: specialise_cluster(c.kernel, c.variant.cluster),
         "sync_matrix": lambda c: sync_matrix_ops(c.kernel),
+        "definedness": _track_definedness,
         "nans": lambda c: correct_nans(c.kernel),
         "lower": _lower,
         "traps": lambda c: predicate_traps(c.module),
