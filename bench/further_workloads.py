@@ -196,4 +196,96 @@ def binary_search(rng: Generator) -> Workload:
     return Workload(covering(ROW, n), ROW, arguments, np.searchsorted(table, keys))
 
 
+@held_out
+def particles(rng: Generator) -> Workload:
+    n, step = 500_009, np.float32(0.01)
+    states = floats(rng, n, 6)
+    expected = states.astype(np.float64)
+    expected[:, 4] -= 9.8 * step
+    expected[:, :3] += expected[:, 3:] * step
+    return Workload(covering(ROW, n), ROW, (*sizes(n), step, states), expected, 1e-6)
+
+
+@held_out
+def life(rng: Generator) -> Workload:
+    width, height = 1000, 700
+    cells = rng.integers(2, size=(height, width), dtype=np.uint8)
+    around = sum(np.roll(cells, (y - 1, x - 1), (0, 1)) for y, x in np.ndindex(3, 3)) - cells
+    expected = (around == 3) | (around == 2) & cells
+    arguments = (*sizes(width, height), cells, np.zeros_like(cells))
+    return Workload(covering(SQUARE, width, height), SQUARE, arguments, expected)
+
+
+@held_out
+def dft(rng: Generator) -> Workload:
+    n = 1024
+    real, imaginary = floats(rng, 2, n)
+    expected = np.fft.fft(real + 1j * imaginary).real
+    arguments = (*sizes(n), real, imaginary, unwritten(n))
+    return Workload(covering(ROW, n), ROW, arguments, expected, 1e-3)
+
+
+@held_out
+def gamma_curve(rng: Generator) -> Workload:
+    n, power = 300_007, np.float32(2.2)
+    image = rng.integers(256, size=3 * n, dtype=np.uint8)
+    expected = np.round(255 * (image / 255) ** power)
+    arguments = (*sizes(n), power, image, np.zeros_like(image))
+    return Workload(covering(ROW, n), ROW, arguments, expected, 1 / 255)
+
+
+@held_out
+def transpose_naive(rng: Generator) -> Workload:
+    width, height = 1500, 1000
+    matrix = floats(rng, height, width)
+    arguments = (*sizes(width, height), matrix, unwritten(width, height))
+    return Workload(covering(SQUARE, width, height), SQUARE, arguments, matrix.T)
+
+
+@held_out
+def collatz(_: Generator) -> Workload:
+    n = 30_011
+    x, steps = np.arange(1, n + 1), np.zeros(n, np.int32)
+    while (going := x != 1).any():
+        x = np.where(going, np.where(x % 2, 3 * x + 1, x // 2), 1)
+        steps += going
+    return Workload(covering(ROW, n), ROW, (*sizes(n), np.full_like(steps, -1)), steps)
+
+
+@held_out
+def density(rng: Generator) -> Workload:
+    n, width = 1024, np.float64(0.3)
+    samples = rng.standard_normal(n)
+    expected = np.exp(-0.5 * ((samples[:, None] - samples) / width) ** 2).mean(1)
+    return Workload(
+        covering(ROW, n), ROW, (*sizes(n), width, samples, np.zeros(n)), expected, 1e-12
+    )
+
+
+@held_out
+def row_median(rng: Generator) -> Workload:
+    rows, length = 20_011, 15
+    x = floats(rng, rows, length)
+    arguments = (*sizes(rows, length), x, unwritten(rows))
+    return Workload(covering(ROW, rows), ROW, arguments, np.median(x, 1))
+
+
+@held_out
+def add_bias(rng: Generator) -> Workload:
+    images, channels, area = 10, 64, 56 * 56
+    x, bias = floats(rng, images, channels, area), floats(rng, channels, 1)
+    arguments = (*sizes(x.size, channels, area), bias, x, unwritten(*x.shape))
+    return Workload(covering(ROW, x.size), ROW, arguments, np.maximum(x + bias, 0))
+
+
+@held_out
+def convolution_direct(rng: Generator) -> Workload:
+    width, height, radius = 640, 480, 3
+    weights, image = floats(rng, 2 * radius + 1, 2 * radius + 1), floats(rng, height, width)
+    windows = sliding_window_view(np.pad(image, radius), weights.shape)
+    expected = np.einsum("yxij,ij->yx", windows, weights)
+    arguments = (*sizes(width, height, radius), weights, image, unwritten(height, width))
+    return Workload(covering(SQUARE, width, height), SQUARE, arguments, expected, 1e-5)
+
+
 EVERY = TUNED | HELD_OUT
