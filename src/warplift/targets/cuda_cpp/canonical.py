@@ -1,0 +1,112 @@
+"""Rewrites that choose one form among equal ones: the one that a programmer would write.
+
+They also keep the text the same when a compiler only exchanges operands or inverts a predicate.
+"""
+
+from warplift.analysis.loops import find_loops
+from warplift.ir import cfg, ops
+from warplift.ir.builder import IDENTITIES, Builder, Rules
+from warplift.ir.core import ZERO, Function, Value, signed_value
+from warplift.ir.identities import complement_of
+from warplift.ir.op import Op
+from warplift.ir.ops import FloatCC, IntCC
+from warplift.ir.types import F64, I1, I32, VOID
+from warplift.passes.rewrite import rewrite
+
+_RULES = Rules()
+_DEEPEST_NEGATION = 3
+_SPECIALS = (*ops.CTAID, *ops.NCTAID, *ops.NTID, *ops.TID)
+_KEY_LENGTH = 5
+
+
+def canonicalise(function: Function) -> None:
+    rewrite(function, IDENTITIES.then(_RULES))
+    _order_operands(function)
+
+
+@_RULES.on(ops.XOR)
+def _push_negation(b: Builder, value: Value) -> Value | None:
+    test = complement_of(value) if value.type is I1 else None
+    return _negated(b, test) if test and _has_opposite(test, _DEEPEST_NEGATION) else None
+
+
+def _has_opposite(test: Value, depth: int) -> bool:
+    if test.op is ops.AND or test.op is ops.OR:
+        return depth > 0 and all(_has_opposite(arg, depth - 1) for arg in test.args)
+    return test.op is ops.ICMP or test.op is ops.FCMP or complement_of(test) is not None
+
+
+def _negated(b: Builder, test: Value) -> Value:
+    if isinstance(test.attr, IntCC | FloatCC):
+        return b.emit(test.op, I1, *test.args, attr=test.attr.negated)
+    dual = ops.AND if test.op is ops.OR else ops.OR
+    return complement_of(test) or b.binary(dual, *(_negated(b, arg) for arg in test.args))
+
+
+@_RULES.on(ops.ADD, ops.SUB, ops.MUL)
+def _arithmetic_on_bools(b: Builder, value: Value) -> Value | None:
+    if value.type is not I1:
+        return None
+    return b.binary(ops.AND if value.op is ops.MUL else ops.XOR, *value.args)
+
+
+@_RULES.on(ops.ICMP)
+def _order_of_bools(b: Builder, value: Value) -> Value | None:
+    order = value.attr_as(IntCC)
+    if value.args[0].type is not I1 or order.is_equality:
+        return None
+    return b.icmp(order, *(b.resize(arg, I32, order.is_signed) for arg in value.args))
+
+
+@_RULES.on(ops.SITOF, ops.UITOF)
+def _float_from_bool(b: Builder, value: Value) -> None:
+    if value.args[0].type is I1:
+        value.args = (b.resize(value.args[0], I32, value.op is ops.SITOF),)
+
+
+def _order_operands(function: Function) -> None:
+    """What varies most comes first, as in `i * n` and `i < n`, and then by where it is from."""
+    position = {argument: number for number, argument in enumerate(function.arguments)}
+    origins: dict[Value, tuple[int, ...]] = {}
+    varying: set[Value] = set()
+
+    def origin(value: Value) -> tuple[int, ...]:
+        if value.op is ops.CONST:
+            return (signed_value(value),)
+        return origins.get(value) or (len(_SPECIALS) + position.get(value, 0),)
+
+    def key(value: Value) -> tuple[bool, bool, tuple[int, ...]]:
+        return value.op is ops.CONST, value not in varying, origin(value)
+
+    for value in function.values():
+        op, args = value.op, list(value.args)
+        if op is ops.SPECIAL:
+            origins[value] = (_SPECIALS.index(value.attr) if value.attr in _SPECIALS else -1,)
+            varying.update([value] * (value.attr not in (*ops.NTID, *ops.NCTAID)))
+        elif op is ops.PHI:
+            origins[value] = (-1,)
+            varying.add(value)
+        elif args:
+            if _commutes(value) and key(args[1]) < key(args[0]):
+                args[:2] = args[1], args[0]
+                value.args = args
+                if isinstance(value.attr, IntCC):
+                    value.attr = value.attr.swapped
+            origins[value] = sum(map(origin, args[:2]), ())[:_KEY_LENGTH]
+            varying.update([value] * (not op.pure or not varying.isdisjoint(args)))
+
+
+def _commutes(value: Value) -> bool:
+    """The order of doubles decides which NaN is passed on."""
+    op: Op = value.op
+    return op is ops.ICMP or ((op.commutative or op is ops.FMA) and value.type is not F64)
+
+
+def keep_endless_loops(function: Function) -> None:
+    """C++ may assume that a loop with no effect ends. One that cannot end gets a pause."""
+    cfg.sort_blocks(function)
+    for loop in find_loops(function):
+        if all(loop.blocks.issuperset(block.succs) for block in loop.blocks):
+            pause = Value(ops.SLEEP, VOID, (ZERO,), None, loop.header.terminator.location)
+            pause.block = loop.header
+            loop.header.body.insert(-1, pause)

@@ -1,0 +1,59 @@
+"""What is worked out about a module's values before any of it is written."""
+
+from warplift.ir import ops
+from warplift.ir.core import Module, Value
+from warplift.ir.types import F32
+from warplift.targets.cuda_cpp.addresses import Addresses
+from warplift.targets.cuda_cpp.fusion import fusable_ops
+from warplift.targets.cuda_cpp.intervals import Intervals
+from warplift.targets.cuda_cpp.operations import Spelling, spell, unfused_product
+from warplift.targets.cuda_cpp.operations.spelling import FREE, call
+from warplift.targets.cuda_cpp.pointees import Pointees, is_volatile
+from warplift.targets.cuda_cpp.signs import Signs
+from warplift.targets.cuda_cpp.syntax import CType
+
+
+class Facts:
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.intervals = {function: Intervals(function, module) for function in module.functions}
+        self.spellings: dict[Value, Spelling] = {}  # of the ops that are no C++ operator
+        for function in module.functions:
+            unfused = fusable_ops(function)
+            for value in function.values():
+                if value.op is not ops.EXIT or function is not module.kernel:
+                    if spelling := _spelling(value, value in unfused):
+                        self.spellings[value] = spelling
+        self.addresses = Addresses(module.functions)
+        self.signs = Signs(module, self.spellings, self.intervals)
+        self.pointees = Pointees(module, self.addresses, self.spellings, self.signs)
+        self.pointees.spread_signs()
+        self.restricted = {a for a in module.kernel.arguments if self._is_invariant(a)}
+        for argument in self.restricted:
+            for load in self.pointees.usage(argument).accesses:
+                self.spellings.pop(load, None)
+
+    def _is_invariant(self, argument: Value) -> bool:
+        return argument.type.kind == "pointer" and self.pointees.usage(argument).is_invariant
+
+    def type_of(self, value: Value) -> CType:
+        return self.pointees.type_of(value)
+
+    def operands(self, value: Value) -> list[Value]:
+        """The values that its expression mentions."""
+        if address := self.addresses.steps.get(value):
+            return [address.root, *(index for index, _ in address.terms)]
+        if spelling := self.spellings.get(value):
+            return [arg for arg, operand in zip(value.args, spelling.operands) if operand]
+        return list(value.args)
+
+
+def _spelling(value: Value, is_fusable: bool) -> Spelling | None:
+    if is_volatile(value):
+        return None
+    spelling = spell(value)
+    if spelling or not is_fusable:
+        return spelling
+    if value.op is ops.FDIV:
+        return call("__fdiv_rn" if value.type is F32 else "__ddiv_rn", FREE, FREE)
+    return unfused_product(value)

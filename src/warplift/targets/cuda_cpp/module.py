@@ -1,0 +1,122 @@
+"""Writes kernels, with the functions and data that they use, as one file of CUDA C++."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from warplift.ir.copy import copy_module
+from warplift.ir.core import Function, Module, collector_paused
+from warplift.passes.legalize.guards import expand_guards
+from warplift.passes.simplify.cleanup import clean_up
+from warplift.passes.steps import Pipeline
+from warplift.targets.architectures import check_architecture, default_target
+from warplift.targets.cuda_cpp.canonical import canonicalise, keep_endless_loops
+from warplift.targets.cuda_cpp.declarations import Names
+from warplift.targets.cuda_cpp.kernel import FileScope, KernelWriter
+from warplift.targets.cuda_cpp.loop_tests import make_reducible, unrotate_loops
+from warplift.targets.cuda_cpp.operations import Preamble, bundle_registers, prepare
+from warplift.targets.cuda_cpp.signatures import Declaration
+from warplift.targets.cuda_cpp.symbols import is_declared
+
+Declarations = Callable[[str], Declaration]
+
+
+def _undeclared(symbol: str) -> Declaration:
+    return Declaration()
+
+
+def to_cuda(modules: Sequence[Module], arch: str, declarations: Declarations = _undeclared) -> str:
+    """`arch` is the one that the kernels came from."""
+    writer = CudaWriter(arch, [module.kernel.name for module in modules], False, declarations)
+    for module in modules:
+        with collector_paused():
+            writer.consume(copy_module(module))
+    return writer.text()
+
+
+def kernel_text(module: Module, arch: str, declarations: Declarations = _undeclared) -> str:
+    """A kernel with its functions, types and variables, but no headers or helpers, to compare."""
+    writer = CudaWriter(arch, [module.kernel.name], False, declarations)
+    with collector_paused():
+        writer.consume(copy_module(module))
+    return writer.kernels[0] + "\n"
+
+
+class CudaWriter:
+    """Collects kernels for one GPU. With `sources`, each statement names its instruction."""
+
+    def __init__(
+        self,
+        arch: str,
+        kernels: Iterable[str],
+        sources: bool = False,
+        declarations: Declarations = _undeclared,
+    ) -> None:
+        check_architecture(arch)
+        self.arch, self.sources, self.declarations = default_target(arch), sources, declarations
+        self.kernels: list[str] = []
+        taken = set(kernels)
+        preamble = Preamble(taken)
+        names = Names(
+            lambda name: name in taken or name in self.file.preamble.names or is_declared(name)
+        )
+        self.file = FileScope(preamble, names)
+
+    def consume(self, module: Module, note: str = "") -> None:
+        """The module is rewritten on the way, and is left empty.
+
+        The note goes above the code, as comments. A refused kernel leaves nothing behind.
+        """
+        before, self.file = self.file, self.file.copy()
+        try:
+            self.kernels.append(str(CUDA.run(module, Job(module, self, note))))
+        except BaseException:
+            self.file = before
+            raise
+        for function in module.functions:
+            function.dismantle()
+
+    def text(self) -> str:
+        return self.file.preamble.text() + "\n\n".join(self.kernels) + "\n"
+
+
+class Job(NamedTuple):
+    """What the steps work on."""
+
+    module: Module
+    writer: CudaWriter
+    note: str = ""
+
+
+def _per_function(step: Callable[[Function], object]) -> Callable[[Job], None]:
+    def run(job: Job) -> None:
+        for function in job.module.functions:
+            step(function)
+        clean_up(job.module)
+
+    return run
+
+
+def _unrotate(job: Job) -> None:
+    _per_function(lambda function: unrotate_loops(function, job.module))(job)
+
+
+def _write(job: Job) -> str:
+    writer = job.writer
+    return KernelWriter(job.module, writer.file, writer.declarations, writer.sources).text(job.note)
+
+
+CUDA = Pipeline[Job](
+    "cuda",
+    {
+        "prepare": lambda job: prepare(job.module, job.writer.arch),
+        "guards": _per_function(expand_guards),
+        "canonical": _per_function(canonicalise),
+        "reducible": _per_function(make_reducible),
+        "loop_tests": _unrotate,
+        "endless_loops": _per_function(keep_endless_loops),
+        "bundle": _per_function(bundle_registers),
+        "write": _write,
+    },
+)

@@ -1,0 +1,155 @@
+"""Guesses what variables and parameters are for, which gives them their names."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from warplift.ir import cfg, ops
+from warplift.ir.core import Value
+from warplift.ir.identities import is_const
+from warplift.ir.op import Op
+from warplift.ir.ops import IntCC, Special
+from warplift.ir.types import I1
+from warplift.targets.cuda_cpp.declarations import COUNTER
+from warplift.targets.cuda_cpp.facts import Facts
+
+_WIDENING = (ops.SEXT, ops.ZEXT)
+_TOTALS: dict[Op, str] = {
+    ops.FADD: "sum", ops.FMA: "sum", ops.ADD: "sum", ops.FMUL: "product", ops.FMAX: "greatest",
+    ops.SMAX: "greatest", ops.UMAX: "greatest", ops.FMIN: "least", ops.SMIN: "least",
+    ops.UMIN: "least",
+}  # fmt: skip
+_RESULTS: dict[Op, str] = {
+    ops.ATOMIC: "old", ops.CMPXCHG: "old", ops.BALLOT: "votes", ops.SHUFFLE: "other",
+    ops.ACTIVE_MASK: "active", ops.MATCH: "peers", ops.CALL: "result", ops.CLOCK: "time",
+}  # fmt: skip
+_USES: dict[Op, str] = {
+    ops.FMUL: "a factor", ops.MUL: "a factor", ops.FADD: "a term", ops.ADD: "a term",
+    ops.SUB: "a term", ops.FCMP: "compared", ops.STORE: "stored", ops.ELEMENT: "an index",
+    ops.BRANCH: "a flag", ops.SWITCH: "a selector", ops.PHI: "a first value",
+}  # fmt: skip
+_EXTENTS = {"x": "width", "y": "height", "z": "depth"}
+
+
+class Role(NamedTuple):
+    name: str  # empty if nothing suggests one
+    use: str  # for the comment
+
+
+def _is_special(value: Value, registers: Iterable[Special]) -> bool:
+    return value.op is ops.SPECIAL and value.attr in registers
+
+
+def _axis(value: Value) -> str:
+    """x, y or z, if it is a thread's index in the grid along that axis."""
+    for start, thread in (value.args, value.args[::-1]) if value.op in (ops.ADD, ops.OR) else ():
+        if _is_special(thread, ops.TID) and start.op in (ops.MUL, ops.SHL):
+            blocks = [x for x in start.args if _is_special(x, ops.CTAID)]
+            return str(thread.attr)[-1] if blocks else ""
+    return ""
+
+
+def _is_counter(phi: Value) -> bool:
+    """Whether each round adds, or shifts by, something that the loop does not compute."""
+    block = phi.block
+    return phi.op is ops.PHI and block is not None and any(
+        step.op in (ops.ADD, ops.SUB) and phi in step.args
+        and all(x is phi or x.block is None or not block.dominates(x.block) or not x.args for x in step.args)
+        for step in phi.args
+    )  # fmt: skip
+
+
+class Roles:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        self._users: dict[Value, list[Value]] = defaultdict(list)
+        axes = set()
+        for function in facts.module.functions:
+            for value in function.values():
+                axes.add(_axis(value))
+                for arg in value.args:
+                    self._users[arg.args[0] if arg.op in _WIDENING else arg].append(value)
+        self._is_flat = axes <= {"", "x"}
+
+    def of_variable(self, group: list[Value]) -> str:
+        """For values that share one."""
+        first, type = group[0], group[0].type
+        if type.kind == "pointer":
+            return "ptr"
+        if type is I1:
+            return "flag"
+        if type.kind == "int" and any(map(_is_counter, group)):
+            is_tested = any(user.op is ops.ICMP for x in group for user in self._users[x])
+            return COUNTER if is_tested else "index" if self._is_index(group) else "count"
+        made = {_TOTALS.get(value.op) for value in group[1:] if value.op is not ops.PHI} - {None}
+        if len(made) == 1 and any(map(self._accumulates, group)):
+            return str(made.pop())
+        if type.count > 1 and type.bits > 32 and any(value.op is ops.PHI for value in group):
+            return "sums"
+        named = _RESULTS.get(first.op) if len(group) == 1 else None
+        return named or (self._of_integer(group) if type.kind == "int" else "v")
+
+    def _accumulates(self, value: Value) -> bool:
+        chain = cfg.reachable(
+            value.args,
+            lambda x: (
+                x.args[2 * (x.op is ops.FMA) :]
+                if x.op in _TOTALS and x.block is value.block
+                else ()
+            ),
+        )
+        return value.op in _TOTALS and (
+            value.type.kind == "float" or any(x.op is ops.PHI for x in chain)
+        )
+
+    def _of_integer(self, group: list[Value]) -> str:
+        first = group[0]
+        if axis := _axis(first):
+            return "i" if self._is_flat else axis
+        if len(first.args) == 2 and _is_special(first.args[0], [Special.TID_X]):
+            if first.op is ops.AND and is_const(first.args[1], 31):
+                return "lane"
+            if first.op is ops.LSHR and is_const(first.args[1], 5):
+                return "warp"
+        if first.op is ops.MUL and any(_is_special(x, ops.NCTAID) for x in first.args):
+            return "stride"
+        return "index" if self._is_index(group) else "v"
+
+    def _is_index(self, group: list[Value]) -> bool:
+        return any(user.op is ops.ELEMENT for value in group for user in self._users[value])
+
+    def of_parameter(self, values: list[Value]) -> Role:
+        """For an argument, or for the reads of one field."""
+        users = [user for value in values for user in self._users[value]]
+        if not users:
+            return Role("", "unused")
+        if values[0].type.kind == "pointer":
+            return self._of_pointer(values[0])
+        orders = [u for u in users if u.op is ops.ICMP and not u.attr_as(IntCC).is_equality]
+        if others := [x for test in orders for x in test.args if x.block and x not in values]:
+            axis = "" if self._is_flat else max(map(_axis, others))
+            return Role(_EXTENTS.get(axis, "n"), "a bound")
+        uses = [_use(user, values) for user in users if user.op not in _WIDENING]
+        return Role("", " and ".join(sorted(set(uses) - {""})[:2]) or "an operand")
+
+    def _of_pointer(self, pointer: Value) -> Role:
+        usage = self._facts.pointees.usage(pointer)
+        kinds = {access.op for access in usage.accesses}
+        reads, writes = bool(kinds & {ops.LOAD, ops.READ}), ops.STORE in kinds
+        if kinds & {ops.ATOMIC, ops.CMPXCHG}:
+            return Role("inout", "updated atomically")
+        if reads and writes:
+            return Role("inout", "read and written")
+        if reads or writes:
+            return Role("in", "read") if reads else Role("out", "written")
+        return Role("", "an address")
+
+
+def _use(user: Value, values: list[Value]) -> str:
+    if user.op is ops.FMA:
+        return "a term" if user.args[2] in values else "a factor"
+    if user.op is ops.FDIV or user.op in ops.DIVISIONS:
+        return "a divisor" if user.args[1] in values else "divided"
+    return "compared" if user.op is ops.ICMP else _USES.get(user.op, "")

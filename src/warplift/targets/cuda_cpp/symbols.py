@@ -1,0 +1,68 @@
+"""Which names C++ can declare, and identifiers for what the input calls something else."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+_IDENTIFIER = re.compile(r"[A-Za-z_$][A-Za-z0-9_$]*")
+_NAME_IN_SYMBOL = re.compile(r"[1-9][0-9]{0,3}")
+RESERVED = re.compile(r"__|_[A-Y]|cuda[A-Z]|CU[A-Z_]|NV_")
+_LOCAL_NAME = re.compile(r"_ZZ.*E([1-9][0-9]?)([A-Za-z_]\w*?)(_[0-9]+)?")
+KEYWORDS = frozenset(["alignas", "alignof", "and", "and_eq", "asm", "auto", "bitand", "bitor", "bool", "break", "case", "catch", "char", "char8_t", "char16_t", "char32_t", "class", "co_await", "co_return", "co_yield", "compl", "concept", "const", "const_cast", "consteval", "constexpr", "constinit", "continue", "decltype", "default", "delete", "do", "double", "dynamic_cast", "else", "enum", "explicit", "export", "extern", "false", "float", "for", "friend", "goto", "if", "inline", "int", "long", "mutable", "namespace", "new", "noexcept", "not", "not_eq", "nullptr", "operator", "or", "or_eq", "private", "protected", "public", "register", "reinterpret_cast", "requires", "return", "short", "signed", "sizeof", "static", "static_assert", "static_cast", "struct", "switch", "template", "this", "thread_local", "throw", "true", "try", "typedef", "typeid", "typename", "typeof", "union", "unsigned", "using", "virtual", "void", "volatile", "wchar_t", "while", "xor", "xor_eq"])  # fmt: skip
+
+
+@cache
+def _header_names() -> tuple[frozenset[str], frozenset[str]]:
+    """The macros, and the other global names, of the headers that nvcc includes."""
+    macros, _, others = Path(__file__).with_name("header_names.txt").read_text().partition("\n\n")
+    return frozenset(macros.split()), frozenset(others.split())
+
+
+def is_macro(name: str) -> bool:
+    return name in _header_names()[0]
+
+
+def is_declared(name: str) -> bool:
+    """Whether it has a meaning at the top of a file. The table lacks the `RESERVED` names."""
+    return name in _header_names()[1] or is_macro(name) or name in KEYWORDS
+
+
+def may_clash(name: str) -> bool:
+    return is_declared(name) or RESERVED.match(name) is not None
+
+
+def is_identifier(name: str) -> bool:
+    return _IDENTIFIER.fullmatch(name) is not None and name not in KEYWORDS
+
+
+def plain_name(text: str, default: str) -> str:
+    """Made of the letters and digits in the text, and not reserved to the implementation."""
+    name = "_".join(re.findall(r"[A-Za-z0-9]+", text))[:48]
+    return name if name[:1].isalpha() else default
+
+
+def variable_name(symbol: str) -> str:
+    """The symbol itself where C++ can declare it, since the host finds the variable by that."""
+    is_own = is_identifier(symbol) and not symbol.startswith(("$", "__"))
+    return symbol if is_own else plain_name(symbol, "data")
+
+
+def short_name(symbol: str) -> str:
+    """The last part of a mangled name, without its scopes, arguments or number."""
+    symbol = (
+        max(symbol.split("$")[-2:], key=lambda part: part.startswith(("_Z", "__")))
+        if "$" in symbol
+        else symbol
+    )
+    if local := _LOCAL_NAME.fullmatch(symbol):
+        return plain_name((local[2] + (local[3] or ""))[: int(local[1])], "data")
+    name, position = (
+        symbol,
+        len(prefix[0]) if (prefix := re.match(r"_ZN?K?L?", symbol)) else len(symbol),
+    )
+    while length := _NAME_IN_SYMBOL.match(symbol, position):
+        position = length.end() + int(length[0])
+        name = symbol[length.end() : position]
+        if not symbol.startswith("_ZN"):
+            break
+    return plain_name(re.sub(r"^__internal_[0-9]+|^__cuda_sm[0-9x]+", "", name), "unnamed")
