@@ -8,6 +8,7 @@ from tests.frontends.ptx.texts import ptx, saved
 from tests.support.toolchain import CUDA, build, nvcc, ptxas
 from warplift.api.unit import Unit
 from warplift.cli import main
+from warplift.compare.diff.texts import _with_names_of
 
 SOURCE = """
 #include <cstdio>
@@ -114,6 +115,12 @@ def test_equal_bytes_are_not_lifted(diff, level):
     status, out, _ = diff(library(0, level), library(0, level))
     assert (status, out) == (0, "16 same, 0 changed, 0 added, 0 removed (sm_90)\n")
     assert diff(library(0, level), library(1, level), "-k", "same_code")[0] == 0
+
+
+def test_one_more_variable_does_not_change_the_names_of_the_rest():
+    old = "void k() {\n  int v1 = f();\n  int v2 = g(v1, v1);\n  h(v2, v2);\n}"
+    new = "void k() {\n  int v1 = e();\n  int v2 = f();\n  int v3 = g(v2, v2);\n  h(v3, v3);\n}"
+    assert _with_names_of(old, new) == old.replace("{", "{\n  int v3 = e();")
 
 
 def test_registers_and_scheduling_are_ignored(diff):

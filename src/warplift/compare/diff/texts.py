@@ -16,7 +16,8 @@ from warplift.ir.core import Module, collector_paused
 from warplift.targets.cuda_cpp.module import kernel_text
 
 _NAME = re.compile(r"(?<![\w.$])[A-Za-z_$][\w$]*+")
-_LOCAL = re.compile(r"(?m)^ ++(?:for \()?(?:[\w:<>]++[ *&]++)++([a-z_]*[a-z]\d*+)(?: =|;)")
+_LOCAL = re.compile(r"(?m)^ ++(?:for \()?(?:[\w:<>]++[ *&]++)+([a-z_]*[a-z]\d*+)(?: =|;)")
+_WRAPPED = re.compile(r"(?m)^( *+)\S.*+(?:(?<![;{}:])\n\1 {4}.*+)++")  # a statement, over lines
 _REGISTER_OR_LABEL = re.compile(r"(?:(?<=\bR)|(?<=\bP)|(?<=\bB)|(?<=\bU[RP])|(?<=\.L_x_))\d+")
 
 
@@ -34,8 +35,9 @@ def compare_kernels(old: Build, new: Build) -> tuple[str, str]:
 
 
 def _cpp(build: Build, module: Module) -> str:
-    """Without the register allocator's orders, or the hashes in private names."""
+    """With a line for each statement, and no limit on registers or hash in a private name."""
     text = kernel_text(replace(module, registers=0, min_blocks=0), build.unit.arch)
+    text = _WRAPPED.sub(lambda statement: re.sub(r"\n +", " ", statement[0]), text)
     return _NAME.sub(lambda name: portable_name(name[0]), text)
 
 
@@ -50,13 +52,13 @@ def _hunks(old: list[str], new: list[str]) -> str:
 
 
 def _with_names_of(old: str, new: str) -> str:
-    """Renumbers the locals of `new` after `old`, or one more variable would change every line.
+    """Names the locals of `new` after `old`, or one more variable would change every line.
 
     Names are only exchanged one for one, so the code means what it did.
     """
     theirs, ours = _locals(old), _locals(new)
     old_lines, new_lines = old.splitlines(), new.splitlines()
-    matcher = difflib.SequenceMatcher(None, _stems(old_lines, theirs), _stems(new_lines, ours))
+    matcher = difflib.SequenceMatcher(None, _unnamed(old, theirs), _unnamed(new, ours))
     votes = Counter[tuple[str, str]]()
     for first, second, size in matcher.get_matching_blocks():
         for before, after in zip(old_lines[first : first + size], new_lines[second:]):
@@ -67,6 +69,7 @@ def _with_names_of(old: str, new: str) -> str:
             names[name] = wanted
             taken.add(wanted)
     fresh: dict[str, count[int]] = {}
+    taken |= {name for name in theirs if name[-1].isdigit()}
     for name in sorted(ours - names.keys(), key=lambda name: (len(name), name)):
         stem, names[name] = name.rstrip("0123456789"), name
         while names[name] in taken:
@@ -80,8 +83,5 @@ def _locals(text: str) -> set[str]:
     return set(_LOCAL.findall(text)) - set(_NAME.findall(outside))
 
 
-def _stems(lines: list[str], variables: set[str]) -> list[str]:
-    def stem(name: re.Match[str]) -> str:
-        return name[0].rstrip("0123456789") if name[0] in variables else name[0]
-
-    return [_NAME.sub(stem, line) for line in lines]
+def _unnamed(text: str, variables: set[str]) -> list[str]:
+    return _NAME.sub(lambda name: "" if name[0] in variables else name[0], text).splitlines()
