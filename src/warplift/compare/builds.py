@@ -55,7 +55,9 @@ class Build:
         return f"{what} for {self.kernel.arch} {where} {self.file}{part}"
 
 
-class _Wanted(NamedTuple):
+class Wanted(NamedTuple):
+    """A build, as a command names it."""
+
     file: str
     name: str
     arch: str | None
@@ -79,6 +81,17 @@ class _Wanted(NamedTuple):
         except InputError:
             return False
 
+    def build(self) -> Build:
+        container = Container(Path(self.file), self.hidden)
+        if not container.architectures("ptx") and not container.architectures("sass"):
+            raise InputError(f"{self.file} holds no PTX or machine code: `warplift lift` makes PTX")
+        if self.level == "sass" and not self.is_there():
+            ptx = self._replace(level="ptx")
+            if ptx.is_there() or not container.architectures("sass"):
+                source = ptx.kernel()
+                return Build(self.file, assemble(source, self.arch), source)
+        return Build(self.file, self.kernel())
+
 
 def find_builds(
     files: Sequence[str],
@@ -95,19 +108,19 @@ def find_builds(
     if max(map(len, given)) > 2:
         raise InputError("two builds are compared, so no option can be given more than twice")
 
-    def wanted(end: int) -> _Wanted:
+    def wanted(end: int) -> Wanted:
         arch, level, unit = (items[end] if items else None for items in (archs, levels, units))
-        return _Wanted(files[end], names[end], arch, level, unit, hidden)
+        return Wanted(files[end], names[end], arch, level, unit, hidden)
 
     if max(map(len, given)) == 2:
-        return _find(wanted(0)), _find(wanted(-1))
+        return wanted(0).build(), wanted(-1).build()
     if levels:
         raise InputError("one file at one level is one build: name a second file or --arch")
-    sass = _find(wanted(0)._replace(level="sass"))
+    sass = wanted(0)._replace(level="sass").build()
     return Build(sass.file, sass.source or _ptx_of(sass.kernel, wanted(0))), sass
 
 
-def _ptx_of(sass: Kernel, wanted: _Wanted) -> Kernel:
+def _ptx_of(sass: Kernel, wanted: Wanted) -> Kernel:
     """The PTX that `sass` came from. Another translation unit may use the same name."""
     for member in _ptx_beside(sass, read_groups(Path(wanted.file), wanted.hidden)):
         if sass.name in (unit := open_unit(member)).kernels:
@@ -136,15 +149,3 @@ def _ptx_beside(sass: Kernel, groups: list[list[Member]]) -> list[Member]:
 
     own = next(group for group in groups if any(member.name == sass.unit for member in group))
     return sorted((member for member in own if member.kind == "ptx"), key=distance)
-
-
-def _find(wanted: _Wanted) -> Build:
-    container = Container(Path(wanted.file), wanted.hidden)
-    if not container.architectures("ptx") and not container.architectures("sass"):
-        raise InputError(f"{wanted.file} holds no PTX or machine code: `warplift lift` makes PTX")
-    if wanted.level == "sass" and not wanted.is_there():
-        ptx = wanted._replace(level="ptx")
-        if ptx.is_there() or not container.architectures("sass"):
-            source = ptx.kernel()
-            return Build(wanted.file, assemble(source, wanted.arch), source)
-    return Build(wanted.file, wanted.kernel())

@@ -101,16 +101,24 @@ def measure(build: Build, counts: Counts | None) -> dict[str, Number]:
     return {key: found.get(key) for key in FIGURES}
 
 
+def registers(build: Build) -> int:
+    """What the cubin records, or else what the code shows."""
+    if build.kernel.registers:
+        return build.kernel.registers
+    named = {
+        register for row in build.probed.instructions for register in (*row.reads, *row.writes)
+    }
+    return len(named) if build.level == "ptx" else max(named, default=-1) + 1
+
+
 def _static(build: Build) -> dict[str, Number]:
     module, facts = build.probed, build.unit.kernels[build.kernel.name]
     rows = module.instructions
-    named = {register for row in rows for register in (*row.reads, *row.writes)}
     declared, stack = static_shared_bytes(module), frame_bytes(module.kernel)
-    needed = len(named) if build.level == "ptx" else max(named, default=-1) + 1
     return {
         "static_instructions": len(rows),
         "code_bytes": INSTRUCTION_BYTES * len(rows),
-        "registers": facts.registers or needed,
+        "registers": registers(build),
         "spill_bytes": sum(row.spilled_bytes for row in rows),
         "shared_bytes": declared if facts.shared_bytes is None else facts.shared_bytes,
         "local_bytes": stack if facts.local_bytes is None else facts.local_bytes,

@@ -1,11 +1,11 @@
 """Runs builds of a kernel one after another, each from the same inputs."""
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
 from copy import copy as shallow_copy
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +16,10 @@ from warplift.compare.outputs import Outputs
 from warplift.errors import InputError, KernelFault, UnsupportedError
 from warplift.instrument.probes import ProbedModule
 from warplift.ir.core import Module
-from warplift.runtime.arguments import Argument, bind
+from warplift.runtime.arguments import Argument, address_of, as_array, bind
 from warplift.runtime.cpu.counters import Counts, count
 from warplift.runtime.launch import Launch
-from warplift.runtime.memory import aligned_zeros
+from warplift.runtime.memory import Bytes
 from warplift.runtime.parameters import Parameter
 from warplift.runtime.storage import Storage
 
@@ -47,18 +47,18 @@ class Run:
 class Harness:
     """Runs each build in the same memory, so that addresses which a kernel stores match too."""
 
-    def __init__(self, builds: Sequence[Build], call: Call) -> None:
-        self._arrays: dict[str, tuple[NDArray[Any], NDArray[Any]]] = {}  # each input and its copy
-        self._storage = Storage()
-        copies: dict[int, NDArray[Any]] = {}
-        for number, arg in enumerate(call.args, 1):
+    def __init__(self, builds: Sequence[Build], call: Call, storage: Storage | None = None) -> None:
+        self._storage, args = storage or Storage(), _as_arrays(call.args)
+        names, given = {}, {}
+        for number, arg in enumerate(args, 1):
             for part, array in enumerate(_arrays_in(arg)):
-                if id(array) not in copies:
-                    copies[id(array)] = copy = _aligned_like(array)
-                    name = f"argument {number}" + f".{part}" * bool(part)
-                    self._arrays[call.names.get(id(array), name)] = array, copy
+                name = call.names.get(id(array), f"argument {number}" + f".{part}" * bool(part))
+                given[names.setdefault(id(array), name)] = array
+        self.copies = _twins(list(given.values()), self._storage.context.memory.zeros)
+        self._arrays = dict(zip(given, zip(given.values(), self.copies)))  # each input and its copy
+        copies = {id(array): copy for array, copy in self._arrays.values()}
         self._parameters = _parameters(builds)
-        self._args = [_over(arg, copies) for arg in call.args]
+        self._args = [_over(arg, copies) for arg in args]
         try:
             signature = _signature(builds)
             self.launch = Launch.of(
@@ -76,12 +76,22 @@ class Harness:
             parameter.slot = replace(parameter.slot, offset=argument.slot.offset)
         return placed
 
-    def run(self, build: Build, module: ProbedModule) -> Run:
-        (storage := self._storage).start_again()
-        variables = {name: (data.copy(), data) for name, data in _variables(build, storage)}
+    def fresh_launch(self, build: Build) -> Launch:
+        """Gives the arrays their first contents again, and the variables those of the build."""
+        self._storage.start_again()
+        for variable, data in build.unit.storage.made():  # as a program has set them
+            own = self._storage[variable]
+            pointers = {offset: own[offset : offset + 8].copy() for offset in variable.pointers}
+            own[:] = data
+            for offset, pointer in pointers.items():
+                own[offset : offset + 8] = pointer
         for given, copy in self._arrays.values():
             copy[...] = given
-        launch = replace(self.launch, arguments=bind(self._placed(build.typed), self._args))
+        return replace(self.launch, arguments=bind(self._placed(build.typed), self._args))
+
+    def run(self, build: Build, module: ProbedModule) -> Run:
+        launch, storage = self.fresh_launch(build), self._storage
+        variables = {name: (data.copy(), data) for name, data in _variables(build, storage)}
         try:
             with redirect_stdout(io.StringIO()) as printed:
                 counts = count(module, storage, launch)
@@ -93,6 +103,20 @@ class Harness:
             outputs.arrays[name] = after.copy() if changed else before
             outputs.changed.update([name] * changed)
         return Run(counts, outputs)
+
+
+def _as_arrays(args: Sequence[object]) -> list[object]:
+    """With NumPy's view in place of each tensor or buffer. One that is given twice has one view."""
+    views: dict[int, NDArray[Any]] = {}
+
+    def viewed(arg: object, name: str) -> object:
+        if isinstance(arg, tuple):
+            return tuple(viewed(member, f"{name}[{n}]") for n, member in enumerate(arg))
+        if arg is None or isinstance(arg, Argument | np.generic | int | float):
+            return arg
+        return views.setdefault(id(arg), as_array(arg, name).data)
+
+    return [viewed(arg, f"argument {number}") for number, arg in enumerate(args, 1)]
 
 
 def _arrays_in(arg: object) -> list[NDArray[Any]]:
@@ -116,12 +140,26 @@ def _bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
     return array.ravel("A").view(np.uint8)
 
 
-def _aligned_like(array: NDArray[Any]) -> NDArray[Any]:
-    """A like array, aligned as by cudaMalloc. The sectors of an access depend on that."""
-    if array.dtype.hasobject:
-        return array  # which binding refuses
-    memory = aligned_zeros(array.nbytes)
-    return np.ndarray(array.shape, array.dtype, memory, order="F" if np.isfortran(array) else "C")
+def _twins(arrays: list[NDArray[Any]], zeros: Callable[[int], Bytes]) -> list[NDArray[Any]]:
+    """Like arrays, aligned as by cudaMalloc, since sectors depend on that. Overlaps are kept."""
+    spans: list[list[int]] = []  # the start and the end of each group that overlaps
+    span_of: dict[int, list[int]] = {}
+    for array in sorted(arrays, key=address_of):
+        start = address_of(array)
+        if not spans or start >= spans[-1][1]:
+            spans.append([start, start])
+        spans[-1][1] = max(spans[-1][1], start + array.nbytes)
+        span_of[id(array)] = spans[-1]
+    memories: dict[int, Bytes] = {}
+    twins = []
+    for array in arrays:
+        start, end = span = span_of[id(array)]
+        if id(span) not in memories:
+            memories[id(span)] = zeros(end - start)
+        order: Literal["C", "F"] = "F" if np.isfortran(array) else "C"
+        place = memories[id(span)], address_of(array) - start
+        twins.append(np.ndarray(array.shape, array.dtype, *place, order=order))
+    return twins
 
 
 def _signature(builds: Sequence[Build]) -> Module:

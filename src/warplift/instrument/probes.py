@@ -1,16 +1,18 @@
-"""Probes: ops that report what each original instruction does, so that it can be counted.
+"""Probes: ops that report what each original instruction does, for counts and for traces.
 
 SSA forgets moves and register numbers. A front end that is asked to count therefore builds with a
 `ProbingBuilder`, and gives a `ProbedModule`, whose table keeps what never changes between runs.
 """
 
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from warplift.ir import ops
 from warplift.ir.builder import Builder
-from warplift.ir.core import TRUE, Block, Location, Module, Value, const
-from warplift.ir.ops import Copy, IntCC, Special, Tiles, Touch
+from warplift.ir.copy import copy_module
+from warplift.ir.core import TRUE, ZERO64, Block, Location, Module, Value, const
+from warplift.ir.op import Op
+from warplift.ir.ops import Copy, IntCC, Special, Step, Tiles, Touch
 from warplift.ir.types import GENERIC, I32, VOID
 
 Category = Literal[
@@ -19,6 +21,18 @@ Category = Literal[
     "uniform",
 ]  # fmt: skip
 CATEGORIES: tuple[Category, ...] = get_args(Category)
+COUNTING = frozenset[Op]({ops.ISSUED, ops.WROTE, ops.CHOSE, ops.TOUCHED, ops.LOOKED_UP})
+TRACING = frozenset[Op]({ops.TRACED})
+
+
+class Spelling(NamedTuple):
+    """An instruction as it is written. An operand of several registers shows only its first."""
+
+    words: tuple[str, ...] = ()  # the opcode, and then the modifiers
+    target: int | None = None  # its first operand, if that is a register and no source
+    sources: tuple[int, ...] = ()
+    immediate: int = 0  # a whole number among its operands, or where it jumps to
+    has_address: bool = False
 
 
 @dataclass
@@ -33,11 +47,21 @@ class Instruction:
     writes: tuple[int, ...] = ()
     fetches: tuple[int, ...] = ()  # its sources' own register numbers, but for those marked .reuse
     spilled_bytes: int = 0  # what it moves, if it is a spill or a refill
+    stall: int | None = None  # the cycles that its control bits hold the warp for
+    spelling: Spelling = field(default_factory=Spelling)
 
 
 @dataclass(eq=False)
 class ProbedModule(Module):
     instructions: list[Instruction] = field(default_factory=list)  # by the number in their probes
+
+    def with_only(self, probes: frozenset[Op]) -> Module:
+        """A copy that has the probes for `COUNTING`, or those for `TRACING`."""
+        module, unwanted = copy_module(self), (COUNTING | TRACING) - probes
+        for function in module.functions:
+            for block in function.blocks:
+                block.body = [value for value in block.body if value.op not in unwanted]
+        return module
 
 
 CONSTANT_PLACES = 1 << 21  # 32 banks of 64 KiB
@@ -45,7 +69,7 @@ _ROW_BYTES = 16  # of a matrix in shared memory
 
 
 class ProbingBuilder(Builder):
-    """Adds a probe to each access and switch by itself. The front end calls `issue` and `wrote`."""
+    """Adds a probe to each access and switch by itself. The front end calls the others."""
 
     def __init__(self, block: Block) -> None:
         super().__init__(block)
@@ -55,6 +79,10 @@ class ProbingBuilder(Builder):
     def issue(self, instruction: int, guard: Value) -> None:
         self.instruction, self._requests = instruction, {}
         self.emit(ops.ISSUED, VOID, guard, attr=instruction)
+
+    def trace(self, guard: Value, address: Value | None) -> None:
+        step = Step(self.instruction, address is not None)
+        self.emit(ops.TRACED, VOID, guard, address or ZERO64, attr=step)
 
     def wrote(self, word: Value, guard: Value) -> None:
         self.emit(ops.WROTE, VOID, word, guard, attr=self.instruction)

@@ -1,10 +1,11 @@
-"""Lifts a kernel for counting, with probes at each instruction."""
+"""Lifts a kernel for counting or tracing, with probes at each instruction."""
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import cast
 
 from warplift.frontends.ptx.body import Instruction, Operand
@@ -15,13 +16,14 @@ from warplift.frontends.ptx.operands import Operands
 from warplift.frontends.ptx.source import Routine
 from warplift.frontends.ptx.thread import Thread
 from warplift.instrument import probes
-from warplift.instrument.probes import Category, ProbedModule, ProbingBuilder
+from warplift.instrument.probes import Category, ProbedModule, ProbingBuilder, Spelling
 from warplift.ir import ops
 from warplift.ir.builder import Builder
 from warplift.ir.core import TRUE, Value, const
-from warplift.ir.types import I1, I32, I64, PARAM
+from warplift.ir.types import GENERIC, I1, I32, I64, PARAM
 
 _ACCESSES = ("ld", "ldu", "st", "atom", "red", "tensormap")
+_ADDRESSED = (*_ACCESSES[:5], "ldmatrix", "stmatrix", "wmma.load", "wmma.store")
 _SPACES: dict[str, Category] = {
     "global": "global", "shared": "shared", "local": "local", "const": "constant",
     "param": "constant",
@@ -82,6 +84,30 @@ def _registers(operands: Iterable[Operand]) -> Iterator[Variable]:
             yield target
 
 
+def _address(i: Operands, category: Category) -> Value | None:
+    """The address that each lane accesses: an offset in shared or local memory, else generic.
+
+    It is read before the meaning does so, which may be behind a branch.
+    """
+    places = [index for index, operand in enumerate(i.operands) if operand.kind == "address"]
+    if i.name == "cp.async" and len(places) == 2:
+        pointer = i.address(places[1], "global")
+    elif not places or category in ("constant", "move") or not _is_plain_access(i.name):
+        return None
+    else:
+        pointer = i.address(places[0], i.space(places[0], "global", "shared", "local"))
+    b, thread = i.b, i.thread
+    address = b.cast(b.cast(pointer, GENERIC), I64)
+    if category not in ("shared", "local"):
+        return address
+    start = thread.frame if category == "local" else thread.kernel.shared.address
+    return b.resize(b.low(b.sub(address, b.cast(b.cast(start, GENERIC), I64))), I64)
+
+
+def _is_plain_access(name: str) -> bool:
+    return name in _ADDRESSED or name.startswith("multimem.")
+
+
 class _Builder(ProbingBuilder):
     opcode, guard = "", TRUE  # of the instruction being lifted
 
@@ -105,9 +131,12 @@ class _CountedOperands(Operands):
         self.lifter = lifter
         self.b.opcode, self.b.guard = source.words[0], self.guard
         self.b.issue(self.lifter.number(thread, source), self.guard)
+        self.row = lifter.table[self.b.instruction]
+        self._address = _address(Operands(thread, source, name), self.row.category)
+        self.b.trace(self.guard, self._address)
 
     def commit(self) -> None:
-        b, row = self.b, self.lifter.table[self.b.instruction]
+        b, row = self.b, self.row
         named = set(_registers(self.operands[:1]))
         written = {variable: value for variable, value in self.writes if variable in named}
         for value in written.values():
@@ -117,9 +146,18 @@ class _CountedOperands(Operands):
         row.reads, row.writes = self.lifter.words(_registers(sources)), self.lifter.words(written)
         scalars = dict.fromkeys(_registers(each for each in sources if not each.items))
         row.fetches = tuple(_written_number(each) for each in scalars if each.type is not I64)
+        row.spelling = self._spelling(list(written), sources)
         if self.name == "ld":
             self._look_up_parameter()
         super().commit()
+
+    def _spelling(self, written: list[Variable], sources: Sequence[Operand]) -> Spelling:
+        firsts = [first for each in sources for first in islice(_registers([each]), 1)]
+        target, *_ = *self.lifter.words(written), None
+        numbers = [each.number for each in sources if each.kind == "number"]
+        immediate = numbers[0] if numbers and isinstance(numbers[0], int) else 0
+        read = tuple(self.lifter.words([register])[0] for register in firsts)
+        return Spelling(self.instruction.words, target, read, immediate, self._address is not None)
 
     def _look_up_parameter(self) -> None:
         """Probes the read of a kernel's scalar parameter, for which the IR has no access."""

@@ -1,4 +1,4 @@
-"""Lifts a kernel for counting, with probes at each instruction."""
+"""Lifts a kernel for counting or tracing, with probes at each instruction."""
 
 import re
 from collections import defaultdict
@@ -16,15 +16,21 @@ from warplift.frontends.sass.semantics.sync import active_mask
 from warplift.frontends.sass.syntax import ZERO_REGISTERS, Instruction, Operand, parse_instruction
 from warplift.frontends.sass.thread import Thread
 from warplift.instrument import probes
-from warplift.instrument.probes import Category, ProbedModule, ProbingBuilder
+from warplift.instrument.probes import Category, ProbedModule, ProbingBuilder, Spelling
 from warplift.ir.core import ALL_ONES, Value
 from warplift.ir.ops import LIVING, IntCC
-from warplift.ir.types import I32, Type
+from warplift.ir.types import I32, I64, Type
 
 _RZ = ZERO_REGISTERS[0]  # a thread's own registers come before it
 _BRANCHES = ("BRA", "BRX", "BRXU", "CALL", "RET")
 _SPILL_BYTES = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "64": 8, "128": 16}
 _REUSED = re.compile(r"\bR(\d+)\|?\.reuse")
+_STALL_BYTE = 13  # the control bits start at bit 105, with four for the stall
+# In these, an operand in brackets is the address of each lane's own access.
+_ADDRESSED = (
+    "ARRIVES", "ATOM", "ATOMG", "ATOMS", "CCTL", "CCTLL", "LD", "LDG", "LDGMC", "LDGSTS", "LDL",
+    "LDS", "LDSM", "QSPC", "RED", "REDG", "ST", "STG", "STL", "STS", "STSM", "SYNCS",
+)  # fmt: skip
 _MENTIONED_LABEL = re.compile(r"\.L_\w+")
 
 # Any other opcode that starts with U is uniform too.
@@ -90,7 +96,44 @@ def _describe(section: Section, code: Code, address: int) -> probes.Instruction:
     row = probes.Instruction(location, _category(form), branches=form.opcode in _BRANCHES)
     if address in section.spills and row.category == "local":
         row.spilled_bytes = max((_SPILL_BYTES.get(m, 0) for m in form.modifiers), default=0) or 4
+    if section.is_encoded and address + INSTRUCTION_BYTES <= len(section.data):
+        row.stall = section.data[address + _STALL_BYTE] >> 1 & 0xF
+    row.spelling = _spelling(form, code)
     return row
+
+
+def _spelling(form: Instruction, code: Code) -> Spelling:
+    """Uniform registers, predicates and constants are left out, as are the indices of constants."""
+    target, sources, immediate = None, [], 0
+    for index, operand in enumerate(form.operands):
+        if operand.kind == "memory":
+            own = (term.number for term in operand.terms if term.kind == "register")
+            sources.append(min((_RZ, *own)))
+        elif operand.kind == "register" and operand.number <= _RZ and index:
+            sources.append(operand.number)
+        elif operand.kind == "register" and operand.number <= _RZ:
+            target = operand.number
+        elif operand.kind in ("integer", "label"):
+            immediate = code.labels.get(operand.text, operand.number)
+    words, has_address = (form.opcode, *form.modifiers), _address_operand(form) is not None
+    return Spelling(words, target, tuple(sources), immediate, has_address)
+
+
+def _address_operand(form: Instruction) -> int | None:
+    """Of an asynchronous copy's two, it is the one in global memory."""
+    places = [index for index, operand in enumerate(form.operands) if operand.kind == "memory"]
+    return places[-1] if places and form.opcode in _ADDRESSED else None
+
+
+class _AddressReader(Operands):
+    """Reads an instruction's address before its meaning does, which may be behind a branch."""
+
+    def raw_address(self, index: int) -> Value:
+        """In shared and local memory, that is an offset."""
+        b, operand = self.b, self.operands[index]
+        if "E" in self.modifiers:
+            return b.cast(self.address(index, "generic"), I64)
+        return b.resize(b.add(self._window_offset(operand), operand.number), I64)
 
 
 def _without_padding(code: Code) -> range:
@@ -145,6 +188,10 @@ class _CountedOperands(Operands):
         self._fetches: set[int] = set()
         self.enabled = self._lanes_enabled()
         self.b.issue(number, self.enabled)
+        index = _address_operand(form)
+        address = None if index is None else _AddressReader(thread, form).raw_address(index)
+        # A second predicate only chooses a branch's way, but it does say which lanes exit.
+        self.b.trace(self.enabled if self.opcode == "EXIT" else self.guard, address)
 
     def _lanes_enabled(self) -> Value:
         b, enabled = self.b, self.guard

@@ -11,6 +11,11 @@ class Touch(NamedTuple):
     request: int = 0  # with the instruction's later pieces; 0 for those, and for constant memory
 
 
+class Step(NamedTuple):
+    instruction: int
+    has_address: bool = False
+
+
 ISSUED = Op("issued", "i1 -> void", "An instruction starts, with this guard.", "writes", attr=int)
 WROTE = Op("wrote", "i32 i1 -> void", "It gives a register this word.", "writes", attr=int)
 CHOSE = Op("chose", "i32 -> void", "It jumps to this one of several targets.", "writes", attr=int)
@@ -21,5 +26,12 @@ LOOKED_UP = Op(
     "It reads a parameter or constant that has no address, but this place.",
     "writes",
     attr=Touch,
+)
+TRACED = Op(
+    "traced",
+    "i1 i64 -> void",
+    "For a trace: an instruction starts, with this guard and this address in its operand.",
+    "writes",
+    attr=Step,
 )
 LIVING = Op("living", "-> i32", "The lanes of the warp that have not exited.", "reads")

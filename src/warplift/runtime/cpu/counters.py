@@ -1,4 +1,4 @@
-"""Runs a probed kernel on the CPU, and adds up what its workers counted."""
+"""Runs a probed kernel on the CPU, and adds up what its cores counted."""
 
 import math
 from dataclasses import dataclass
@@ -8,9 +8,8 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from warplift.instrument.probes import CONSTANT_PLACES, ProbedModule
+from warplift.instrument.probes import CONSTANT_PLACES, COUNTING, ProbedModule
 from warplift.ir import ops
-from warplift.ir.copy import copy_module
 from warplift.ir.core import Module
 from warplift.ir.types import SHARED
 from warplift.passes.legalize.pointers import LOCAL_WINDOW, SHARED_WINDOW
@@ -39,7 +38,7 @@ class Counts:
 
 
 def count(probed: ProbedModule, storage: Storage, launch: Launch) -> Counts:
-    module, counting = copy_module(probed), _Counting(probed, storage, launch)
+    module, counting = probed.with_only(COUNTING), _Counting(probed, storage, launch)
     clean_up(module)
     CpuKernel(module, storage).run(launch, _order_of_blocks_matters(module), counting.attach)
     return counting.counts(launch)
@@ -55,6 +54,12 @@ def _order_of_blocks_matters(module: Module) -> bool:
     )
 
 
+def give_to_blocks(memory: LaunchMemory, workers: range, record: int) -> None:
+    """Tells the workers at these addresses where their probes are to report."""
+    for address in workers:
+        np.frombuffer(memory.bytes, abi.WORKER, 1, address - memory.address)["counters"] = record
+
+
 class _Map:
     """A stretch of memory, with a bit for each byte."""
 
@@ -68,7 +73,7 @@ class _Map:
 
 
 class _Counting:
-    """The memory that the workers of one launch count in."""
+    """The memory that the cores of one launch count in."""
 
     def __init__(self, probed: ProbedModule, storage: Storage, launch: Launch) -> None:
         self.storage, self._lent = storage, launch.arrays
@@ -76,14 +81,14 @@ class _Counting:
         self._firsts = np.array([0, *accumulate(map(len, used))], np.uint32)
         self._registers = np.array([register for row in used for register in row], np.uint32)
         self._maps: list[_Map] = []
-        self._workers: list[tuple[NDArray[Any], NDArray[Any], NDArray[np.uint8]]] = []
+        self._cores: list[tuple[NDArray[Any], NDArray[Any], NDArray[np.uint8]]] = []
 
     def attach(self, memory: LaunchMemory) -> None:
         self._make_maps(memory)
         layout, workers = memory.compiled.layout, memory.workers
-        for address in range(workers.start, workers.stop, layout.block_bytes):
-            worker = np.frombuffer(memory.bytes, abi.WORKER, 1, address - memory.address)
-            worker["counters"] = self._add_worker(layout.warps)
+        for first in workers[:: memory.slots]:  # the blocks on one core take turns
+            blocks = range(first, first + memory.slots * layout.worker_bytes, layout.block_bytes)
+            give_to_blocks(memory, blocks, self._add_core(blocks, layout.warps))
 
     def _make_maps(self, memory: LaunchMemory) -> None:
         layout = memory.compiled.layout
@@ -104,23 +109,24 @@ class _Counting:
         entries = [(map.start, map.size, address_of(map.bits)) for map in self._maps]
         self._map_table = np.array(entries, counters.MAP)
 
-    def _add_worker(self, warps: int) -> int:
+    def _add_core(self, blocks: range, warps: int) -> int:
         """Gives the address of its counters."""
         own = aligned_zeros(counters.COUNTERS.itemsize).view(counters.COUNTERS)
         tallies = np.zeros(len(self._firsts) - 1, counters.TALLY)
         history_bytes = counters.HISTORY.itemsize + 8 * (int(self._registers.max(initial=0)) + 1)
-        histories = aligned_zeros(warps * history_bytes)
+        histories = aligned_zeros(len(blocks) * warps * history_bytes)
         own["tallies"], own["histories"] = address_of(tallies), address_of(histories)
-        own["history_bytes"] = history_bytes
+        own["history_bytes"], own["warps"] = history_bytes, warps
+        own["first_worker"], own["block_bytes"] = blocks.start, blocks.step
         own["firsts"], own["registers"] = address_of(self._firsts), address_of(self._registers)
         own["maps"] = own["last_map"] = address_of(self._map_table)
         own["maps_end"] = address_of(self._map_table) + self._map_table.nbytes
-        self._workers.append((own, tallies, histories))
+        self._cores.append((own, tallies, histories))
         return address_of(own)
 
     def counts(self, launch: Launch) -> Counts:
         blocks, block = math.prod(launch.grid), math.prod(launch.block)
-        tallies = np.sum([tallies.view(np.uint64) for _, tallies, _ in self._workers], axis=0)
+        tallies = np.sum([tallies.view(np.uint64) for _, tallies, _ in self._cores], axis=0)
         footprint = dict.fromkeys(get_args(Space), 0)
         for map in self._maps:
             footprint[map.space] += map.touched()
@@ -128,7 +134,7 @@ class _Counting:
             warps=blocks * math.ceil(block / abi.LANES),
             threads=blocks * block,
             tallies=tallies.view(counters.TALLY),
-            distances=np.sum([own["distances"][0] for own, _, _ in self._workers], axis=0),
-            distance_sum=sum(int(own["distance_sum"][0]) for own, _, _ in self._workers),
+            distances=np.sum([own["distances"][0] for own, _, _ in self._cores], axis=0),
+            distance_sum=sum(int(own["distance_sum"][0]) for own, _, _ in self._cores),
             footprint=footprint,
         )

@@ -1,11 +1,22 @@
 ; The warp's history. At position 0 it is a new warp, which has used no register yet.
-define internal ptr @find_history(ptr %counters, ptr %warp, i32 %index, i32 %position, i32 %lanes) #0 {
+define internal ptr @find_history(ptr %counters, ptr %worker, i32 %index, i32 %position) #0 {
 entry:
   %histories_at = field(counters.histories)
   %stride_at = field(counters.history_bytes)
   %histories = load ptr, ptr %histories_at
   %stride = load i64, ptr %stride_at
-  %number = zext i32 %index to i64
+  %first_at = field(counters.first_worker)
+  %block_bytes_at = field(counters.block_bytes)
+  %warps_at = field(counters.warps)
+  %first = load i64, ptr %first_at
+  %block_bytes = load i64, ptr %block_bytes_at
+  %warps = load i64, ptr %warps_at
+  %address = ptrtoint ptr %worker to i64
+  %distance = sub i64 %address, %first
+  %block = udiv i64 %distance, %block_bytes
+  %earlier = mul i64 %block, %warps
+  %within = zext i32 %index to i64
+  %number = add i64 %earlier, %within
   %offset = mul i64 %number, %stride
   %history = getelementptr i8, ptr %histories, i64 %offset
   %is_new = icmp eq i32 %position, 0
@@ -13,10 +24,8 @@ entry:
 start:
   %clock_at = field(history.clock)
   %started_at = field(history.started)
-  %alive_at = field(warp.alive)
   %clock = load i64, ptr %clock_at
   store i64 %clock, ptr %started_at
-  store i32 %lanes, ptr %alive_at
   br label %done
 done:
   ret ptr %history
