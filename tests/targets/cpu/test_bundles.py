@@ -18,12 +18,14 @@ PATTERNS = {
     "stencil": ("t", (1, 0, 2)),
     "pixels": ("3 * (y * pitch + x)", (0, 1, 2)),
     "far_rows": ("t * pitch", (0, 2, 1, 3, 4, 6)),
+    "records": ("7 * t", (0, 2, 1, 3, 5, 4)),
+    "remainders": ("y * pitch + (x + 5) % pitch", (0, 1)),
     "hashed": ("t * 37 % 64", (1, 0)),
     "clamped": ("y * pitch + min(x + 3, pitch - 4)", (0, 1)),
     "one_for_each_row": ("y * pitch", (0, 1, 3)),
 }
 TYPES = {"uchar": "u1", "ushort": "u2", "uint": "u4", "ulong": "u8"}
-USUAL = [("stencil", "ulong"), ("pixels", "uchar"), ("far_rows", "uint"), ("clamped", "ushort")]
+USUAL = [("remainders", "ulong"), ("pixels", "uchar"), ("far_rows", "uint"), ("records", "uint")]
 PITCH = 19
 
 SOURCE = """

@@ -65,12 +65,10 @@ class Bundle:
         elif shape.stride is not None:
             if one := Run.of(0, [shape.stride * place.scale * n for n in range(row)], self.size):
                 runs = [one._replace(first=first) for first in range(0, LANES, row)]
+            runs = [] if one and one.is_sparse and not shape.proved else runs
         if self.first.op is cpu.LOAD or (len(runs) == 1 and runs[0].span == 1):
             return runs
         return [] if any(run.collides for run in runs) else runs
-
-    def give_up_runs(self) -> None:
-        self.runs, self.is_regular = [], False
 
     @property
     def may_wrap(self) -> bool:

@@ -1,4 +1,4 @@
-"""Coalesces a warp's access into *runs*: neighbouring lanes that one vector move can serve."""
+"""Coalesces a warp's access into *runs*: neighbouring lanes that one check and one move serve."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 _MOST_RUNS = 4
 _SPARSEST = 4  # a move may cover so many times the memory that its lanes use
+_WIDEST = 136  # bytes for each lane, in a run that is sparse: a padded row of a tile
 
 
 class Run(NamedTuple):
@@ -16,12 +17,12 @@ class Run(NamedTuple):
 
     @classmethod
     def of(cls, first: int, offsets: Sequence[int], size: int) -> Run | None:
-        """None unless lanes at these offsets in bytes lie close together, and in line."""
+        """None unless lanes at these offsets in bytes lie near each other, and in line."""
         least = min(offsets)
         if any((offset - least) % size for offset in offsets):
             return None
         run = cls(first, least - offsets[0], tuple((offset - least) // size for offset in offsets))
-        return run if run.span <= _SPARSEST * run.lanes else None
+        return run if run.span * size <= _WIDEST * run.lanes else None
 
     def owners(self, in_gaps: int) -> list[int]:
         """The lane at each place that the run covers."""
@@ -37,8 +38,9 @@ class Run(NamedTuple):
         return max(self.places) + 1
 
     @property
-    def has_gaps(self) -> bool:
-        return len(set(self.places)) < self.span
+    def is_sparse(self) -> bool:
+        """Such a run is checked as one, but its lanes are moved one by one."""
+        return self.span > _SPARSEST * self.lanes
 
     @property
     def collides(self) -> bool:
@@ -51,13 +53,17 @@ class Run(NamedTuple):
 
 def runs_at(offsets: Sequence[int], size: int, row: int) -> list[Run]:
     """For lanes at known offsets from each other. Nothing if runs are not worth it."""
-    rows = range(0, len(offsets), row)
+    rows, sparse = range(0, len(offsets), row), list[Run]()
     for firsts in (_straight_stretches(offsets, size), [0], rows):
+        if len(firsts) > _MOST_RUNS:
+            continue
         ends = [*firsts[1:], len(offsets)]
-        runs = [Run.of(first, offsets[first:end], size) for first, end in zip(firsts, ends)]
-        if len(runs) <= _MOST_RUNS and all(runs):
-            return list(filter(None, runs))
-    return []
+        found = [Run.of(first, offsets[first:end], size) for first, end in zip(firsts, ends)]
+        if len(runs := list(filter(None, found))) == len(found):
+            if not any(run.is_sparse for run in runs):
+                return runs
+            sparse = sparse or runs
+    return sparse
 
 
 def _straight_stretches(offsets: Sequence[int], size: int) -> Sequence[int]:

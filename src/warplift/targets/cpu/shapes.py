@@ -35,6 +35,7 @@ from warplift.passes.legalize.spilling import RESTORE, SAVE
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.abi import LANES
 from warplift.targets.cpu.ops import Memory, Place
+from warplift.targets.cpu.quotients import QUOTIENT, REMAINDER
 from warplift.targets.cpu.schedule import Schedule
 
 ZEROS = (0,) * LANES
@@ -282,6 +283,9 @@ def _guess_stride(value: Value, strides: list[int | None]) -> int | None:
     if op in (ops.SELECT, ops.SMIN, ops.SMAX, ops.UMIN, ops.UMAX):  # clamped at an edge, perhaps
         moving = set(strides[-2:]) - {0}
         return moving.pop() if len(moving) == 1 else None
+    if op is QUOTIENT or op is REMAINDER:
+        _, dividend, divisor = strides
+        return None if divisor != 0 or dividend is None else dividend * (op is REMAINDER)
     x, y = strides[0], strides[-1]
     if x is None or y is None:
         return None

@@ -7,7 +7,7 @@ from warplift.ir import ops
 from warplift.ir.builder import Builder, Rules, float_const
 from warplift.ir.core import ZERO, Value, const
 from warplift.ir.ops import IntCC, Rounding
-from warplift.ir.types import F64, I32, I64
+from warplift.ir.types import F64, I32, I64, Type
 from warplift.passes.legalize.divisors import result_for_zero
 from warplift.passes.simplify.algebra import expand_chain
 
@@ -44,11 +44,28 @@ def _divide(b: Builder, value: Value) -> Value:
     """By multiplying, since vector units cannot divide integers, and scalar ones trap."""
     (n, d), op = value.args, value.op
     signed = op is ops.SDIV or op is ops.SREM
-    quotient = _unsigned_quotient(b, *(b.unary(ops.ABS, x) if signed else x for x in (n, d)))
-    if signed:
-        quotient = b.select(b.icmp(IntCC.SLT, b.xor(n, d), 0), b.neg(quotient), quotient)
+    quotient = (_signed_quotient if signed else _unsigned_quotient)(b, n, d)
     result = quotient if op is ops.UDIV or op is ops.SDIV else b.sub(n, b.mul(quotient, d))
     return b.select(b.icmp(IntCC.NE, d, 0), result, result_for_zero(b, value))
+
+
+def _signed_quotient(b: Builder, n: Value, d: Value) -> Value:
+    bits = n.type.bits
+    if d.op is ops.CONST and d.imm.bit_count() == 1 and 1 < d.imm < n.type.sign_bit:
+        shift = d.imm.bit_length() - 1
+        return b.ashr(b.add(n, b.lshr(b.ashr(n, bits - 1), bits - shift)), shift)
+    if n.type is I32 and d.op is not ops.CONST:
+        # The inverse errs just enough that a whole quotient is not cut to the one below.
+        wide_n, wide_d = (b.emit(ops.SITOF, F64, x, attr=Rounding.NEAREST) for x in (n, d))
+        estimate = b.fmul(wide_n, b.binary(ops.FDIV, float_const(F64, 1 + 2**-50), wide_d))
+        return _low_word(b, b.unary(ops.FROUND, estimate, Rounding.ZERO), I32)
+    size = _unsigned_quotient(b, b.unary(ops.ABS, n), b.unary(ops.ABS, d))
+    return b.select(b.icmp(IntCC.SLT, b.xor(n, d), 0), b.neg(size), size)
+
+
+def _low_word(b: Builder, x: Value, type: Type) -> Value:
+    """Adding 1.5 * 2**52 rounds it to a whole number, which is then in the low bits."""
+    return b.field(b.bits(b.fadd(x, 1.5 * 2**52)), 0, type)
 
 
 def _unsigned_quotient(b: Builder, n: Value, d: Value) -> Value:
@@ -60,10 +77,10 @@ def _unsigned_quotient(b: Builder, n: Value, d: Value) -> Value:
     if d.op is ops.CONST and d.imm:
         return _quotient_by_constant(b, n, d.imm)
     # (n + 1/2) / d lies further from any whole number than doubles can err. With a half taken off,
-    # adding 1.5 * 2**52 rounds it to the quotient, which is then in the low bits.
+    # it rounds to the quotient.
     inverse = b.binary(ops.FDIV, float_const(F64, 1), _double(b, d))
     estimate = b.fma(b.fadd(_double(b, n), 0.5), inverse, -0.5)
-    return b.field(b.bits(b.fadd(estimate, 1.5 * 2**52)), 0, n.type)
+    return _low_word(b, estimate, n.type)
 
 
 def _double(b: Builder, x: Value) -> Value:

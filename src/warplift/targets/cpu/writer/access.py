@@ -13,16 +13,18 @@ from warplift.ir.types import I1, I32, I64, INTEGERS, Type
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.abi import LANES, LAST, aligned, offset_of
 from warplift.targets.cpu.bundles import Bundle
+from warplift.targets.cpu.coalescing import Run
 from warplift.targets.cpu.layout import REGION_CACHE, Layout
 from warplift.targets.cpu.ops import Memory
 from warplift.targets.cpu.writer.access_routines import LaneAccess
 from warplift.targets.cpu.writer.code import INVARIANT, MASK, lanes, listed
+from warplift.targets.cpu.writer.single_moves import Cells
 from warplift.targets.cpu.writer.values import LaneValues
 from warplift.targets.preparation import stored_as
 
 _CONTEXT = "ptr %launch, ptr %worker, ptr %shared, ptr %stacks"
 _WINDOWS = {Memory.SHARED: "%shared", Memory.LOCAL: "%stacks"}
-_LINE, _FURTHEST_AHEAD, _MOST_PREFETCHED = 64, 2048, 8  # bytes, bytes and lines of the cache
+_LINE, _FURTHEST_AHEAD, _MOST_PREFETCHED = 64, 2048, 16  # bytes, bytes and lines of the cache
 
 
 class Access:
@@ -75,7 +77,8 @@ class Access:
         ]
         if self.must_test:
             self._test_bounds(addresses)
-        if self.place.memory is Memory.GLOBAL and shape.stride and not self.place.volatile:
+        is_update = bool(self.data) and self.bundle.has_gaps  # of records that were just loaded
+        if self.place.memory is Memory.GLOBAL and shape.stride and not is_update:
             self._prefetch(addresses, shape.stride * self.place.scale)
         return addresses
 
@@ -97,6 +100,9 @@ class Access:
         if self.window:
             return self.let(f"getelementptr i8, ptr {self.window}, i64 {address}")
         return self.let(f"inttoptr i64 {address} to ptr")
+
+    def beyond(self, pointer: str, offset: int) -> str:
+        return self.let(f"getelementptr i8, ptr {pointer}, i64 {offset}") if offset else pointer
 
     def _address(self, index: str, least: int, most: int) -> str:
         """Of one lane, whose neighbours' indices are between `least` and `most` further on."""
@@ -159,7 +165,10 @@ class Access:
         )
         return self.let(f"load i64, ptr {start}"), self.let(f"load i64, ptr {places}")
 
-    # Masked moves
+    # Moves of some lanes
+
+    def cells(self, run: Run, element: Type) -> Cells:
+        return Cells(element, tuple(place * self.bundle.size for place in run.places))
 
     def active_cells(self, owners: list[int]) -> tuple[str, str]:
         """The type and the name of a vector with an i1 for each lane named, or false for 32."""

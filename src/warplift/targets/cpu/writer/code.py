@@ -36,6 +36,7 @@ class VectorCode(Code):
         self.has_masked_moves = host().has_masked_moves
         self.has_masked_words = host().family == "x86_64"
         self.has_fast_gathers = has_fast_gathers(host())
+        self._functions: dict[str, str] = {}
         self._tables: dict[tuple[object, ...], str] = {}
         self.label = ""  # of the LLVM block being written
         self._labels = 0
@@ -60,6 +61,12 @@ class VectorCode(Code):
             contents = f"[{len(items)} x {type}] [{', '.join(f'{type} {x}' for x in items)}]"
             self.definitions[f"{symbol} = private constant {contents}"] = None
         return self._tables[key]
+
+    def function(self, text: str) -> str:
+        """Defines it, once. The text has NAME where the name goes, which this gives."""
+        name = self._functions.setdefault(text, f"@moves{len(self._functions)}")
+        self.definitions[text.replace("NAME", name, 1)] = None
+        return name
 
     def looked_up(self, words: Sequence[int], index: str) -> str:
         """`index` has its type."""

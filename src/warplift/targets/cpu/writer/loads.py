@@ -7,6 +7,7 @@ from warplift.targets.cpu.bundles import elements_of
 from warplift.targets.cpu.coalescing import Run
 from warplift.targets.cpu.writer.access import Access
 from warplift.targets.cpu.writer.code import WHOLE_WARP, lanes, scalar
+from warplift.targets.cpu.writer.single_moves import loader, quad_loader
 
 _PAGE = 4096  # no system has smaller ones
 _SHUFFLED = 16  # the bytes within which x86 can pick any
@@ -14,10 +15,11 @@ _SHUFFLED = 16  # the bytes within which x86 can pick any
 
 class Loads(Access):
     pointers: dict[int, list[str]]  # to each run, for the members at a distance
+    _quads: dict[tuple[Run, int], str]  # that have been read, by their run and their start
 
     def open(self) -> bool:
         """True if it uses the stage."""
-        code, bundle = self.code, self.bundle
+        code, bundle, self._quads = self.code, self.bundle, {}
         if not self.runs:
             self._call_routine()
             return True
@@ -26,7 +28,7 @@ class Loads(Access):
             self.tests.append(self._are_mapped(addresses))
         distances = [bundle.least] if bundle.overlaid else bundle.distances.values()
         self.pointers = {
-            distance: [self._beyond(self.pointer_to(a), distance - bundle.least) for a in addresses]
+            distance: [self.beyond(self.pointer_to(a), distance - bundle.least) for a in addresses]
             for distance in distances
         }
         if bundle.is_regular and not self.tests:
@@ -57,6 +59,8 @@ class Loads(Access):
         """`is_extended` if all its users fill it out to a word with zeros."""
         if is_extended and self._can_read_as_words():
             elements = [self._read_as_words(member)]
+        elif self._shares_quad(member):
+            elements = [self._read_from_quad(member)]
         elif self.bundle.in_place:
             elements = self._read_runs(member, self.values.wide)
         else:
@@ -89,19 +93,16 @@ class Loads(Access):
                 safe = self.let(f"and i1 {safe}, {within}")
         return self.let(f"or i1 {whole}, {safe}")
 
-    def _beyond(self, pointer: str, offset: int) -> str:
-        return self.let(f"getelementptr i8, ptr {pointer}, i64 {offset}") if offset else pointer
-
     def _staged_runs(self, distance: int) -> list[str]:
         start = self.bundle.staged_at + self.bundle.member_place(distance)
         places = self.bundle.run_places()[:-1] if self.bundle.in_place else []
-        return [self._beyond("%stage", start + place) for place in places]
+        return [self.beyond("%stage", start + place) for place in places]
 
     def _rows(self, member: Value) -> list[str]:
         bundle = self.bundle
         start = bundle.staged_at + bundle.member_place(bundle.distances[member])
         step = LANES * bundle.element.size
-        return [self._beyond("%stage", start + n * step) for n in range(bundle.count)]
+        return [self.beyond("%stage", start + n * step) for n in range(bundle.count)]
 
     def _read_rows(self, member: Value) -> list[str]:
         element, rows = elements_of(member)[0], self._rows(member)
@@ -113,7 +114,7 @@ class Loads(Access):
     def _call_routine(self) -> None:
         bundle = self.bundle
         places = list(map(bundle.member_place, bundle.distances.values()))
-        self.call_routine(self._beyond("%stage", bundle.staged_at), bundle.lane_places(), places)
+        self.call_routine(self.beyond("%stage", bundle.staged_at), bundle.lane_places(), places)
 
     def _copy_to_stage(self) -> None:
         for member in self.bundle.distances:
@@ -125,7 +126,7 @@ class Loads(Access):
         least, distance = self.bundle.least, self.bundle.distances[member]
         if not self.bundle.overlaid:
             return self.pointers[distance]
-        return [self._beyond(pointer, distance - least) for pointer in self.pointers[least]]
+        return [self.beyond(pointer, distance - least) for pointer in self.pointers[least]]
 
     def _read_runs(self, member: Value, wide: bool) -> list[str]:
         (element, _), pointers = elements_of(member), self._pointers_of(member)
@@ -136,7 +137,7 @@ class Loads(Access):
         return [self.code.concatenate(element, [*zip(each, lengths)]) for each in zip(*parts)]
 
     def _read_one(self, element: Type, pointer: str) -> list[str]:
-        cells = (self._beyond(pointer, n * element.size) for n in range(self.bundle.count))
+        cells = (self.beyond(pointer, n * element.size) for n in range(self.bundle.count))
         return [self.let(f"load {scalar(element)}, ptr {cell}, align 1") for cell in cells]
 
     def _read_run(self, member: Value, run: Run, pointer: str) -> list[str]:
@@ -149,6 +150,11 @@ class Loads(Access):
             whole = self.let(
                 code.call(name, type, ("ptr", pointer), active, (type, "zeroinitializer"))
             )
+        elif run.is_sparse:
+            cells = self.cells(run, element)
+            call = f"call {cells.type} {code.function(loader(cells))}"
+            starts = [self.beyond(pointer, n * element.size) for n in range(count)]
+            return [self.let(f"{call}(ptr {start})") for start in starts]
         elif run.span == 1:
             return [code.splat(element, x, run.lanes) for x in self._read_one(element, pointer)]
         else:
@@ -156,6 +162,35 @@ class Loads(Access):
         return [
             code.shuffle(type, whole, [p * count + n for p in run.places]) for n in range(count)
         ]
+
+    # Fields of records, four at a time
+
+    def _shares_quad(self, member: Value) -> bool:
+        bundle, distances = self.bundle, self.bundle.distances
+        if (
+            not bundle.overlaid
+            or bundle.element.size != 4
+            or bundle.size != 4
+            or bundle.extent < 16
+        ):
+            return False
+        quads = [(distance - bundle.least) // 16 for distance in distances.values()]
+        is_shared = quads.count((distances[member] - bundle.least) // 16) > 1
+        return is_shared and all(run.is_sparse and run.lanes in (8, 16, 32) for run in self.runs)
+
+    def _read_from_quad(self, member: Value) -> str:
+        code, bundle, parts = self.code, self.bundle, []
+        offset = bundle.distances[member] - bundle.least
+        start = min(offset // 16 * 16, bundle.extent - 16)
+        for run, pointer in zip(self.runs, self.pointers[bundle.least]):
+            cells = self.cells(run, I32)
+            if (run, start) not in self._quads:
+                call = f"call {cells.quad_type} {code.function(quad_loader(cells))}"
+                self._quads[run, start] = self.let(f"{call}(ptr {self.beyond(pointer, start)})")
+            quad = f"{cells.quad_type} {self._quads[run, start]}"
+            parts.append((self.let(f"extractvalue {quad}, {(offset - start) // 4}"), run.lanes))
+        words = code.concatenate(I32, parts)
+        return self.let(f"bitcast {lanes(I32)} {words} to {lanes(member.type)}")
 
     # Bytes and halves, straight into words. LLVM would first pack them, and then spread them again.
 
@@ -187,14 +222,14 @@ class Loads(Access):
 
     def _extend_eight(self, type: Type, pointer: str, first: int) -> str:
         narrow = lanes(type, 8)
-        loaded = self.let(f"load {narrow}, ptr {self._beyond(pointer, first * type.size)}, align 1")
+        loaded = self.let(f"load {narrow}, ptr {self.beyond(pointer, first * type.size)}, align 1")
         return self.let(f"zext {narrow} {loaded} to {lanes(I32, 8)}")
 
     def _pick_eight(self, run: Run, pointer: str, *fours: tuple[int, ...]) -> str:
         size, halves, picks = self.bundle.size, [], []
         for half, four in enumerate(fours):
             start = min(min(four) * size, run.span * size - _SHUFFLED)
-            place = self._beyond(pointer, start)
+            place = self.beyond(pointer, start)
             halves.append(
                 (self.let(f"load {lanes(I8, _SHUFFLED)}, ptr {place}, align 1"), _SHUFFLED)
             )

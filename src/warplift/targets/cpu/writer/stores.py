@@ -1,19 +1,19 @@
 """Writes a bundle of stores, or an atomic."""
 
+from collections.abc import Callable
+
 from warplift.ir.core import TRUE, Value
+from warplift.ir.types import I32
 from warplift.targets.cpu.abi import LANES, aligned
 from warplift.targets.cpu.coalescing import Run
 from warplift.targets.cpu.writer.access import Access
 from warplift.targets.cpu.writer.code import WHOLE_WARP, lanes, scalar
+from warplift.targets.cpu.writer.single_moves import storer
 
 
 class Stores(Access):
     def write(self) -> None:
         code, values = self.code, self.values
-        # What was in a gap may be written back only where no other CPU thread can write.
-        if self.bundle.has_gaps and not self.window and not code.has_masked_moves:
-            self.bundle.give_up_runs()
-            self.runs = []
         for arg in (self.base, self.index, *self._rows):  # what follows dominates nothing later
             values.own(arg)
         some, done = code.new_labels("some", "done")
@@ -34,17 +34,8 @@ class Stores(Access):
 
     def _try_runs(self, done: str) -> None:
         code, addresses = self.code, self.locate_runs()
-        is_one_place = len(self.runs) == 1 and self.bundle.span == self.bundle.size
-        # Without AVX-512 a masked store is slow, and takes only words. Most warps need none.
-        prefers_whole = not (code.has_masked_moves or self.window or is_one_place)
-        whole = None
-        if prefers_whole and self.mask != WHOLE_WARP:
-            whole = self.let(f"icmp eq i32 {self.mask}, {WHOLE_WARP}")
-            if not code.has_masked_words or self.bundle.element.size < 4:
-                self.tests.append(whole)
-                whole = None
-        fast, slow, every, some, stored = code.new_labels("fast", "slow", "every", "some", "stored")
         if self.tests:
+            fast, slow = code.new_labels("fast", "slow")
             code.expect(self.passes(), fast, slow)
             code.start(slow)
             with self.values.side_path():
@@ -52,25 +43,36 @@ class Stores(Access):
             code.do(f"br label %{done}")
             code.start(fast)
         pointers = list(map(self.pointer_to, addresses))
-        if is_one_place:
+        if len(self.runs) == 1 and self.bundle.span == self.bundle.size:
             self._store_first_lane(pointers[0])
-            return
-        moves = [(pointer, *self._arrange(run)) for run, pointer in zip(self.runs, pointers)]
-        if whole:
-            code.expect(whole, every, some)
-            code.start(some)
-            for move in moves:
-                self._store_masked(*move)
-            code.do(f"br label %{stored}")
-            code.start(every)
-        is_partial = self.bundle.has_gaps or (self.mask != WHOLE_WARP and not prefers_whole)
-        for move in moves:
-            self._store_masked(*move) if is_partial and code.has_masked_moves else self._store(
-                *move, is_partial
-            )
-        if whole:
-            code.do(f"br label %{stored}")
+        else:
+            self._store_runs(pointers)
+
+    def _store_runs(self, pointers: list[str]) -> None:
+        """A cell that is not stored to may be written back only where no other core can write."""
+        code, bundle = self.code, self.bundle
+        is_sparse = not bundle.is_tiled and any(run.is_sparse for run in self.runs)
+        if is_sparse or (bundle.has_gaps and not self.window and not code.has_masked_moves):
+            self._each(self._store_singly, pointers)
+        elif self.mask == WHOLE_WARP and not bundle.has_gaps:
+            self._each(self._store_whole, pointers)
+        elif code.has_masked_moves or self.window:
+            self._each(self._store_masked if code.has_masked_moves else self._blend, pointers)
+        else:  # without AVX-512 a masked store is slow, and takes only words. Most warps need none
+            can_mask = code.has_masked_words and bundle.element.size >= 4
+            every, some, stored = code.new_labels("every", "some", "stored")
+            code.expect(self.let(f"icmp eq i32 {self.mask}, {WHOLE_WARP}"), every, some)
+            partly = self._store_masked if can_mask else self._store_singly
+            for label, store in ((every, self._store_whole), (some, partly)):
+                code.start(label)
+                with self.values.side_path():
+                    self._each(store, pointers)
+                code.do(f"br label %{stored}")
             code.start(stored)
+
+    def _each(self, store: Callable[[Run, str], None], pointers: list[str]) -> None:
+        for run, pointer in zip(self.runs, pointers):
+            store(run, pointer)
 
     def _call_routine(self) -> None:
         code, element = self.code, self.bundle.element
@@ -106,21 +108,38 @@ class Stores(Access):
         vector = self.values.vector(x)
         return vector if own == wanted else self.let(f"bitcast {own} {vector} to {wanted}")
 
-    def _store(self, pointer: str, data: str, owners: list[int], blends: bool) -> None:
+    def _store_whole(self, run: Run, pointer: str) -> None:
+        data, owners = self._arrange(run)
+        self.code.do(
+            f"store {lanes(self.bundle.element, len(owners))} {data}, ptr {pointer}, align 1"
+        )
+
+    def _blend(self, run: Run, pointer: str) -> None:
+        data, owners = self._arrange(run)
         type = lanes(self.bundle.element, len(owners))
-        if blends:
-            old, active = self.code.overwritten(type, pointer), " ".join(self.active_cells(owners))
-            data = self.let(f"select {active}, {type} {data}, {type} {old}")
+        old, active = self.code.overwritten(type, pointer), " ".join(self.active_cells(owners))
+        data = self.let(f"select {active}, {type} {data}, {type} {old}")
         self.code.do(f"store {type} {data}, ptr {pointer}, align 1")
 
-    def _store_masked(self, pointer: str, data: str, owners: list[int]) -> None:
+    def _store_masked(self, run: Run, pointer: str) -> None:
         """Filled out to whole registers, which LLVM splits best."""
-        code, element, count = self.code, self.bundle.element, aligned(len(owners), 8)
+        code, element, (data, owners) = self.code, self.bundle.element, self._arrange(run)
+        count = aligned(len(owners), 8)
         picks = [n % len(owners) for n in range(count)]
         filled = lanes(element, count), code.shuffle(lanes(element, len(owners)), data, picks)
         active = self.active_cells(owners + [LANES] * (count - len(owners)))
-        code.do(
-            code.call(
-                self.masked("store", element, count), "void", filled, ("ptr", pointer), active
-            )
-        )
+        name = self.masked("store", element, count)
+        code.do(code.call(name, "void", filled, ("ptr", pointer), active))
+
+    def _store_singly(self, run: Run, pointer: str) -> None:
+        code, bundle = self.code, self.bundle
+        cells, own = self.cells(run, bundle.element), list(range(run.first, run.first + run.lanes))
+        name, offsets = code.function(storer(cells)), code.table("offsets", I32, cells.offsets)
+        active = self.let(f"lshr i32 {self.mask}, {run.first}")
+        for member, distance in bundle.distances.items():
+            for n, x in enumerate(member.args[3:]):
+                start = self.beyond(pointer, distance - bundle.least + n * bundle.element.size)
+                data = (
+                    f"{cells.type} {code.shuffle(lanes(bundle.element), self._as_element(x), own)}"
+                )
+                code.do(f"call void {name}(ptr {start}, {data}, i32 {active}, ptr {offsets})")

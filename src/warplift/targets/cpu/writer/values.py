@@ -12,6 +12,7 @@ from warplift.ir.ops import Scope, Special
 from warplift.ir.types import F16, F32, I1, I16, I32, I64, INTEGERS, Type
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.abi import LANES
+from warplift.targets.cpu.quotients import QUOTIENT, REMAINDER
 from warplift.targets.cpu.shapes import Shapes
 from warplift.targets.cpu.writer.code import (
     INVARIANT,
@@ -194,6 +195,19 @@ class LaneValues(PureEmitter):
     @emits(ops.EXTRACT, ops.OUTPUT)
     def element(self, value: Value) -> str:
         return self.elements[value.args[0]][value.imm]
+
+    @emits(QUOTIENT, REMAINDER)
+    def marked(self, value: Value) -> str:
+        return f"add {self.typed(value.args[0])}, {self.number(value.type, 0)}"
+
+    @emits(ops.SELECT)
+    def select(self, value: Value) -> str:
+        """x86 takes many instructions to spread a bit over the lanes, and few to branch on it."""
+        condition, *arms = value.args
+        test = (
+            f"i1 {self.own(condition)}" if self.shapes[condition].exact else self.typed(condition)
+        )
+        return f"select {test}, {', '.join(map(self.typed, arms))}"
 
     @emits(cpu.LIVE_OUT)
     def live_out(self, value: Value) -> str:
