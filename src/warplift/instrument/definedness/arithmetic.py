@@ -41,15 +41,29 @@ def _address(t: Tracker, value: Value) -> Shadow:
     return t.b.picked(t.b.and_(shadow.mask, I32.mask), shadow)
 
 
+def _differing_bits(x: Value, y: Value) -> int | None:
+    """Where two integers may differ, if that is plain. ptxas packs predicates into a word so."""
+    if x.op is CONST and y.op is CONST:
+        return x.imm ^ y.imm
+    for changed, kept in ((x, y), (y, x)):
+        if changed.op in (ops.AND, ops.OR, ops.XOR) and changed.args[0] is kept:
+            if (bits := changed.args[1]).op is CONST:
+                return ~bits.imm if changed.op is ops.AND else bits.imm
+    return None
+
+
 @rule(ops.SELECT)
 def _select(t: Tracker, value: Value) -> Shadow:
-    """The condition does not matter if the two are equal."""
-    b, (condition, yes, no) = t.b, value.args
-    control = t[condition]
-    if value.type.kind == "int" and not control.is_defined and ops.UNDEF not in (yes.op, no.op):
-        same = b.not_(b.xor(yes, no)) if value.type is I1 else b.icmp(IntCC.EQ, yes, no)
-        control = b.unless(same, control)
-    return b.spoiled(b.chosen(condition, t[yes], t[no], value.type), value.type, control)
+    """The condition does not matter where the two are equal."""
+    b, (condition, yes, no), type = t.b, value.args, value.type
+    control, chosen = t[condition], b.chosen(condition, t[yes], t[no], type)
+    if control.is_defined or type.kind != "int" or ops.UNDEF in (yes.op, no.op):
+        return b.spoiled(chosen, type, control)
+    if type is not I1 and (bits := _differing_bits(yes, no)) is not None:
+        mask = b.or_(b.mask_of(chosen, type), b.and_(b.mask_of(control, type), bits))
+        return b.gathered(mask, chosen, control)
+    same = b.not_(b.xor(yes, no)) if type is I1 else b.icmp(IntCC.EQ, yes, no)
+    return b.spoiled(chosen, type, b.unless(same, control))
 
 
 @rule(ops.VECTOR, ops.PACK)
