@@ -43,7 +43,7 @@ KERNEL(tree) {
     s[T] = a[T];
     __syncthreads();
     for (int d = 128; d > 0; d >>= 1) {
-        if (T < d) s[T] += s[T + d];
+        if ((int)T < d) s[T] += s[(int)T + d];
         __syncthreads();
     }
     o[T] = s[T];

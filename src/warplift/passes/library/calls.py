@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from warplift.ir.core import Function
 from warplift.ir.op import Op
 from warplift.ir.types import Type
 
@@ -25,3 +26,5 @@ class Pair(NamedTuple):
 # Neither is what these ops mean.
 LIBRARY = Op("library", "F ... -> F", "The function of this name, as nvcc has it.", attr=str)
 LIBRARY_PAIR = Op("library_pair", "* -> void", "One with two results.", attr=Pair)
+# Until `call_helpers` makes it a call, it can be moved and rolled like any other pure op.
+HELPER = Op("helper", "F F -> F", "The result of a pure function.", attr=Function)

@@ -90,7 +90,7 @@ def opaque(
     return Sum({atom: 1}, 0, low, high)
 
 
-def _of_terms(terms: dict[Atom, int], constant: int) -> Sum:
+def of_terms(terms: dict[Atom, int], constant: int) -> Sum:
     low = high = constant
     for atom, times in terms.items():
         low += times * (atom.low if times > 0 else atom.high)
@@ -112,8 +112,8 @@ def floor(x: Sum, bits: int) -> Sum:
             whole[atom] = quotient
         if remainder := times - (quotient << bits):
             rest[atom] = remainder
-    fraction = _floor_of_rest(_of_terms(rest, x.constant & 2 * half - 1), bits)
-    return (_of_terms(whole, x.constant >> bits) + fraction).within(low, high)
+    fraction = _floor_of_rest(of_terms(rest, x.constant & 2 * half - 1), bits)
+    return (of_terms(whole, x.constant >> bits) + fraction).within(low, high)
 
 
 def _floor_of_rest(x: Sum, bits: int) -> Sum:
@@ -122,7 +122,7 @@ def _floor_of_rest(x: Sum, bits: int) -> Sum:
     together = reduce(or_, x.terms.values())
     if zeros := (together & -together).bit_length() - 1:
         terms = {atom: times >> zeros for atom, times in x.terms.items()}
-        return floor(_of_terms(terms, x.constant >> zeros), bits - zeros)
+        return floor(of_terms(terms, x.constant >> zeros), bits - zeros)
     # Of x and -x, only one gets an atom.
     leading = min((atom for atom, times in x.terms.items() if times != 1 << bits - 1), default=None)
     if leading is not None and x.terms[leading] < 0:
@@ -148,6 +148,18 @@ def product(x: Sum, y: Sum) -> Sum:
         if not factor.terms and (size.bit_count() <= 1 or not other.terms):
             return other * factor.constant
     return opaque(("product", sorted((x.code, y.code))), x.high * y.high)
+
+
+def blend(test: Sum, yes: Sum, no: Sum) -> Sum:
+    """test * yes + (1 - test) * no, as an atom whose hash is that polynomial of their hashes.
+
+    So it does not matter how choices are nested, or their tests joined.
+    """
+    if not test.terms or yes == no:
+        return yes if test.constant else no
+    atom = Atom((test.code * yes.code + (1 - test.code) * no.code) % PRIME)
+    atom.low, atom.high, atom.quotient_of = min(yes.low, no.low), max(yes.high, no.high), None
+    return Sum({atom: 1}, 0, atom.low, atom.high)
 
 
 def bitwise_of(x: Sum) -> Bitwise:

@@ -91,7 +91,7 @@ class _Executor:
         operands = tuple(map(self.run, args))
         key = (op, value.type, value.attr, operands, args[0].type if args else None)
         if key not in self._results:
-            self._results[key] = _apply(value, operands)
+            self._results[key] = apply(value, operands)
         return self._results[key]
 
 
@@ -99,7 +99,8 @@ def _constant(type: Type, bits: int) -> Words:
     return tuple(number(bits >> at & (1 << WORD) - 1) for at in range(0, type.bits, WORD))
 
 
-def _apply(value: Value, operands: Sequence[Words]) -> Words:
+def apply(value: Value, operands: Sequence[Words]) -> Words:
+    """The normal form of a pure op that is no select."""
     if value.op is CONST:
         return _constant(value.type, value.imm)
     if operands and not any(word.terms for words in operands for word in words):
@@ -204,21 +205,21 @@ def _bitwise(combine: Callable[[Sum, Sum], Sum]) -> Callable[..., Words]:
     return meaning
 
 
-def _negated(x: Words) -> Words:
+def negated_words(x: Words) -> Words:
     return *x[:-1], sums.xor(x[-1], _SIGN)
 
 
 def _float_sign(value: Value, x: Words) -> Words | None:
     if value.type not in (F32, F64):
         return None
-    return _negated(x) if value.op is ops.FNEG else (*x[:-1], sums.and_(x[-1], _SIGN - 1))
+    return negated_words(x) if value.op is ops.FNEG else (*x[:-1], sums.and_(x[-1], _SIGN - 1))
 
 
 def _float_product(value: Value, x: Words, y: Words, *addend: Words) -> Words | None:
     if value.type not in (F32, F64):
         return None
     flipped = [sums.has_top_bit_flipped(factor[-1]) for factor in (x, y)]
-    factors = [_negated(factor) if flip else factor for factor, flip in zip((x, y), flipped)]
+    factors = [negated_words(factor) if flip else factor for factor, flip in zip((x, y), flipped)]
     return _uninterpreted(value, (sorted(factors, key=repr), flipped[0] != flipped[1], addend))
 
 
