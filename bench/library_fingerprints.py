@@ -22,7 +22,7 @@ from warplift.passes.library.forms import COMPILERS, TABLE, Needs, compiler_of
 from warplift.passes.library.hashing import fingerprint_of_routine
 from warplift.passes.library.search import Search, anchor_of, floats_under
 
-BOTH = """exp exp2 exp10 expm1 log log2 log10 log1p tanh sinh cosh erf erfc atan asin acos rsqrt cbrt""".split()
+BOTH = ["exp", "exp2", "exp10", "expm1", "log", "log2", "log10", "log1p", "tanh", "sinh", "cosh", "erf", "erfc", "atan", "asin", "acos", "rsqrt", "cbrt"]
 TRIGONOMETRIC = ["sinf", "cosf", "tanf", "sincosf.0", "sincosf.1"]
 FLOAT_ONLY = [*TRIGONOMETRIC, "__expf", "__exp10f", "__logf", "__log2f", "__log10f", "erfinvf"]
 FLOAT_ONLY += ["sinpif", "cospif", "normcdff"]
@@ -87,7 +87,9 @@ def source():
         # A second caller keeps ptxas from specialising pow's subroutine.
         more = "other[0] = pow(other[1], other[2]);" * call.startswith("pow ")
         body = SURROUNDINGS[n].replace("CALL", expression(call, type)).replace("MORE", more)
-        kernels.append(KERNEL.format(name, type=type, body=body.replace("COMPANION", COMMON.get(call, ""))))
+        kernels.append(
+            KERNEL.format(name, type=type, body=body.replace("COMPANION", COMMON.get(call, "")))
+        )
     return PRELUDE + "".join(kernels)
 
 
@@ -103,7 +105,9 @@ def examine(module, call, negated):
     search = Search(kernel, routines_of(module))
     out, *bases = kernel.arguments[: 2 + ("y" in call.split())]
     inputs = [search.readings(_loaded(search, base)) for base in bases]
-    stores = (v for v in kernel.values() if v.op is ops.STORE and v.args[0] in _derived(search, out))
+    stores = (
+        v for v in kernel.values() if v.op is ops.STORE and v.args[0] in _derived(search, out)
+    )
     stored = {uncast(store.args[1]) for store in stores}
     by_exponent = call.split()[0] in TRIGONOMETRIC
     needs = Needs.EXPONENTS if by_exponent else Needs.TWO if len(bases) == 2 else Needs.ONE
@@ -126,7 +130,9 @@ def routines_of(module):
 
 def _derived(search, pointer):
     """The pointers that are made from it."""
-    return cfg.reachable([pointer], lambda x: (u for u in search.users[x] if u.type is pointer.type))
+    return cfg.reachable(
+        [pointer], lambda x: (u for u in search.users[x] if u.type is pointer.type)
+    )
 
 
 def _loaded(search, base):
@@ -160,14 +166,20 @@ def table(modules):
     version = subprocess.check_output([CUDA / "bin" / "nvcc", "--version"], text=True)
     heading = f"# Made by bench/library_fingerprints.py. {version.splitlines()[-2]}\n"
     heads = sorted(lines, key=lambda head: (head[0].isdigit(), head.split()[1:], head))
-    return heading + "".join(f"{h}: {' '.join(f'{x:x}' for x in sorted(lines[h]))}\n" for h in heads)
+    return heading + "".join(
+        f"{h}: {' '.join(f'{x:x}' for x in sorted(lines[h]))}\n" for h in heads
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--arch", type=int, nargs="+", default=ARCHITECTURES)
-    loaded = ((arch, warplift.load(path)) for arch in parser.parse_args().arch for path in builds(arch))
-    TABLE.write_text(table((arch, lambda name, m=module: m[name]._lifted) for arch, module in loaded))
+    loaded = (
+        (arch, warplift.load(path)) for arch in parser.parse_args().arch for path in builds(arch)
+    )
+    TABLE.write_text(
+        table((arch, lambda name, m=module: m[name]._lifted) for arch, module in loaded)
+    )
 
 
 if __name__ == "__main__":

@@ -51,7 +51,9 @@ def _starts(function: Function) -> dict[tuple[Value, Block], Needs]:
     return found
 
 
-def _find(search: Search, starts: dict[tuple[Value, Block], Needs], known: dict[int, Form]) -> list[_Match]:
+def _find(
+    search: Search, starts: dict[tuple[Value, Block], Needs], known: dict[int, Form]
+) -> list[_Match]:
     """Of two matches for one value, the one from further back is the larger function."""
     matches: dict[tuple[Value, Block | None], _Match] = {}
     position = search.code.position
@@ -70,7 +72,9 @@ def _find(search: Search, starts: dict[tuple[Value, Block], Needs], known: dict[
     return list(matches.values())
 
 
-def _attempts(search: Search, x: Value, needs: Needs) -> Iterator[tuple[list[list[Argument]], bool]]:
+def _attempts(
+    search: Search, x: Value, needs: Needs
+) -> Iterator[tuple[list[list[Argument]], bool]]:
     """Sets of arguments that differ only in their signs, and whether to search by exponent."""
     firsts = search.readings(x)
     if Needs.EXPONENTS in needs and x.type is F32:
@@ -135,7 +139,9 @@ class _Folder:
             call = b.fadd(call if sign > 0 else b.unary(ops.FNEG, call), value.args[2])
         call = b.cast(call, value.type)
         if top and value.block:
-            value.args = [call if top.dominates(s) else x for s, x in zip(value.block.preds, value.args)]
+            value.args = [
+                call if top.dominates(s) else x for s, x in zip(value.block.preds, value.args)
+            ]
         else:
             value.forward = call
 

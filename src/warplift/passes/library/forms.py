@@ -63,5 +63,7 @@ def forms(version: int) -> dict[int, Form]:
         if str(compiler_of(version)) in compilers.split(","):
             call, *operands = words
             name, _, output = call.partition(".")
-            found.update(dict.fromkeys(hashes, Form(name, tuple(operands), int(output) if output else None)))
+            found.update(
+                dict.fromkeys(hashes, Form(name, tuple(operands), int(output) if output else None))
+            )
     return found

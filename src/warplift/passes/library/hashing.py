@@ -89,10 +89,14 @@ class Hasher:
     `loose` has the values that may be another NaN than their words say.
     """
 
-    def __init__(self, code: Code, given: dict[Value, Words], loose: Collection[Value] = ()) -> None:
+    def __init__(
+        self, code: Code, given: dict[Value, Words], loose: Collection[Value] = ()
+    ) -> None:
         self.code, self._loose = code, set(loose)
         self._given = given
-        self._known: dict[Value, list[tuple[dict[Sum, bool | None], Words | None]]] = defaultdict(list)
+        self._known: dict[Value, list[tuple[dict[Sum, bool | None], Words | None]]] = defaultdict(
+            list
+        )
         self._assumed: dict[Sum, bool] = {}
         self._asked: set[Sum] = set()  # the tests that the value at hand has looked at
         self._calls: dict[Value, list[Value]] = {}
@@ -123,7 +127,11 @@ class Hasher:
 
     def _compute(self, value: Value, depth: int) -> Words | None:
         op, args = value.op, value.args
-        if op not in _BLIND_TO_NANS and value not in self._loose and not self._loose.isdisjoint(args):
+        if (
+            op not in _BLIND_TO_NANS
+            and value not in self._loose
+            and not self._loose.isdisjoint(args)
+        ):
             return None
         if op is ops.PHI:
             top = value.block and value.block.idom
@@ -135,7 +143,9 @@ class Hasher:
             sides = (args[1], FALSE) if op is ops.AND else (TRUE, args[1])
             return self._choose(args[0], *sides, depth)
         if op is ops.LOAD:
-            return self._load(value, depth) if args[0].type is LOCAL else self._look_up(value, depth)
+            return (
+                self._load(value, depth) if args[0].type is LOCAL else self._look_up(value, depth)
+            )
         if op is ops.RESULT:
             return self._result(value, depth)
         if not op.pure or not (args or op is CONST) or op is ops.READ or not value.type.bits:
@@ -167,7 +177,9 @@ class Hasher:
             return not found if isinstance(found, bool) else found
         if test.op in (ops.AND, ops.OR):
             first = self._undecided(test.args[0], depth - 1)
-            return self._undecided(test.args[1], depth - 1) if first is (test.op is ops.AND) else first
+            return (
+                self._undecided(test.args[1], depth - 1) if first is (test.op is ops.AND) else first
+            )
         if not (words := self.words(test, depth)):
             return None
         (bit,) = words
@@ -184,9 +196,13 @@ class Hasher:
         indices = self._all([step.args[1] for step in steps], depth)
         if not _is_table(root) or not load.attr_as(ops.Access).invariant or indices is None:
             return None
-        place = sum((x[0] * step.attr_as(Type).size for x, step in zip(indices, steps)), sums.number(0))
+        place = sum(
+            (x[0] * step.attr_as(Type).size for x, step in zip(indices, steps)), sums.number(0)
+        )
         high = [(x[1], step.attr) for x, step in zip(indices, steps) if x[1:] and x[1].code]
-        return tuple(_word(root.variable.data, place + at, high) for at in range(0, load.type.size, 4))
+        return tuple(
+            _word(root.variable.data, place + at, high) for at in range(0, load.type.size, 4)
+        )
 
     def _place(self, address: Value, depth: int) -> int | None:
         """Its offset in the stack, if that is a constant."""
@@ -302,5 +318,7 @@ def _by_range(test: Value, x: Words, y: Words) -> Words | None:
         return None
     if low <= other.constant <= high or other.constant > _INFINITY:
         return None
-    outcome = evaluate(Value(ops.FCMP, I1, [const(F32, low), const(F32, other.constant)], test.attr))
+    outcome = evaluate(
+        Value(ops.FCMP, I1, [const(F32, low), const(F32, other.constant)], test.attr)
+    )
     return outcome and (sums.number(outcome.imm),)

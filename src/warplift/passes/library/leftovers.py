@@ -35,7 +35,9 @@ def _remove_idle_branches(function: Function, pure_calls: Collection[Value]) -> 
     rank = {block: n for n, block in enumerate(function.blocks)}
 
     def is_dead(value: Value) -> bool:
-        return not uses[value] and (value.op.pure or value.op in (ops.PHI, ops.RESULT) or value in pure_calls)
+        return not uses[value] and (
+            value.op.pure or value.op in (ops.PHI, ops.RESULT) or value in pure_calls
+        )
 
     def arrival(source: Block, block: Block) -> tuple[Block, list[Value]]:
         """The first block from here that does something, and what its phis take."""
@@ -47,7 +49,9 @@ def _remove_idle_branches(function: Function, pure_calls: Collection[Value]) -> 
 
     for block in reversed(function.blocks):
         end = block.terminator
-        if end.op is ops.BRANCH and arrival(block, block.succs[0]) == arrival(block, block.succs[1]):
+        if end.op is ops.BRANCH and arrival(block, block.succs[0]) == arrival(
+            block, block.succs[1]
+        ):
             released = list(end.args)
             cfg.remove_predecessor(block.succs.pop(), block)
             end.op, end.args = ops.JUMP, ()

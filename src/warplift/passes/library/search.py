@@ -92,7 +92,11 @@ class Search:
         """The arguments that a float may be. ptxas negates one into a register by a sum."""
         negations = (user for user in self.users[value] if user.op is ops.FNEG)
         copies = [x for minus in negations for x in self.users[minus] if x.op is ops.CANONICALIZE]
-        return [Argument(value), *(Argument(value, True, x) for x in copies[:1]), Argument(value, True)]
+        return [
+            Argument(value),
+            *(Argument(value, True, x) for x in copies[:1]),
+            Argument(value, True),
+        ]
 
     def sites(self, arguments: list[Argument], top: Block, by_exponent: bool) -> Iterator[Site]:
         """With `by_exponent`, each range of the first's exponent is hashed on its own.
@@ -141,7 +145,9 @@ class Search:
             for test, order in self._sign_tests(value):
                 zero = const(value.type, 0)
                 nothing = self.code.apply(zero, ())
-                given[test] = self.code.apply(Value(ops.FCMP, I1, [value, zero], order), (words, nothing))
+                given[test] = self.code.apply(
+                    Value(ops.FCMP, I1, [value, zero], order), (words, nothing)
+                )
         return given
 
     def _sign_tests(self, total: Value) -> Iterator[tuple[Value, FloatCC]]:

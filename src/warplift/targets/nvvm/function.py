@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from warplift.ir import ops
 from warplift.ir.builder import PLAIN
-from warplift.ir.core import Block, Function, Global, Module, Slot, Value, const
+from warplift.ir.core import Block, Function, Global, Module, Value, const
 from warplift.ir.op import Op
 from warplift.ir.ops import Access, Approx, Rounding, Scope
 from warplift.ir.types import BF16, F16, F32, F64, I1, I32, I64, LOCAL, PARAM, VOID, Type
@@ -12,8 +12,10 @@ from warplift.targets.inline_ptx.assembly import ASSEMBLY, ROUNDINGS, Assembly
 from warplift.targets.inline_ptx.asynchronous import CLUSTER_REGISTER, IN_CLUSTER_SPACE
 from warplift.targets.llvm import ATOMIC_NAMES, Code, PureEmitter, emits, global_name, quoted
 from warplift.targets.nvvm.data import AccessedTypes
+from warplift.targets.nvvm.structs import Struct
 from warplift.targets.nvvm.symbols import Symbols
 from warplift.targets.nvvm.types import llvm_constant, llvm_type
+from warplift.targets.readable import shortest_decimal
 
 # The machine code's loops are unrolled already, and ptxas would do it again.
 LOOP_METADATA = '!0 = distinct !{!0, !1}\n!1 = !{!"llvm.loop.unroll.disable"}'
@@ -60,13 +62,17 @@ def _register_class(type: Type) -> str:
     return {F32: "f", F64: "d"}.get(type) or {1: "b", 16: "h", 32: "r", 64: "l"}[type.bits]
 
 
-def _by_value(slot: Slot, previous_end: int) -> str:
-    """A struct parameter, aligned so that it lands at its original offset."""
-    parts = [f"[{p} x i8]" if isinstance(p, int) else llvm_type(p[0]) for p in slot.layout()]
-    align = min(slot.offset & -slot.offset or 16, 16)
-    while align <= slot.offset - previous_end:
-        align *= 2
-    return f'ptr byval(<{{ {", ".join(parts)} }}>) align {align} "nvvm.grid_constant"'
+def _decimals(value: Value) -> str:
+    """The float constants among its operands, where LLVM needs one of them in hexadecimal."""
+    numbers = [x for x in value.args if x.op is ops.CONST and x.type.element.kind == "float"]
+    if not numbers or not any("0x" in llvm_constant(x.type, x.imm) for x in numbers):
+        return ""
+    parts = (
+        (x.type.element, x.imm >> at)
+        for x in numbers
+        for at in range(0, x.type.bits, x.type.element.bits)
+    )
+    return ", ".join(shortest_decimal(type, bits & type.mask) for type, bits in parts)
 
 
 def _launch_attributes(module: Module) -> str:
@@ -105,6 +111,7 @@ class FunctionWriter(PureEmitter):
         self.undefined = undefined
         self.names: dict[Value, str] = {}
         self.labels: dict[Block, str] = {}
+        self.structs: dict[Value, Struct] = {}
         self.function = Function("")
         self.is_kernel = False
         self.has_loops = False
@@ -151,6 +158,7 @@ class FunctionWriter(PureEmitter):
         self.labels = {block: f"b{number}" for number, block in enumerate(function.blocks)}
         aliases = self.name_values()
         names, lines, emitters = self.names, self.code.lines, self.emitters
+        self.define_structs()
         lines.append(self.signature(module))
         for block in function.blocks:
             lines.append(self.labels[block] + ":")
@@ -160,18 +168,30 @@ class FunctionWriter(PureEmitter):
                 if value in aliases:
                     continue
                 text = emitters[value.op](self, value)
+                if decimals := _decimals(value):
+                    text += f"  ; {decimals}"
                 if self.sources and value.location and value.location is not location:
                     location = value.location
                     text += f"  ; {location.comment()}"
                 lines.append(f"  {names[value]} = {text}" if value in names else "  " + text)
         lines += ["}", ""]
 
+    def define_structs(self) -> None:
+        self.structs = {}
+        for number, argument in enumerate(self.function.arguments if self.is_kernel else ()):
+            if argument.type is PARAM:
+                name = "%" + global_name(self.symbols.type_of_parameter(number))[1:]
+                self.structs[argument] = Struct.of(name, argument.slot)
+                self.code.lines.append(self.structs[argument].definition())
+
     def signature(self, module: Module) -> str:
         function, parameters, end = self.function, [], 0
         for argument in function.arguments:
             type, slot = self.type(argument.type), argument.slot
             if self.is_kernel:
-                type = _by_value(slot, end) if argument.type is PARAM else type
+                type = (
+                    self.structs[argument].by_value(slot, end) if argument.type is PARAM else type
+                )
                 end = slot.offset + slot.size
             parameters.append(f"{type} {self.names[argument]}")
         head = f"{self.symbol(function)}({', '.join(parameters)})"
@@ -258,6 +278,10 @@ class FunctionWriter(PureEmitter):
     @emits(ops.ELEMENT)
     def element(self, value: Value) -> str:
         (address, index), element = value.args, value.attr_as(Type)
+        if address in self.structs and index.op is ops.CONST:
+            struct = self.structs[address]
+            if (field := struct.fields.get(index.imm * element.size)) is not None:
+                return f"getelementptr {struct.name}, {self.typed(address)}, i32 0, i32 {field}"
         return f"getelementptr {self.type(element)}, {self.typed(address)}, {self.typed(index)}"
 
     @emits(ops.FRAME)
