@@ -98,7 +98,7 @@ def pure_instruction(value: Value, name: str, mnemonic: str) -> Spelling:
 @lru_cache(maxsize=1 << 12)
 def _wrap(instruction: Instruction, result: Type, *types: Type) -> Spelling:
     """The template is the function alone. Numbers in the PTX become its template arguments."""
-    text, writer = instruction.text, _Writer()
+    text, writer = instruction.text, _Writer(instruction.text)
     names = [*ascii_lowercase, *(f"x{n}" for n in range(len(types)))][: len(types)]
     operands = [_operand(text, type, type not in types[:n]) for n, type in enumerate(types)]
     parameters = [
@@ -137,7 +137,8 @@ def _operand(text: str, type: Type, is_first: bool) -> Operand:
 class _Writer:
     """Collects the operands of an asm statement, which has no constraint for a predicate."""
 
-    def __init__(self) -> None:
+    def __init__(self, text: str) -> None:
+        self._has_tf32 = "tf32" in text  # which PTX does not take in a float's register
         self.outputs: list[str] = []
         self.inputs: list[str] = []
         self.needs: list[Spelling] = []
@@ -167,6 +168,8 @@ class _Writer:
                 self._predicates.append(self.count)
             letter = _LETTERS.get(element) or _LETTERS[element.bits]
             place = name + member(type, index) if type.count > 1 else name
+            if self._has_tf32 and element is F32 and not access:
+                letter, place = "r", self._cast(place, F32, I32)
             constraints.append(f'"{access}{letter}"({place})')
 
     def add_operand(self, name: str, type: Type) -> None:
@@ -185,6 +188,7 @@ class _Writer:
 
     def _add_output(self, name: str, type: Type, is_used: bool = True) -> str:
         held, unused = carrier(type), "" if is_used else "[[maybe_unused]] "
+        held = I32 if self._has_tf32 and type is F32 else held
         self._locals.append(f"{unused}{self.type(I32 if type is I1 else held)} {name};")
         self.add(self.outputs, "=", name, held)
         return self._cast(name, held, type)
