@@ -19,13 +19,15 @@ from warplift.targets.cpu.layout import Layout
 from warplift.targets.cpu.ordering import ordered
 from warplift.targets.cpu.shapes import Shapes
 from warplift.targets.cpu.writer.code import INVARIANT, WHOLE_WARP, lanes
-from warplift.targets.cpu.writer.counters import CounterWriter, counting_routines
+from warplift.targets.cpu.writer.counters import CounterWriter
 from warplift.targets.cpu.writer.crosslane import CrossLaneWriter
 from warplift.targets.cpu.writer.matrix import MatrixWriter
 from warplift.targets.cpu.writer.memory import MemoryWriter
 from warplift.targets.cpu.writer.native import NativeWriter, rows_bytes
+from warplift.targets.cpu.writer.probes import ProbeWriter
 from warplift.targets.cpu.writer.routines import support_routines
 from warplift.targets.cpu.writer.slots import SlotWriter
+from warplift.targets.cpu.writer.traces import TraceWriter
 from warplift.targets.cpu.writer.values import LaneValues, OpWriter
 from warplift.targets.cpu.writer.waiting import WaitWriter
 from warplift.targets.llvm import emits
@@ -47,11 +49,17 @@ def write_kernel(
     MatrixWriter(values)
     NativeWriter(values, layout)
     SlotWriter(values, layout, kernel)
-    counters = CounterWriter(values) if kernel.has(ops.ISSUED) else None
+    counters = _probe_writer(values, kernel)
     _FlowWriter(values, layout, memory, counters, starts_whole).write(kernel)
     own = "\n".join([*values.code.lines, *values.code.definitions, *values.code.declarations, ""])
     support = support_routines(layout, shapes.lockstep, checked, memory.routines)
-    return own, support + (counting_routines() if counters else "")
+    return own, support + (counters.routines() if counters else "")
+
+
+def _probe_writer(values: LaneValues, kernel: Function) -> ProbeWriter | None:
+    if kernel.has(ops.TRACED):
+        return TraceWriter(values)
+    return CounterWriter(values) if kernel.has(ops.ISSUED) else None
 
 
 class _FlowWriter(OpWriter):
@@ -60,7 +68,7 @@ class _FlowWriter(OpWriter):
         values: LaneValues,
         layout: Layout,
         memory: MemoryWriter,
-        counters: CounterWriter | None,
+        counters: ProbeWriter | None,
         starts_whole: bool,
     ) -> None:
         super().__init__(values)
