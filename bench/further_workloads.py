@@ -152,7 +152,7 @@ def dot_product(rng: Generator) -> Workload:
     return Workload((blocks, 1), ROW, (*sizes(n), x, y, np.zeros(blocks)), expected, 1e-12)
 
 
-@held_out
+@tuned
 def shortest_paths(rng: Generator) -> Workload:
     n, k = 1500, 700
     lengths = rng.integers(1, 1000, size=(n, n), dtype=np.int32)
@@ -196,7 +196,7 @@ def binary_search(rng: Generator) -> Workload:
     return Workload(covering(ROW, n), ROW, arguments, np.searchsorted(table, keys))
 
 
-@held_out
+@tuned
 def particles(rng: Generator) -> Workload:
     n, step = 500_009, np.float32(0.01)
     states = floats(rng, n, 6)
@@ -206,7 +206,7 @@ def particles(rng: Generator) -> Workload:
     return Workload(covering(ROW, n), ROW, (*sizes(n), step, states), expected, 1e-6)
 
 
-@held_out
+@tuned
 def life(rng: Generator) -> Workload:
     width, height = 1000, 700
     cells = rng.integers(2, size=(height, width), dtype=np.uint8)
@@ -216,7 +216,7 @@ def life(rng: Generator) -> Workload:
     return Workload(covering(SQUARE, width, height), SQUARE, arguments, expected)
 
 
-@held_out
+@tuned
 def dft(rng: Generator) -> Workload:
     n = 1024
     real, imaginary = floats(rng, 2, n)
@@ -242,7 +242,7 @@ def transpose_naive(rng: Generator) -> Workload:
     return Workload(covering(SQUARE, width, height), SQUARE, arguments, matrix.T)
 
 
-@held_out
+@tuned
 def collatz(_: Generator) -> Workload:
     n = 30_011
     x, steps = np.arange(1, n + 1), np.zeros(n, np.int32)
@@ -270,7 +270,7 @@ def row_median(rng: Generator) -> Workload:
     return Workload(covering(ROW, rows), ROW, arguments, np.median(x, 1))
 
 
-@held_out
+@tuned
 def add_bias(rng: Generator) -> Workload:
     images, channels, area = 10, 64, 56 * 56
     x, bias = floats(rng, images, channels, area), floats(rng, channels, 1)

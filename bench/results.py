@@ -29,3 +29,8 @@ def at_least(title: str, limit: float, ratio: float, detail: str = "") -> Result
 def missing(title: str, target: str, why: str) -> Result:
     """For a row whose input is not on this machine."""
     return Result(title, target, why, None)
+
+
+def table(*rows: tuple[str, ...]) -> str:
+    rule = ("---",) * len(rows[0])
+    return "".join(f"| {' | '.join(row)} |\n" for row in (rows[0], rule, *rows[1:]))

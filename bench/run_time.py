@@ -10,8 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 import warplift
+from bench.further_workloads import EVERY
 from bench.intel import measure_intel
 from bench.timing import (
+    ROUNDS,
     Measurement,
     cubin_of,
     in_turns,
@@ -20,7 +22,7 @@ from bench.timing import (
     print_head,
     print_row,
 )
-from bench.workloads import WORKLOADS, Shape
+from bench.workloads import Shape
 
 COLUMNS = (
     "Kernel",
@@ -61,19 +63,20 @@ class Comparison:
         return [f"{self.name}, {label}: {mismatch}" for label, mismatch in wrong]
 
 
-def compare(name: str, arch: int, repeat: int) -> Comparison:
+def compare(name: str, arch: int, repeat: int, rounds: int = ROUNDS) -> Comparison:
     kernel = warplift.load(cubin_of(name, arch))[name]
-    work = WORKLOADS[name](np.random.default_rng(0))
+    work = EVERY[name](np.random.default_rng(0))
     sides = in_turns(
         lambda: measure_intel(name, work, repeat),
         lambda: measure_warplift(kernel, work, repeat, checked=False),
         lambda: measure_warplift(kernel, work, repeat, checked=True),
+        rounds=rounds,
     )
     return Comparison(name, work.block, *sides)
 
 
 def main() -> int:
-    options = parse_options(__doc__)
+    options = parse_options(__doc__, EVERY)
     print_head(options.arch, options.repeat, 2, *COLUMNS)
     rows = []
     for name in options.names:

@@ -4,18 +4,22 @@ Run it as `uv run python bench/tensor_cores.py --against COMMIT`. It uses one co
 """
 
 import argparse
+import importlib.util
 import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+import timeit
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import warplift
+from bench.results import Result, at_most, missing
 from bench.timing import KERNELS, cpu_model, print_row
 from tests.support import toolchain
 
@@ -56,6 +60,31 @@ def measure(cubin: str, kind: str, size: int) -> list[float]:
     )
     np.testing.assert_allclose(d, a_values @ b_values.T, atol=0.01 * size**0.5)
     return [own, best_seconds(lambda: a_values @ b_values.T)]
+
+
+def results(options: argparse.Namespace) -> Iterator[Result]:
+    """The row of `targets.py`. Both sides have all the cores."""
+    size, tile = 1024, {"M": 128, "N": 128, "K": 64}
+    title = f"Triton's f16 matmul of {size}³, with exact tensor cores, against NumPy's f32"
+    if not importlib.util.find_spec("triton"):
+        yield missing(title, "≤ 12×", "Triton is not installed")
+        return
+    from bench import triton_builds, triton_kernels
+
+    a, b = np.random.default_rng(0).standard_normal((2, size, size)).astype("f2")
+    c, (left, right) = np.zeros_like(a), (x.astype("f4") for x in (a, b))
+    grid, arguments = (size // tile["M"], size // tile["N"]), [a, b, c, size, size, size]
+    case = triton_builds.Case(triton_kernels.matmul, grid, arguments, tile, {}, c, left @ right)
+    built = triton_builds.build(case, options.arch)
+    facts = built.metadata
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "matmul.cubin")).write_bytes(built.asm["cubin"])
+        launch = partial(warplift.load(path)[facts.name].launch, grid, 32 * facts.num_warps)
+        launch = partial(launch, *arguments, None, None, shared_bytes=facts.shared)
+        own = min(timeit.repeat(launch, number=1, repeat=2 + options.repeat))
+    np.testing.assert_allclose(c, case.expected, rtol=2e-3, atol=2e-2)
+    numpy = min(timeit.repeat(lambda: left @ right, number=1, repeat=5 * options.repeat))
+    yield at_most(title, 12, own / numpy, f"{1e3 * own:.0f} ms")
 
 
 def measure_with(source: Path, *arguments: object) -> list[float]:

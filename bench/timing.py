@@ -55,11 +55,11 @@ def measure(
     return Measurement(best, max(warm_up - best, 0.0), work.mismatch(output))
 
 
-def in_turns(*sides: Callable[[], Measurement]) -> list[Measurement]:
+def in_turns(*sides: Callable[[], Measurement], rounds: int = ROUNDS) -> list[Measurement]:
     """For each side, its first round's measurement with the best time of any."""
-    rounds = [[side() for side in sides] for _ in range(ROUNDS)]
+    turns = [[side() for side in sides] for _ in range(rounds)]
     return [
-        replace(own[0], best_seconds=min(each.best_seconds for each in own)) for own in zip(*rounds)
+        replace(own[0], best_seconds=min(each.best_seconds for each in own)) for own in zip(*turns)
     ]
 
 
