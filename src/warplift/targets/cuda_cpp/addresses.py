@@ -62,7 +62,7 @@ class Addresses:
                 width = index_type(step.type)
                 offset = signed(offset + signed_value(index) * size & width.mask, width.bits)
             else:
-                terms = (*terms, (index, size))
+                terms = tuple((dict(terms) | {index: dict(terms).get(index, 0) + size}).items())
         return Address(root, offset, terms)
 
 
@@ -70,6 +70,7 @@ def _is_worth_folding(step: Value, address: Address, users: list[Value]) -> bool
     if any(user.op is ops.PHI for user in users):
         return False
     indexing = [u for u in users if u.op is ops.ELEMENT and u.args[1].op is not ops.CONST]
+    indexing = [user for user in indexing if user.args[1] not in dict(address.terms)]
     terms = len(address.terms)
     if is_object(address.root):
         return terms < _MOST_TERMS or not indexing

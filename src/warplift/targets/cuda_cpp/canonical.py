@@ -16,7 +16,7 @@ from warplift.passes.rewrite import rewrite
 _RULES = Rules()
 _DEEPEST_NEGATION = 3
 _SPECIALS = (*ops.CTAID, *ops.NCTAID, *ops.NTID, *ops.TID)
-_KEY_LENGTH = 5
+_KEY_ENDS = 3  # how much of each end of an expression decides its order
 
 
 def canonicalise(function: Function) -> None:
@@ -41,6 +41,15 @@ def _negated(b: Builder, test: Value) -> Value:
         return b.emit(test.op, I1, *test.args, attr=test.attr.negated)
     dual = ops.AND if test.op is ops.OR else ops.OR
     return complement_of(test) or b.binary(dual, *(_negated(b, arg) for arg in test.args))
+
+
+@_RULES.on(ops.SELECT)
+def _choose_by_ordered_test(b: Builder, value: Value) -> Value | None:
+    test, yes, no = value.args
+    is_negative = isinstance(test.attr, FloatCC) and not test.attr.is_ordered
+    if (is_negative and test.attr is not FloatCC.UNO) or complement_of(test):
+        return b.select(_negated(b, test), no, yes)
+    return None
 
 
 @_RULES.on(ops.ADD, ops.SUB, ops.MUL)
@@ -92,7 +101,8 @@ def _order_operands(function: Function) -> None:
                 value.args = args
                 if isinstance(value.attr, IntCC):
                     value.attr = value.attr.swapped
-            origins[value] = sum(map(origin, args[:2]), ())[:_KEY_LENGTH]
+            parts = sum(map(origin, args[: 1 if op is ops.LOAD else 2]), ())
+            origins[value] = parts[:_KEY_ENDS] + parts[_KEY_ENDS:][-_KEY_ENDS:]
             varying.update([value] * (not op.pure or not varying.isdisjoint(args)))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from warplift.ir import cfg, ops
 from warplift.ir.core import Block, Function, Value
@@ -51,26 +51,22 @@ def _copies(function: Function, schedule: Schedule) -> list[Pair]:
 def _updates(values: list[Value], schedule: Schedule) -> Iterator[Pair]:
     """Each value that reads as a change of an earlier one, such as the next sum of a series."""
     for value in values:
-        if value.op is ops.PHI or value not in schedule.named:
-            continue
-        family = next((each for each in _ACCUMULATING if value.op in each), None)
-        spine = [value]
-        for part in spine:
-            for operand in part.args[2:] if part.op is ops.FMA else part.args:
-                if operand.type is not value.type:
-                    continue
-                if operand not in schedule.named:
-                    spine += [operand] * bool(family and operand.op in family)
-                elif (
-                    (family and (operand.op in family or operand.op is ops.PHI))
-                    or (value.type.count > 1 and not value.op.pure)
-                    or _is_product(value, operand)
-                ):
-                    yield operand, value
+        if value.op is not ops.PHI and value in schedule.named:
+            yield from ((earlier, value) for earlier in _accumulated(value, schedule.named))
 
 
-def _is_product(value: Value, sums: Value) -> bool:
-    return value.type.bits > 32 and value.type.count > 1 and sums.op in (value.op, ops.PHI)
+def _accumulated(value: Value, named: Collection[Value]) -> list[Value]:
+    """The running totals that it adds to."""
+    is_matrix = value.type.count > 1 and value.op is not ops.LOAD and not value.op.pure
+    family = {value.op} if is_matrix else next((f for f in _ACCUMULATING if value.op in f), None)
+    if family is None:
+        return []
+    spine, found = [value], []
+    for part in spine:
+        for operand in part.args[2:] if part.op is ops.FMA else part.args:
+            if operand.type is value.type and (operand.op in family or operand.op is ops.PHI):
+                (found if operand in named else spine).append(operand)
+    return [each for each in found if value.op is not ops.FMA or each not in value.args[:2]]
 
 
 def _overlaps(function: Function, schedule: Schedule, bits: dict[Value, int]) -> dict[Value, int]:

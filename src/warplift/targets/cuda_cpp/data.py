@@ -22,6 +22,8 @@ from warplift.targets.cuda_cpp.printer import COLUMNS, INDENT, Printer
 from warplift.targets.cuda_cpp.symbols import variable_name
 from warplift.targets.cuda_cpp.syntax import NOTHING, CType
 
+_LARGEST_DECIMAL = 1 << 24  # a table with larger numbers is taken for bit patterns
+
 
 def define_variables(
     known: Mapping[Global, Layout],
@@ -132,7 +134,7 @@ def _items(
         text = data[:-1].decode().replace("\\", "\\\\").replace('"', '\\"').replace("??", "?\\?")
         return '"' + text.replace("\n", "\\n").replace("\t", "\\t") + '"'
     if element.pointee is None:
-        return [_number(element, bits) for bits in _words(data.rstrip(b"\0"), size)]
+        return _numbers(element, list(_words(data.rstrip(b"\0"), size)))
     items = []
     for number, bits in enumerate(_words(data.ljust(member.size, b"\0"), size)):
         item = f"(void*){bits:#x}" if bits else "nullptr"
@@ -148,10 +150,13 @@ def _items(
     return items
 
 
-def _number(type: CType, bits: int) -> str:
+def _numbers(type: CType, words: list[int]) -> list[str]:
     if type.base.kind == "float":
-        return float_literal(type.base, bits)
-    return integers.literal(signed(bits, type.base.bits) if type.signed else bits).text
+        return [float_literal(type.base, bits) for bits in words]
+    if not type.signed and max(words, default=0) > _LARGEST_DECIMAL:
+        return [f"{bits:#0{2 + 2 * type.base.size}x}" for bits in words]
+    numbers = (signed(bits, type.base.bits) for bits in words) if type.signed else words
+    return ["LLONG_MIN" if number == -(1 << 63) else str(number) for number in numbers]
 
 
 def _definition(head: str, member: Member, items: list[str] | str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -166,16 +167,23 @@ class Expressions:
         return integers.wrapping("*", self.of(x, is_offset), factor, width, is_offset)
 
     def _sum(self, total: Value, is_offset: bool) -> Expr:
-        terms, fixed, work = list[integers.Term](), 0, [(total, False)]
+        factors, fixed, work = Counter[Value](), 0, [(total, 1)]
         while work:
-            value, is_subtracted = work.pop()
+            value, sign = work.pop()
             if value.op is ops.CONST:
-                fixed += -value.imm if is_subtracted else value.imm
+                fixed += sign * value.imm
             elif value.op in (ops.ADD, ops.SUB) and (value is total or value not in self.variables):
                 x, y = value.args
-                work += [(y, is_subtracted != (value.op is ops.SUB)), (x, is_subtracted)]
+                work += [(y, -sign if value.op is ops.SUB else sign), (x, sign)]
             else:
-                terms.append(integers.Term(self.of(value, is_offset), is_subtracted))
+                factors[value] += sign
+        terms = [
+            integers.Term(
+                integers.scaled(self.of(x, is_offset), abs(n), total.type, is_offset), n < 0
+            )
+            for x, n in factors.items()
+            if n
+        ]
         return integers.total(terms, signed_value(const(total.type, fixed)), total.type, is_offset)
 
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import and_
 
 from warplift.ir import cfg
 from warplift.ir.core import Block, Function
 from warplift.targets.cuda_cpp import syntax as cpp
-from warplift.targets.cuda_cpp.syntax import Body, Expr, Variable
+from warplift.targets.cuda_cpp.syntax import Body, Expr, Statement, Variable
 
 _LARGEST_TEST = 48  # in parts of an expression
 
@@ -52,6 +55,7 @@ class Flow:
                 pass
         self._relink()
         self._hoist_copies()
+        self._drop_repeated_copies()
         self._skip_empty_blocks()
 
     def _relink(self) -> None:
@@ -128,6 +132,41 @@ class Flow:
                 code.statements += copies
                 copies.clear()
                 changed.add(block)
+
+    def _drop_repeated_copies(self) -> None:
+        """A copy is needless if every path has made it already, and changed neither side since."""
+        numbers: dict[tuple[tuple[Variable, ...], str], int] = {}
+        spoiled: dict[Variable | None, int] = defaultdict(int)  # by setting each variable
+
+        def bit(statement: Statement) -> int:
+            if not isinstance(statement, cpp.Assign) or not statement.is_copy:
+                return 0
+            sides = *statement.target.variables(), *statement.value.variables()
+            found = numbers.setdefault((sides, repr(statement.value)), 1 << len(numbers))
+            for side in sides:
+                spoiled[side] |= found
+            return found
+
+        blocks = self.graph.blocks
+        bits = {block: list(map(bit, self.code[block].statements)) for block in blocks}
+        made = dict.fromkeys(blocks, -1)  # on leaving each
+
+        def run(block: Block, kept: Body) -> int:
+            known = reduce(and_, [made[source] for source in block.preds] or [0])
+            for statement, own in zip(self.code[block].statements, bits[block]):
+                if not known & own:
+                    kept.append(statement)
+                known = known & ~spoiled.get(cpp.assigned(statement), 0) | own
+            return known
+
+        before = None
+        while numbers and before != made:
+            before = dict(made)
+            for block in blocks:
+                made[block] = run(block, [])
+        for block in blocks if numbers else ():
+            run(block, kept := Body())
+            self.code[block].statements = kept
 
     def _liveness(self) -> tuple[dict[Variable, int], dict[Block, int]]:
         bits: dict[Variable, int] = {}

@@ -154,10 +154,16 @@ def wrapping(operator: str, x: Expr, y: Expr, width: Type, is_offset: bool = Fal
     if type.base.bits < width.bits and not is_exact:
         x, y = _widened(x, y, width)
     if not is_offset and operator in "+-*" and may_overflow(operator, x, y):
-        x, y = _cast_one(x, y, CType(common(x, y).base))
+        unsigned = CType(common(x, y).base)
+        is_update = operator != "*" and x.kind is Kind.NAME and y.kind is Kind.NAME
+        x, y = (x, cast(y, unsigned)) if is_update else _cast_one(x, y, unsigned)
     type = common(x, y)
     known = known if known and _within(known, type) else None
     return Expr(Kind.BINARY, type, operator, (x, y), bounds=known)
+
+
+def scaled(x: Expr, factor: int, width: Type, is_offset: bool) -> Expr:
+    return x if factor == 1 else wrapping("*", x, literal(factor), width, is_offset)
 
 
 class Term(NamedTuple):
@@ -262,6 +268,8 @@ def conditional(test: Expr, yes: Expr, no: Expr, width: Type) -> Expr:
     type = common(yes, no)
     if type.base.bits < width.bits and not (fits(yes, type) and fits(no, type)):
         yes, no = _widened(yes, no, width)
-    type, ends = common(yes, no), (*bounds(yes), *bounds(no))
+    type = common(yes, no)
+    yes, no = (x if number_of(x) is None else exactly(x, type) for x in (yes, no))
+    ends = (*bounds(yes), *bounds(no))
     known = (min(ends), max(ends)) if _within((min(ends), max(ends)), type) else None
     return Expr(Kind.CONDITIONAL, type, operands=(test, yes, no), bounds=known)

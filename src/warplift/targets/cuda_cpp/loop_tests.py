@@ -59,6 +59,23 @@ def unrotate_loops(function: Function, module: Module) -> None:
     cfg.sort_blocks(function)
 
 
+def split_back_edges(function: Function) -> None:
+    """Where a loop's last test reads a variable's old value, its update gets a block after it."""
+    cfg.find_dominators(function)
+    for latch in [block for block in function.blocks if block.terminator.op is ops.BRANCH]:
+        for header in [block for block in latch.succs if block.dominates(latch)]:
+            if _tests_old_value(latch, header):
+                cfg.split_edge(function, latch, header)
+    cfg.sort_blocks(function)
+
+
+def _tests_old_value(latch: Block, header: Block) -> bool:
+    updates = {phi.args[header.preds.index(latch)] for phi in header.phis}
+    opaque = {*updates, *latch.phis}
+    parts = cfg.reachable([latch.terminator], lambda x: x.args * (x.block is latch and x not in opaque))
+    return not parts.isdisjoint(set(header.phis) - updates)
+
+
 def _latch(loop: Loop) -> Block | None:
     """The only block that goes round again, if it chooses between that and leaving."""
     latches = [block for block in loop.header.preds if block in loop.blocks]

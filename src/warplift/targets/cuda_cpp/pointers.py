@@ -105,10 +105,7 @@ def element(
 
 def _index(indices: list[tuple[Expr, int]], fixed: int, offsets: Offsets) -> Expr:
     width = offsets.width
-    scaled = [
-        x if step == 1 else integers.wrapping("*", x, integers.literal(step), width, True)
-        for x, step in indices
-    ]
+    scaled = [integers.scaled(x, step, width, True) for x, step in indices]
     index = integers.total(list(map(integers.Term, scaled)), fixed, width, True)
     if width.bits == 64 or (offsets.any_sign and index.type.base.bits <= 32):
         return index

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
+
 from warplift.targets.cuda_cpp import pointers
 from warplift.targets.cuda_cpp import syntax as cpp
-from warplift.targets.cuda_cpp.syntax import Assign, Body, Expr, If, Kind, Loop, Statement
+from warplift.targets.cuda_cpp.syntax import Assign, Body, Expr, If, Kind, Loop, Statement, Variable
 
 _LARGEST_CHOICE, _LARGEST_TEST = 32, 48  # in parts of an expression
 _MOST_STEPS = 3
@@ -30,7 +32,7 @@ def polish(body: Body) -> Body:
 def _add_if(result: Body, statement: If) -> None:
     test, then, otherwise = statement.test, statement.then, statement.otherwise
     if not then and not otherwise:
-        result += [cpp.Evaluate(test)] * test.has_call
+        result += [statement] * test.has_call
         return
     if otherwise and _reads_better_inverted(test, then, otherwise):
         test, then, otherwise = cpp.negated(test), otherwise, then
@@ -99,28 +101,30 @@ def _add_loop(result: Body, loop: Loop) -> None:
 
 
 def _split_step(body: Body, test: Expr) -> tuple[Body, Body]:
-    """Takes the last updates for a `for`, if they change something that the test reads."""
+    """Takes the last updates for a `for`, if the very last changes what the test reads."""
     changed = set(map(cpp.assigned, cpp.walk(body)))
-    count = 0
-    for statement in body[: -_MOST_STEPS - 1 : -1]:
-        variable, read = cpp.assigned(statement), cpp.variables_read(statement)
-        if not isinstance(statement, Assign) or variable is None or variable not in read:
-            break
-        is_counter = variable.type.is_integer or variable.type.pointee is not None
-        value = statement.value.operands[0] if statement.value.is_prefix("&") else statement.value
-        is_plain = value.kind is not Kind.CONDITIONAL and len(value.parts()) < 8
-        if not (is_counter and is_plain) or changed.intersection(read) != {variable}:
-            break
-        if any(part.may_touch_memory for part in value.operands):
-            break
-        count += 1
-    step = body[len(body) - count :]
-    is_tested = not set(map(cpp.assigned, step)).isdisjoint(test.variables())
-    return (body[:-count], step[::-1]) if is_tested else (body, [])
+    count = sum(1 for _ in takewhile(lambda each: _is_step(each, changed), reversed(body)))
+    if not count or cpp.assigned(body[-1]) not in test.variables():
+        return body, []
+    count = count if count <= _MOST_STEPS else 1
+    return body[:-count], body[-1:] + body[-count:-1]
+
+
+def _is_step(statement: Statement, changed: set[Variable | None]) -> bool:
+    """Whether it moves a counter or a pointer by what the loop does not change."""
+    variable = cpp.assigned(statement)
+    if not isinstance(statement, Assign) or not variable or variable.type.base.kind == "float":
+        return False
+    value = statement.value.operands[0] if statement.value.is_prefix("&") else statement.value
+    is_plain = value.kind is Kind.BINARY or (
+        value is not statement.value and value.text == cpp.INDEX
+    )
+    is_own = changed.intersection(value.variables()) == {variable} and len(value.parts()) < 8
+    return is_plain and is_own and not any(part.may_touch_memory for part in value.operands)
 
 
 def _take_start(before: Body, test: Expr, step: Body) -> Body:
-    """Removes the assignment that starts a counter, if those after it have nothing to do with it."""
+    """Removes the assignment that starts a counter, if it can move past those after it."""
     counters = set(map(cpp.assigned, step)).intersection(test.variables())
     passed: list[Assign] = []
     for statement in before[: -_FURTHEST_START - 1 : -1]:

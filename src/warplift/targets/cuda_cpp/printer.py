@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 from warplift.errors import printable
 from warplift.targets.cuda_cpp import syntax as cpp
@@ -103,7 +104,9 @@ class Printer:
                 *map(self.expression, x.operands, [_TIGHTEST * n for n in leading])
             )
         if x.kind is Kind.CAST:
-            return f"({self.type(x.type)}){self.expression(x.operands[0], _UNARY)}"
+            if (type := self.type(x.type)).isidentifier():
+                return f"{type}({self.expression(x.operands[0])})"
+            return f"({type}){self.expression(x.operands[0], _UNARY)}"
         if x.kind is Kind.PREFIX:
             inner = self.expression(x.operands[0], _UNARY)
             return f"{x.text}({inner})" if inner[0] == x.text else x.text + inner
@@ -151,6 +154,25 @@ class Printer:
         return "  " + comment(location.comment()) if location else ""
 
     def lines(self, body: Body, margin: str = INDENT) -> list[str]:
+        lines: list[str] = []
+        for type, alike in groupby(body, key=self._declared_type):
+            if type:
+                texts = [
+                    text.removeprefix(type + " ") for text in filter(None, map(self._simple, alike))
+                ]
+                lines += wrapped(f"{margin}{type} {', '.join(texts)};")
+            else:
+                lines += self._lines(alike, margin)
+        return lines
+
+    def _declared_type(self, statement: Statement) -> str:
+        """If it is a declaration short enough to share its line with its neighbours."""
+        type = statement.variable.type if isinstance(statement, cpp.Declare) else None
+        if isinstance(statement, cpp.Assign) and statement.declares and statement.is_copy:
+            type = statement.target.type
+        return self.type(type) if type and not type.pointee else ""
+
+    def _lines(self, body: Iterable[Statement], margin: str) -> list[str]:
         lines: list[str] = []
         for statement in body:
             if (text := self._simple(statement)) is not None:

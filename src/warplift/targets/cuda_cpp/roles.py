@@ -30,6 +30,7 @@ _USES: dict[Op, str] = {
     ops.SUB: "a term", ops.FCMP: "compared", ops.STORE: "stored", ops.ELEMENT: "an index",
     ops.BRANCH: "a flag", ops.SWITCH: "a selector", ops.PHI: "a first value",
 }  # fmt: skip
+_POINTERS = {"in": "src", "out": "dst"}
 _EXTENTS = {"x": "width", "y": "height", "z": "depth"}
 
 
@@ -52,13 +53,28 @@ def _axis(value: Value) -> str:
 
 
 def _is_counter(phi: Value) -> bool:
-    """Whether each round adds, or shifts by, something that the loop does not compute."""
-    block = phi.block
-    return phi.op is ops.PHI and block is not None and any(
-        step.op in (ops.ADD, ops.SUB) and phi in step.args
-        and all(x is phi or x.block is None or not block.dominates(x.block) or not x.args for x in step.args)
-        for step in phi.args
-    )  # fmt: skip
+    """Whether each round adds something that the loop does not compute."""
+    header = phi.block
+    if phi.op is not ops.PHI or header is None:
+        return False
+    steps = [x for x in phi.args if x.op in (ops.ADD, ops.SUB) and phi in x.args]
+    amounts = [x for step in steps for x in step.args if x is not phi]
+    parts = [part for x in amounts for part in (x.args if x.op in (ops.MUL, ops.SHL) else [x])]
+    return bool(steps) and not any(x.args and x.block and header.dominates(x.block) for x in parts)
+
+
+def _total(group: list[Value]) -> str:
+    """What it holds, if its values build on each other by one kind of op."""
+    kinds = {_TOTALS.get(value.op) for value in group[1:] if value.op is not ops.PHI}
+    if len(kinds) != 1 or not (kind := kinds.pop()):
+        return ""
+
+    def addends(value: Value) -> Iterable[Value]:
+        return value.args[2 * (value.op is ops.FMA) :] if _TOTALS.get(value.op) == kind else ()
+
+    earlier = cfg.reachable([x for value in group for x in addends(value)], addends)
+    built_on = [value for value in group if value in earlier]
+    return kind if len(built_on) > 1 or any(value.op is ops.PHI for value in built_on) else ""
 
 
 class Roles:
@@ -77,32 +93,17 @@ class Roles:
         """For values that share one."""
         first, type = group[0], group[0].type
         if type.kind == "pointer":
-            return "ptr"
+            return _POINTERS.get(self._of_pointer(first).name, "ptr")
         if type is I1:
             return "flag"
         if type.kind == "int" and any(map(_is_counter, group)):
             is_tested = any(user.op is ops.ICMP for x in group for user in self._users[x])
             return COUNTER if is_tested else "index" if self._is_index(group) else "count"
-        made = {_TOTALS.get(value.op) for value in group[1:] if value.op is not ops.PHI} - {None}
-        if len(made) == 1 and any(map(self._accumulates, group)):
-            return str(made.pop())
+        if type.kind == "int" and (role := self._of_integer(group)):
+            return role
         if type.count > 1 and type.bits > 32 and any(value.op is ops.PHI for value in group):
             return "sums"
-        named = _RESULTS.get(first.op) if len(group) == 1 else None
-        return named or (self._of_integer(group) if type.kind == "int" else "v")
-
-    def _accumulates(self, value: Value) -> bool:
-        chain = cfg.reachable(
-            value.args,
-            lambda x: (
-                x.args[2 * (x.op is ops.FMA) :]
-                if x.op in _TOTALS and x.block is value.block
-                else ()
-            ),
-        )
-        return value.op in _TOTALS and (
-            value.type.kind == "float" or any(x.op is ops.PHI for x in chain)
-        )
+        return _total(group) or (_RESULTS.get(first.op, "v") if len(group) == 1 else "v")
 
     def _of_integer(self, group: list[Value]) -> str:
         first = group[0]
@@ -115,7 +116,7 @@ class Roles:
                 return "warp"
         if first.op is ops.MUL and any(_is_special(x, ops.NCTAID) for x in first.args):
             return "stride"
-        return "index" if self._is_index(group) else "v"
+        return "index" * self._is_index(group)
 
     def _is_index(self, group: list[Value]) -> bool:
         return any(user.op is ops.ELEMENT for value in group for user in self._users[value])
@@ -127,10 +128,18 @@ class Roles:
             return Role("", "unused")
         if values[0].type.kind == "pointer":
             return self._of_pointer(values[0])
-        orders = [u for u in users if u.op is ops.ICMP and not u.attr_as(IntCC).is_equality]
-        if others := [x for test in orders for x in test.args if x.block and x not in values]:
-            axis = "" if self._is_flat else max(map(_axis, others))
-            return Role(_EXTENTS.get(axis, "n"), "a bound")
+        near = [u for u in users if u.op is ops.ADD and u.args[1].op is ops.CONST]
+        tests = [
+            u for u in (*users, *(u for x in near for u in self._users[x])) if u.op is ops.ICMP
+        ]
+        orders = [test for test in tests if not test.attr_as(IntCC).is_equality]
+        if others := [
+            x for test in orders for x in test.args if x.block and x not in (*values, *near)
+        ]:
+            axes = set(map(_axis, others)) - {""}
+            return Role(
+                _EXTENTS[min(axes)] if len(axes) == 1 and not self._is_flat else "n", "a bound"
+            )
         uses = [_use(user, values) for user in users if user.op not in _WIDENING]
         return Role("", " and ".join(sorted(set(uses) - {""})[:2]) or "an operand")
 

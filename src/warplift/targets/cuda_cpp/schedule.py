@@ -18,12 +18,13 @@ from warplift.ir import cfg, ops
 from warplift.ir.core import Block, Function, Value
 from warplift.ir.identities import complement_of
 from warplift.ir.ops import Access, Scope
-from warplift.ir.types import GENERIC, GLOBAL, I1, LOCAL, SHARED, VOID, Type
+from warplift.ir.types import GENERIC, GLOBAL, I1, LOCAL, SHARED, Type
+from warplift.targets.cuda_cpp.addresses import is_object
 from warplift.targets.cuda_cpp.facts import Facts
 
 _END = sys.maxsize
 # Rough numbers of characters: of a name, of what may be repeated, and of any expression.
-_NAME, _WIDEST_REPEATED, _WIDEST = 4, 30, 76
+_NAME, _WIDEST_REPEATED, _WIDEST_LINK, _WIDEST = 4, 30, 28, 80
 _FREE = (ops.SEXT, ops.ZEXT, ops.SPACECAST, ops.RESULT, ops.FRAME)
 _INFERRED_VOLATILE = Access(Scope.BLOCK, volatile=True)
 _SPACES = (GLOBAL, SHARED, LOCAL, GENERIC)
@@ -36,6 +37,7 @@ class _Uses(NamedTuple):
     slot: int
     number: int = 1
     is_conditional: bool = False  # after a `?`, an `&&` or an `||`
+    is_in_effect: bool = False  # in the operands of an effect that is itself an operand
 
     def merged(self, other: _Uses) -> _Uses:
         block: Block | None = self.block
@@ -79,6 +81,7 @@ class Schedule:
         self.named: set[Value] = {phi for block in function.blocks for phi in block.phis}
         self._loops: dict[Block, Loop] = {b: x for x in find_loops(function) for b in x.blocks}
         self._operands = {value: facts.operands(value) for value in function.values()}
+        self._users = Counter(arg for operands in self._operands.values() for arg in operands)
         self._repeated: set[Value] = set()  # written out at each use
         self._places: dict[Value, tuple[Block, int]] = {}
         self._uses: dict[Value, _Uses] = {}
@@ -90,30 +93,32 @@ class Schedule:
         self.statements = self._ordered()
 
     def _own_width(self, value: Value) -> int:
-        if value.op in _FREE:
+        if value.op in _FREE or value.op is ops.LOAD or value.op is ops.READ:
             return 1
         spelling = self._facts.spellings.get(value)
         return min(len(spelling.template) - 2 * len(value.args), 24) if spelling else 3
 
     def _choose_repeated(self) -> None:
-        users = Counter(arg for operands in self._operands.values() for arg in operands)
         passed = {arg for phi in self.named for arg in phi.args}
         widths: dict[Value, int] = {}
         for value, operands in self._operands.items():
             width = self._own_width(value) + sum(widths.get(arg, _NAME) for arg in operands)
-            is_cheap = value.op.pure and (not operands or self._is_cheap(value, users))
+            is_cheap = value.op.pure and (not operands or self._is_cheap(value))
             is_free = value in self._facts.addresses.folded or value.op in (ops.RESULT, ops.FRAME)
-            is_copied = value in passed and bool(operands) and value.op is not ops.READ
+            is_copied = value in passed and bool(operands) and not self._is_field(value)
             if (is_free or (is_cheap and width <= _WIDEST_REPEATED)) and not is_copied:
                 widths[value] = width
         self._repeated = set(widths)
 
-    def _is_cheap(self, value: Value, users: Counter[Value]) -> bool:
+    def _is_field(self, value: Value) -> bool:
+        return value.op is ops.READ and is_object(self._facts.addresses.of(value.args[0]).root)
+
+    def _is_cheap(self, value: Value) -> bool:
         op, first = value.op, value.args[0]
         if op is ops.READ:
             return not self._facts.addresses.of(first).terms
         if op is ops.ICMP:
-            return all(x.block is None or users[x] > 1 or not x.args for x in value.args)
+            return all(x.block is None or self._users[x] > 1 or not x.args for x in value.args)
         if op is ops.EXTRACT:
             return first.type.bits > 32
         return op in _FREE or op is ops.FNEG or (value.type is I1 and bool(complement_of(value)))
@@ -136,41 +141,65 @@ class Schedule:
         for block in reversed(self._function.blocks):
             self._place_block(block)
 
+    def _deadlines(self, block: Block) -> dict[Value, int]:
+        """The last slot for each load, and for what had better use its result by then."""
+        number, last = sum(map(_is_effect, block.body[:-1])), dict[Type | None, int]()
+        due: dict[Value, int] = {}
+        for value in reversed(block.body[:-1]):
+            if _is_effect(value):
+                last.update(dict.fromkeys(_disturbed(value), number := number - 1))
+            elif _is_load(value) and _space(value) in last:
+                due[value] = last[_space(value)]
+        ready: dict[Value, int] = {}  # the first slot in which it could be computed
+        for value in block.body[:-1] if due else ():
+            operands = self._operands[value]
+            if not value.op.pure:
+                ready[value] = number = number + _is_effect(value)
+                continue
+            ready[value] = max((ready.get(x, 0) for x in operands), default=0)
+            sole = [due[x] for x in operands if x in due and self._users[x] == 1]
+            if sole and min(sole) >= ready[value] and value.type.kind != "pointer":
+                due[value] = min(sole)
+        return due
+
     def _place_block(self, block: Block) -> None:
         self._use_operands(block.terminator, _Uses(block, _END))
-        effects = [value for value in block.body[:-1] if _is_effect(value)]
-        number, following, was_inlined = len(effects), _END, False
-        deadlines: dict[Type | None, int] = {}
+        number, following = sum(map(_is_effect, block.body[:-1])), _END
+        due = self._deadlines(block)
         loaded: set[tuple[int, Type | None]] = set()  # each slot, with the spaces that it reads
         for value in reversed(block.body[:-1]):
             uses = self._uses.get(value)
-            is_alone = bool(uses and uses[::2] == (block, 1) and not uses.is_conditional)
+            wanted = uses.slot if uses and uses.block is block else _END
+            is_alone = uses is not None and uses[:4] == (block, wanted, 1, False)
             if _is_effect(value):
-                number, spaces = number - 1, _disturbed(value)
-                is_next = uses is not None and uses.slot == following and not was_inlined
-                is_clear = not any((following, space) in loaded for space in spaces)
-                was_inlined = is_alone and is_next and is_clear and not _has_results(value)
-                self._settle(value, block, number, was_inlined)
-                deadlines.update(dict.fromkeys(spaces, following := number))
+                is_clear = not any((following, space) in loaded for space in _disturbed(value))
+                is_next = uses is not None and wanted == following and not uses.is_in_effect
+                following = number = number - 1
+                is_inlined = is_alone and is_next and is_clear and not _has_results(value)
+                self._settle(value, block, number, is_inlined)
             elif _is_load(value):
-                wanted = uses.slot if uses and uses.block is block else _END
-                slot = min(wanted, deadlines.get(_space(value), _END))
+                slot = min(wanted, due.get(value, _END))
                 loaded.add((slot, _space(value)))
                 self._settle(value, block, slot, is_alone and slot == wanted)
             elif uses and value in self._repeated:
                 self._use_operands(value, uses)
+            elif uses and due.get(value, _END) < wanted:
+                self._settle(value, block, due[value], False)
             elif uses:
                 home = self._home(value, uses)
                 slot = uses.slot if home is uses.block else _END
                 self._settle(value, home, slot, uses.number == 1 and home is uses.block)
 
     def _settle(self, value: Value, block: Block, slot: int, is_inlined: bool) -> None:
-        self._places[value] = block, slot
-        if not is_inlined:
-            has_result = value in self._uses or (value.op is ops.LOAD and value.type is not VOID)
-            (self.named if has_result else self._roots).add(value)
-        is_conditional = is_inlined and self._uses[value].is_conditional
-        self._use_operands(value, _Uses(block, slot, 1, is_conditional))
+        self._places[value], uses = (block, slot), _Uses(block, slot)
+        if is_inlined:
+            outer = self._uses[value]
+            uses = _Uses(
+                block, slot, 1, outer.is_conditional, outer.is_in_effect or _is_effect(value)
+            )
+        else:
+            (self.named if value in self._uses or value.op is ops.LOAD else self._roots).add(value)
+        self._use_operands(value, uses)
 
     def _home(self, value: Value, uses: _Uses) -> Block:
         """The latest block for a pure value. Only a trifle moves into a loop."""
@@ -190,6 +219,8 @@ class Schedule:
         widths: dict[Value, int] = {}
 
         def width(value: Value) -> int:
+            if value.op is ops.CONST:
+                return {"float": 8, "int": 2 * (value.type is not I1)}.get(value.type.kind, _NAME)
             if value in self.named or value not in self._operands:
                 return _NAME
             if value in self._repeated or value not in widths:
@@ -199,7 +230,9 @@ class Schedule:
         for value in self._operands:
             if value not in self._places and value.op.effect != "terminator":
                 continue
-            if width(value) > _WIDEST:
+            if value.op is ops.FMA and (link := value.args[2]).op is ops.FMA:  # a line for each
+                self.named.update([link] * (link in widths and width(link) > _WIDEST_LINK))
+            if width(value) > _WIDEST + _WIDEST_LINK * (value.op is ops.STORE):
                 for part in sorted(self._parts(value), key=width, reverse=True):
                     if width(value) > _WIDEST and width(part) > _WIDEST // 4:
                         self.named.add(part)

@@ -54,8 +54,10 @@ def declare_scratch(
         )
         members.append(member_for(wanted, span, group, facts))
     is_apart = len(members) > 1 and all(
-        _stays_within(site, member, symbols, facts) for member, g in zip(members, groups) for site in g
-    )  # fmt: skip
+        _stays_within(site, member, symbols, facts)
+        for member, g in zip(members, groups)
+        for site in g
+    )
     if not is_apart:
         members[0] = member_for(members[0].name, range(size), groups[0], facts)
     lines = []

@@ -24,7 +24,8 @@ _TAKES: dict[Op, float] = {
 }
 _SAYS = {Sign.SIGNED: 1.0, Sign.UNSIGNED: -1.0}
 _BITWISE = (ops.AND, ops.OR, ops.XOR)
-_PASSING = (ops.ADD, ops.SUB, ops.MUL, ops.SHL, ops.SELECT, ops.SHUFFLE, *_BITWISE)
+_WRAPPING = (ops.ADD, ops.SUB, ops.MUL, ops.SHL)
+_PASSING = (*_WRAPPING, ops.SELECT, ops.SHUFFLE, *_BITWISE)
 _HINT = 0.25
 
 
@@ -44,7 +45,11 @@ class Signs:
             known = intervals[function]
             for value in reversed(list(function.values())):
                 assert value.block is not None
-                for voted, weight in self._votes_of(value, spellings.get(value)):
+                low, high = known.at(value, value.block) if value.op in _WRAPPING else (0, 0)
+                votes = self._votes_of(value, spellings.get(value))
+                if high - low == value.type.mask > 0:  # an unsigned operand saves a cast
+                    votes = iter([(x, -_HINT / 8) for x in value.args if x.block])
+                for voted, weight in votes:
                     if weight and voted.type.kind == "int" and voted.type is not I1:
                         # A compiler takes either form for a number that it knows is positive.
                         if weight > 0 or known.at(voted, value.block)[0] < 0:
@@ -74,7 +79,7 @@ class Signs:
             yield from ((arg, 1 if order.is_signed else -1) for arg in args)
         elif op is ops.ELEMENT:
             yield args[1], _HINT
-        elif op is ops.XOR or op is ops.OR or (op is ops.MUL and _is_hash(args[1])):
+        elif op is ops.XOR or op is ops.OR:
             yield value, -_HINT
         elif spelling:
             yield from ((x, _SAYS.get(o.sign, 0)) for x, o in zip(args, spelling.operands) if o)
@@ -82,7 +87,3 @@ class Signs:
         if op in _PASSING and (total := self.votes(value)):
             share = max(-1, min(total, 1)) * _HINT
             yield from ((arg, share) for arg in args[: 1 if op in (ops.SHL, ops.SHUFFLE) else 3])
-
-
-def _is_hash(factor: Value) -> bool:
-    return factor.op is ops.CONST and 1 << 20 < factor.imm < factor.type.mask - (1 << 20)

@@ -7,8 +7,19 @@ from pathlib import Path
 _IDENTIFIER = re.compile(r"[A-Za-z_$][A-Za-z0-9_$]*")
 _NAME_IN_SYMBOL = re.compile(r"[1-9][0-9]{0,3}")
 RESERVED = re.compile(r"__|_[A-Y]|cuda[A-Z]|CU[A-Z_]|NV_")
-_LOCAL_NAME = re.compile(r"_ZZ.*E([1-9][0-9]?)([A-Za-z_]\w*?)(_[0-9]+)?")
-KEYWORDS = frozenset(["alignas", "alignof", "and", "and_eq", "asm", "auto", "bitand", "bitor", "bool", "break", "case", "catch", "char", "char8_t", "char16_t", "char32_t", "class", "co_await", "co_return", "co_yield", "compl", "concept", "const", "const_cast", "consteval", "constexpr", "constinit", "continue", "decltype", "default", "delete", "do", "double", "dynamic_cast", "else", "enum", "explicit", "export", "extern", "false", "float", "for", "friend", "goto", "if", "inline", "int", "long", "mutable", "namespace", "new", "noexcept", "not", "not_eq", "nullptr", "operator", "or", "or_eq", "private", "protected", "public", "register", "reinterpret_cast", "requires", "return", "short", "signed", "sizeof", "static", "static_assert", "static_cast", "struct", "switch", "template", "this", "thread_local", "throw", "true", "try", "typedef", "typeid", "typename", "typeof", "union", "unsigned", "using", "virtual", "void", "volatile", "wchar_t", "while", "xor", "xor_eq"])  # fmt: skip
+_LOCAL_NAME = re.compile(r"_ZZ.*E([1-9][0-9]?)([A-Za-z_]\w*)")
+_MANGLED = re.compile(r"_ZN?K?L?")
+_KEYWORDS = """
+    alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t
+    char32_t class co_await co_return co_yield compl concept const const_cast consteval constexpr
+    constinit continue decltype default delete do double dynamic_cast else enum explicit export
+    extern false float for friend goto if inline int long mutable namespace new noexcept not not_eq
+    nullptr operator or or_eq private protected public register reinterpret_cast requires return
+    short signed sizeof static static_assert static_cast struct switch template this thread_local
+    throw true try typedef typeid typename typeof union unsigned using virtual void volatile wchar_t
+    while xor xor_eq
+"""
+KEYWORDS = frozenset(_KEYWORDS.split())
 
 
 @cache
@@ -49,20 +60,18 @@ def variable_name(symbol: str) -> str:
 
 def short_name(symbol: str) -> str:
     """The last part of a mangled name, without its scopes, arguments or number."""
-    symbol = (
-        max(symbol.split("$")[-2:], key=lambda part: part.startswith(("_Z", "__")))
-        if "$" in symbol
-        else symbol
-    )
+    if marked := re.search(r"\$(_[Z_][^$]*)$", symbol):  # ptxas puts the kernel's name before it
+        symbol = marked[1]
     if local := _LOCAL_NAME.fullmatch(symbol):
-        return plain_name((local[2] + (local[3] or ""))[: int(local[1])], "data")
-    name, position = (
-        symbol,
-        len(prefix[0]) if (prefix := re.match(r"_ZN?K?L?", symbol)) else len(symbol),
+        return plain_name(local[2][: int(local[1])], "data")
+    name, prefix = (
+        re.sub(r"^__(internal_[0-9]*|cuda_sm[0-9x]+)", "", symbol),
+        _MANGLED.match(symbol),
     )
+    position = prefix.end() if prefix else len(symbol)
     while length := _NAME_IN_SYMBOL.match(symbol, position):
         position = length.end() + int(length[0])
         name = symbol[length.end() : position]
         if not symbol.startswith("_ZN"):
             break
-    return plain_name(re.sub(r"^__internal_[0-9]+|^__cuda_sm[0-9x]+", "", name), "unnamed")
+    return plain_name(name, "unnamed")
