@@ -8,6 +8,10 @@ from typing import NamedTuple
 from warplift.ir.copy import copy_module
 from warplift.ir.core import Function, Module, collector_paused
 from warplift.passes.legalize.guards import expand_guards
+from warplift.passes.library.folding import fold_library_calls
+from warplift.passes.library.helpers import call_helpers
+from warplift.passes.rolling.repeats import roll_repeats
+from warplift.passes.rolling.unrolled import roll_loops
 from warplift.passes.simplify.cleanup import clean_up
 from warplift.passes.steps import Pipeline
 from warplift.targets.architectures import check_architecture, default_target
@@ -98,6 +102,11 @@ def _per_function(step: Callable[[Function], object]) -> Callable[[Job], None]:
     return run
 
 
+def _fold_library(job: Job) -> None:
+    fold_library_calls(job.module, job.writer.arch)
+    clean_up(job.module)
+
+
 def _unrotate(job: Job) -> None:
     _per_function(lambda function: unrotate_loops(function, job.module))(job)
 
@@ -110,6 +119,10 @@ def _write(job: Job) -> str:
 CUDA = Pipeline[Job](
     "cuda",
     {
+        "library": _fold_library,
+        "loops": _per_function(roll_loops),
+        "repeats": _per_function(roll_repeats),
+        "helpers": lambda job: call_helpers(job.module),
         "prepare": lambda job: prepare(job.module, job.writer.arch),
         "guards": _per_function(expand_guards),
         "canonical": _per_function(canonicalise),
