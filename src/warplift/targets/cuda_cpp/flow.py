@@ -107,12 +107,19 @@ class Flow:
 
     def _hoist_copies(self) -> None:
         """Copies that only one way out of a branch needs go before it, if the other never minds."""
+        position = {block: number for number, block in enumerate(self.graph.blocks)}
+
+        def is_join(target: Block, source: Block) -> bool:
+            """Not the way into a loop, whose first values belong in its heading."""
+            latest = max(map(position.__getitem__, target.preds))
+            return len(target.preds) > 1 and not position[source] < position[target] <= latest
+
         found = [
             (block, side)
             for block in self.graph.blocks
             if self.is_branch(block)
             for side, way in enumerate(block.succs)
-            if len(way.preds) == 1 and len(way.succs) == 1 and len(way.succs[0].preds) > 1
+            if len(way.preds) == 1 and len(way.succs) == 1 and is_join(way.succs[0], way)
             if self.code[way].test is None and _are_copies(self.code[way].statements)
         ]
         if not found:

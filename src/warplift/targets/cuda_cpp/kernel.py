@@ -30,6 +30,7 @@ from warplift.targets.cuda_cpp.signatures import (
 )
 from warplift.targets.cuda_cpp.structs import struct_for
 from warplift.targets.cuda_cpp.syntax import NOTHING, CType, Variable
+from warplift.targets.readable import plain_name, short_name
 
 
 @dataclass
@@ -56,7 +57,7 @@ class KernelWriter:
     ) -> None:
         self._module, self._file, self._declaration_of = module, file, declaration_of
         self._printer = Printer(file.preamble, sources)
-        self._facts = Facts(module)
+        self._facts = Facts(module, declaration_of(module.kernel.name).types)
         self._roles, self._sites = Roles(self._facts), find_sites(self._facts)
         self._sections: list[str] = []  # what goes before the kernel
         self._layouts: dict[Value, Layout] = {}
@@ -128,7 +129,7 @@ class KernelWriter:
         argument, given = function.arguments[number], self._declaration_of(function.name).names
         role = self._roles.of_parameter([argument]).name or f"p{number}"
         if function is self._module.kernel and len(given) == len(function.arguments):
-            role = symbols.plain_name(given[number], role)
+            role = plain_name(given[number], role)
         return Variable(self._facts.type_of(argument), role, role)
 
     def _kernel_parameters(self) -> list[Variable]:
@@ -141,7 +142,7 @@ class KernelWriter:
                     argument, parameter, end, sites, self._facts, self._roles, self._printer
                 )
                 self._layouts[argument] = struct.layout
-                type = self._struct("Params", struct.alignas, struct.fields)
+                type = self._struct(self._struct_name(number), struct.alignas, struct.fields)
                 parameter.type = type._replace(const=struct.is_addressed)
                 self._qualifiers[parameter] = (
                     "__grid_constant__ {} {}" if struct.is_addressed else "{} {}"
@@ -153,8 +154,14 @@ class KernelWriter:
             end = argument.slot.offset + argument.slot.size
         return parameters
 
+    def _struct_name(self, number: int) -> str:
+        types = self._declaration_of(self._module.kernel.name).types
+        declared = types[number] if len(types) == len(self._module.kernel.arguments) else ""
+        name = plain_name(declared.partition("<")[0].rpartition("::")[2], "Params")
+        return name[0].upper() + name[1:]
+
     def _signature(self, function: Function) -> Signature:
-        name = self._file.names.fresh(symbols.short_name(function.name))
+        name = self._file.names.fresh(short_name(function.name))
         self._file_names.add(name)
         parameters = [self._parameter(function, n) for n in range(len(function.arguments))]
         results = result_fields(function, self._facts)
@@ -215,7 +222,7 @@ class KernelWriter:
         name = self._module.kernel.name
         if not symbols.may_clash(name):
             return definition
-        space = self._file.names.fresh(symbols.plain_name(name, "clashing") + "_kernel")
+        space = self._file.names.fresh(plain_name(name, "clashing") + "_kernel")
         lines = [f"namespace {space} {{", definition, "}"]
         if symbols.is_macro(name):
             lines = [

@@ -59,20 +59,28 @@ def unrotate_loops(function: Function, module: Module) -> None:
     cfg.sort_blocks(function)
 
 
-def split_back_edges(function: Function) -> None:
-    """Where a loop's last test reads a variable's old value, its update gets a block after it."""
+def split_loop_edges(function: Function) -> None:
+    """Gives a block to a loop's first values, and to updates that must follow its last test."""
     cfg.find_dominators(function)
-    for latch in [block for block in function.blocks if block.terminator.op is ops.BRANCH]:
-        for header in [block for block in latch.succs if block.dominates(latch)]:
-            if _tests_old_value(latch, header):
-                cfg.split_edge(function, latch, header)
+    edges = [
+        (source, header)
+        for header in function.blocks
+        if header.phis and any(map(header.dominates, header.preds))
+        for source in header.preds
+        if len(source.succs) > 1
+        if not header.dominates(source) or _tests_old_value(source, header)
+    ]
+    for edge in edges:
+        cfg.split_edge(function, *edge)
     cfg.sort_blocks(function)
 
 
 def _tests_old_value(latch: Block, header: Block) -> bool:
     updates = {phi.args[header.preds.index(latch)] for phi in header.phis}
     opaque = {*updates, *latch.phis}
-    parts = cfg.reachable([latch.terminator], lambda x: x.args * (x.block is latch and x not in opaque))
+    parts = cfg.reachable(
+        [latch.terminator], lambda x: x.args * (x.block is latch and x not in opaque)
+    )
     return not parts.isdisjoint(set(header.phis) - updates)
 
 

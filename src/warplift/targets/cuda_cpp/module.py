@@ -18,7 +18,7 @@ from warplift.targets.architectures import check_architecture, default_target
 from warplift.targets.cuda_cpp.canonical import canonicalise, keep_endless_loops
 from warplift.targets.cuda_cpp.declarations import Names
 from warplift.targets.cuda_cpp.kernel import FileScope, KernelWriter
-from warplift.targets.cuda_cpp.loop_tests import make_reducible, split_back_edges, unrotate_loops
+from warplift.targets.cuda_cpp.loop_tests import make_reducible, split_loop_edges, unrotate_loops
 from warplift.targets.cuda_cpp.operations import Preamble, bundle_registers, prepare
 from warplift.targets.cuda_cpp.signatures import Declaration
 from warplift.targets.cuda_cpp.symbols import is_declared
@@ -130,7 +130,7 @@ CUDA = Pipeline[Job](
         "loop_tests": _unrotate,
         "endless_loops": _per_function(keep_endless_loops),
         "bundle": _per_function(bundle_registers),
-        "back_edges": lambda job: list(map(split_back_edges, job.module.functions)),
+        "loop_edges": lambda job: list(map(split_loop_edges, job.module.functions)),
         "write": _write,
     },
 )

@@ -20,7 +20,7 @@ from warplift.targets.cuda_cpp.declarations import Names
 from warplift.targets.cuda_cpp.facts import Facts
 from warplift.targets.cuda_cpp.layouts import Layout, Member, Site, member_for, sites_by_member
 from warplift.targets.cuda_cpp.printer import Printer
-from warplift.targets.cuda_cpp.symbols import short_name
+from warplift.targets.readable import short_name
 
 _MOST_ARRAYS = 12
 _WIDEST_ACCESS = 16

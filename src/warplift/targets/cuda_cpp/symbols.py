@@ -4,11 +4,10 @@ import re
 from functools import cache
 from pathlib import Path
 
+from warplift.targets.readable import plain_name
+
 _IDENTIFIER = re.compile(r"[A-Za-z_$][A-Za-z0-9_$]*")
-_NAME_IN_SYMBOL = re.compile(r"[1-9][0-9]{0,3}")
 RESERVED = re.compile(r"__|_[A-Y]|cuda[A-Z]|CU[A-Z_]|NV_")
-_LOCAL_NAME = re.compile(r"_ZZ.*E([1-9][0-9]?)([A-Za-z_]\w*)")
-_MANGLED = re.compile(r"_ZN?K?L?")
 _KEYWORDS = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t
     char32_t class co_await co_return co_yield compl concept const const_cast consteval constexpr
@@ -46,32 +45,7 @@ def is_identifier(name: str) -> bool:
     return _IDENTIFIER.fullmatch(name) is not None and name not in KEYWORDS
 
 
-def plain_name(text: str, default: str) -> str:
-    """Made of the letters and digits in the text, and not reserved to the implementation."""
-    name = "_".join(re.findall(r"[A-Za-z0-9]+", text))[:48]
-    return name if name[:1].isalpha() else default
-
-
 def variable_name(symbol: str) -> str:
     """The symbol itself where C++ can declare it, since the host finds the variable by that."""
     is_own = is_identifier(symbol) and not symbol.startswith(("$", "__"))
     return symbol if is_own else plain_name(symbol, "data")
-
-
-def short_name(symbol: str) -> str:
-    """The last part of a mangled name, without its scopes, arguments or number."""
-    if marked := re.search(r"\$(_[Z_][^$]*)$", symbol):  # ptxas puts the kernel's name before it
-        symbol = marked[1]
-    if local := _LOCAL_NAME.fullmatch(symbol):
-        return plain_name(local[2][: int(local[1])], "data")
-    name, prefix = (
-        re.sub(r"^__(internal_[0-9]*|cuda_sm[0-9x]+)", "", symbol),
-        _MANGLED.match(symbol),
-    )
-    position = prefix.end() if prefix else len(symbol)
-    while length := _NAME_IN_SYMBOL.match(symbol, position):
-        position = length.end() + int(length[0])
-        name = symbol[length.end() : position]
-        if not symbol.startswith("_ZN"):
-            break
-    return plain_name(name, "unnamed")
