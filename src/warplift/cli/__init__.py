@@ -20,13 +20,14 @@ _COMMANDS = {
     "lift": "Lift kernels to LLVM IR, CUDA C++, PTX, SPIR-V or warplift's own IR.",
     "run": "Run a kernel on numbers and .npy files.",
     "compare": "Compare a kernel's PTX with its machine code, or any two builds.",
+    "trace": "Write a launch's instruction trace, which Accel-Sim simulates.",
     "diff": "Say which kernels differ between two builds, and how, in CUDA C++.",
     "lua": "Run a Lua program, which can launch its own functions as kernels.",
     "devices": "List the devices that can run kernels.",
     "spirv": "Assemble, disassemble and validate SPIR-V.",
 }
 _READ_GPU_CODE = ("ls", "lift", "run")  # these take a FILE first
-_LAUNCH = ("run", "compare")  # these take a kernel's arguments last
+_LAUNCH = ("run", "compare", "trace")  # these take a kernel's arguments last
 _NEGATIVE_NUMBER = re.compile(r"-(0x\w+|[\d._]+(e[-+]?\d+)?|inf|nan)(:\w+)?", re.I)
 
 

@@ -1,4 +1,4 @@
-"""A launch, as `run` and `compare` take it on the command line."""
+"""A launch, as `run`, `compare` and `trace` take it on the command line."""
 
 from __future__ import annotations
 
@@ -27,6 +27,13 @@ def add_launch_options(parser: argparse.ArgumentParser, required: bool) -> None:
     add("--timeout", type=float, metavar="SECONDS", help="stop the kernel after this long")
     kinds = "a number, as 7, 2.5 or 2.5:f32; a .npy file; or as texture:a.npy,filter=linear"
     add("args", nargs="*", metavar="ARG", help=kinds)
+
+
+def add_trace_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--compress", action="store_true", help="write each launch's trace as .xz")
+    help = "write what Accel-Sim lacks, such as code after sm_86, as the nearest that it has"
+    add("--nearest-opcodes", action="store_true", help=help)
 
 
 def _sizes(text: str) -> list[int]:
