@@ -24,6 +24,7 @@ from warplift.targets.cpu.lower_memory import lower_memory
 from warplift.targets.cpu.nans import correct_nans
 from warplift.targets.cpu.native.probes import watch_routines
 from warplift.targets.cpu.native.routine import ROUTINES
+from warplift.targets.cpu.quotients import mark_quotients
 from warplift.targets.cpu.shadow_memory import Area
 from warplift.targets.cpu.shapes import Shapes
 from warplift.targets.cpu.suspension import is_lockstep, split_at_waits, whole_at_barriers
@@ -151,6 +152,7 @@ CPU = Pipeline[Compilation](
         "sync_matrix": lambda c: sync_matrix_ops(c.kernel),
         "definedness": _track_definedness,
         "nans": lambda c: correct_nans(c.kernel),
+        "quotients": lambda c: mark_quotients(c.kernel),
         "lower": _lower,
         "traps": lambda c: predicate_traps(c.module),
         "loops": _normalise_loops,

@@ -330,7 +330,7 @@ class _Joiner:
         """
         b = self.b
         parts = operands_of(whole) if whole.op is ops.ADD else [whole]
-        product = parts.pop()
+        product = parts.pop(0 if parts[-1].op is CONST else -1)
         factors = [self.unsigned_word(x) for x in product.args] if product.op is ops.MUL else []
         if not (factors and (x := factors[0]) and (y := factors[1])):
             return None
