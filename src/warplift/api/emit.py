@@ -48,7 +48,8 @@ class _Emitter:
         elif settings.form == "cuda":
             from warplift.targets.cuda_cpp.module import CudaWriter
 
-            self.cuda = CudaWriter(settings.target_arch or unit.arch, kernels, settings.sources)
+            arch = settings.target_arch or unit.arch
+            self.cuda = CudaWriter(arch, kernels, settings.sources, unit.declaration)
         elif settings.form != "ir":
             arch = settings.target_arch or default_target(unit.arch)
             self.nvvm = ModuleWriter(arch, kernels, settings.sources)

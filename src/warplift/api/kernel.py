@@ -118,7 +118,7 @@ class Kernel:
         """CUDA C++ that nvcc compiles alone, to a kernel with the same symbol and results."""
         from warplift.targets.cuda_cpp.module import to_cuda
 
-        return to_cuda([self._lifted], self.arch)
+        return to_cuda([self._lifted], self.arch, self._unit.declaration)
 
     def spirv(self) -> bytes:
         """A self-contained SPIR-V module for OpenCL."""

@@ -160,7 +160,8 @@ class Module:
         from warplift.targets.cuda_cpp.module import to_cuda
 
         kernels = self._only_unit()
-        return to_cuda([kernel._lifted for kernel in kernels], kernels[0].arch)
+        lifted, first = [kernel._lifted for kernel in kernels], kernels[0]
+        return to_cuda(lifted, first.arch, first._unit.declaration)
 
     def spirv(self) -> bytes:
         """Every kernel in one SPIR-V module. Raises if any is refused."""

@@ -42,6 +42,15 @@ class SassUnit(Unit):
 
         return Disassembly(self.cubin, self.expected)
 
+    @cached_property
+    def _parameter_names(self) -> dict[str, list[str]]:
+        from warplift.binary.debug_info import parameter_names
+
+        return parameter_names(self.cubin)
+
+    def parameter_names(self, name: str) -> list[str]:
+        return self._parameter_names.get(name, [])
+
     def listing_for(self, kernel: KernelInfo) -> Listing:
         """The listing with its relocations applied. Shared offsets differ for each kernel."""
         listing = self.listing

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from warplift import cache, forks
 from warplift.binary.member import LEVELS, Member, release_pages
-from warplift.binary.names import parameter_types
+from warplift.binary.names import demangle, parameter_types
 from warplift.errors import UnsupportedError
 from warplift.ir.core import Global, Module, collector_paused
 
 if TYPE_CHECKING:
     from warplift.runtime.storage import Storage
+    from warplift.targets.cuda_cpp.signatures import Declaration
 
 
 def cache_key(member: Member) -> bytes:
@@ -80,6 +81,18 @@ class Unit(ABC):
     def parameter_types(self, name: str) -> list[str]:
         """The parameters' types as the source declares them, or [] if that is not known."""
         return parameter_types(name)
+
+    def parameter_names(self, name: str) -> list[str]:
+        """Their names in debug information, or [] if there is none."""
+        return []
+
+    def declaration(self, symbol: str) -> Declaration:
+        """What the decompiler is told of a function's source."""
+        from warplift.targets.cuda_cpp.signatures import Declaration
+
+        text = demangle(symbol)
+        types, names = parameter_types(symbol), self.parameter_names(symbol)
+        return Declaration(text * (text != symbol), types, names)
 
     def instructions(self, name: str) -> list[str]:
         """The text of each instruction of a kernel, and of the functions that it calls by name."""
