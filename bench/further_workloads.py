@@ -3,6 +3,8 @@
 To stay a fair judge, a kernel that has been profiled moves from `HELD_OUT` to `TUNED`.
 """
 
+import zlib
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.random import Generator
@@ -286,6 +288,58 @@ def convolution_direct(rng: Generator) -> Workload:
     expected = np.einsum("yxij,ij->yx", windows, weights)
     arguments = (*sizes(width, height, radius), weights, image, unwritten(height, width))
     return Workload(covering(SQUARE, width, height), SQUARE, arguments, expected, 1e-5)
+
+
+@held_out
+def column_sums(rng: Generator) -> Workload:
+    width, height, block = 3000, 1000, (128, 1)
+    x = floats(rng, height, width)
+    arguments = (*sizes(width, height), x, unwritten(width))
+    return Workload(covering(block, width), block, arguments, x.sum(0, np.float64), 1e-5)
+
+
+@held_out
+def checksum(rng: Generator) -> Workload:
+    n, length = 40_009, 50
+    messages = rng.integers(256, size=(n, length), dtype=np.uint8)
+    table = np.array([~zlib.crc32(bytes([byte]), 2**32 - 1) for byte in range(256)]).astype("u4")
+    arguments = (*sizes(n, length), table, messages, np.zeros(n, np.uint32))
+    return Workload(covering(ROW, n), ROW, arguments, np.array([*map(zlib.crc32, messages)]))
+
+
+@held_out
+def haar(rng: Generator) -> Workload:
+    pairs, block = 1_500_007, (512, 1)
+    x = floats(rng, pairs, 2)
+    expected = np.stack([x[:, 0] + x[:, 1], x[:, 0] - x[:, 1]]) / 2
+    return Workload(
+        covering(block, pairs), block, (*sizes(pairs), x, unwritten(2, pairs)), expected
+    )
+
+
+@held_out
+def distances(rng: Generator) -> Workload:
+    n, block = 1300, (8, 8)
+    points = floats(rng, n, 3)
+    expected = np.sqrt(((points[:, None] - points) ** 2).sum(2))
+    arguments = (*sizes(n), points, unwritten(n, n))
+    return Workload(covering(block, n, n), block, arguments, expected, 1e-6)
+
+
+@held_out
+def adam(rng: Generator) -> Workload:
+    n, rate = 1_000_003, np.float32(0.01)
+    (g, first, weights), second = floats(rng, 3, n), floats(rng, n, low=0.1)
+    expected = weights - rate * (0.9 * first + 0.1 * g) / np.sqrt(0.999 * second + 0.001 * g * g)
+    return Workload((512, 1), ROW, (*sizes(n), rate, g, first, second, weights), expected, 1e-6)
+
+
+@held_out
+def degrees(rng: Generator) -> Workload:
+    edges, nodes = 500_009, 50_000
+    ends = rng.integers(nodes, size=edges, dtype=np.int32)
+    arguments = (*sizes(edges), ends, np.zeros(nodes, np.int32))
+    return Workload(covering(ROW, edges), ROW, arguments, np.bincount(ends, minlength=nodes))
 
 
 EVERY = TUNED | HELD_OUT
