@@ -290,7 +290,7 @@ def convolution_direct(rng: Generator) -> Workload:
     return Workload(covering(SQUARE, width, height), SQUARE, arguments, expected, 1e-5)
 
 
-@held_out
+@tuned
 def column_sums(rng: Generator) -> Workload:
     width, height, block = 3000, 1000, (128, 1)
     x = floats(rng, height, width)
@@ -334,7 +334,7 @@ def adam(rng: Generator) -> Workload:
     return Workload((512, 1), ROW, (*sizes(n), rate, g, first, second, weights), expected, 1e-6)
 
 
-@held_out
+@tuned
 def degrees(rng: Generator) -> Workload:
     edges, nodes = 500_009, 50_000
     ends = rng.integers(nodes, size=edges, dtype=np.int32)

@@ -83,9 +83,14 @@ class Access:
         return addresses
 
     def _prefetch(self, addresses: list[str], step: int) -> None:
-        """What the block after next is likely to want. A block touches too many rows, and too
-        little of each, for the CPU to foresee that."""
-        ahead = min(max(2 * abs(step) * self.layout.block[0], 2 * _LINE), _FURTHEST_AHEAD)
+        """What the block after next is likely to want; in a loop, what the next warp is.
+
+        A block touches too many rows, and too little of each, for the CPU to foresee that.
+        """
+        shapes = self.values.shapes
+        in_loop = self.bundle.first.block in shapes.schedule.innermost
+        threads = shapes.row if in_loop else 2 * self.layout.block[0]
+        ahead = min(max(abs(step) * threads, _LINE if in_loop else 2 * _LINE), _FURTHEST_AHEAD)
         lines = [
             (address, (ahead if step > 0 else -ahead) + offset)
             for run, address in zip(self.runs, addresses)
