@@ -94,7 +94,7 @@ class CpuKernel:
             _run_briefly(memory, launch)
             return
         cores = 1 if serial else min(usable_cores(), blocks)
-        slots = 1 if prepare and not together else compiled.slots(blocks, cores, together)
+        slots = compiled.slots(blocks, cores, together)
         memory = LaunchMemory(compiled, cores * slots, launch)
         memory.cores, memory.slots = cores, slots
         memory.fill(launch.grid, launch.arguments.data, together, listed, table)
@@ -287,6 +287,22 @@ class StreamLauncher:
         memory.fill(grid, parameters, cooperative)
         work = partial(self._work, memory, self.compiled.clusters_in(grid), False)
         return inspect(memory, grid, work, footprint=True)
+
+    def observe(
+        self,
+        grid: Extent,
+        parameters: bytes,
+        cooperative: bool,
+        prepare: Callable[[LaunchMemory], None],
+    ) -> None:
+        """Runs a probed kernel on one core. `prepare` adds to the memory before the code starts."""
+        blocks = self.compiled.clusters_in(grid)
+        slots = self.compiled.slots(blocks, 1, cooperative)
+        memory = LaunchMemory(self.compiled, slots)
+        memory.slots = slots
+        memory.fill(grid, parameters, cooperative)
+        prepare(memory)
+        self._work(memory, blocks, False)
 
     def _work(self, memory: LaunchMemory, blocks: int, alone: bool) -> float:
         """Gives the time at which it ended, less the seconds that went on compiling."""
