@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 _BRIEF_OPS = 100_000  # of a warp: a few tenths of a millisecond
 _MANY_WARPS = 1024  # a launch of so many is real work, and may be timed
+_SITES_AT_USUAL_PATIENCE = 4
 _MOST_RESIDENT_BYTES = 1 << 30  # of blocks that nothing promised would be resident together
 
 
@@ -103,7 +104,16 @@ class Compiled:
             return False
         blocks = math.prod(grid)
         may_wait = layout.may_wait and blocks > layout.cluster_size
-        return blocks * layout.warps < _MANY_WARPS and not may_wait
+        has_one_core = bool(layout.watch and layout.watch.has_global_flags)  # so needs no slices
+        return blocks * layout.warps < _MANY_WARPS and (has_one_core or not may_wait)
+
+    @property
+    def patience(self) -> float:
+        """How many times as long as usual it stays in quick code.
+
+        Sanitized code takes three times as long to optimise, and gains less by it.
+        """
+        return max(self.layout.site_count / _SITES_AT_USUAL_PATIENCE, 1) if self.layout.watch else 1
 
     def expect(self, grid: Extent | None) -> None:
         """Optimises the code before a launch that quick code does not suit."""

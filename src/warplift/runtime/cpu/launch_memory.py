@@ -112,11 +112,12 @@ class LaunchMemory:
         """Runs more and more blocks at a time on one core, and leaves the rest once time is up."""
         (blocks,), end = _WORD.unpack_from(self._view, _BLOCKS_AT), 0
         start, self.seconds_in_slices = time.thread_time(), 0.0
+        least = blocks if self.compiled.layout.may_wait else 1  # or one could wait for a later
         while end < blocks and self.seconds_in_slices < most_seconds and not self.is_stopped:
-            _WORD.pack_into(self._view, _BLOCKS_AT, end := min(2 * end + 1, blocks))
+            _WORD.pack_into(self._view, _BLOCKS_AT, end := min(2 * end + least, blocks))
             self.work(0)
             _WORD.pack_into(self._view, _NEXT_AT, end)
-            self.seconds_in_slices = time.thread_time() - start
+            self.seconds_in_slices = (time.thread_time() - start) / self.compiled.patience
         _WORD.pack_into(self._view, _BLOCKS_AT, blocks)
 
     @property

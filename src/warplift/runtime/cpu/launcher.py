@@ -209,7 +209,7 @@ def _run_workers(memory: LaunchMemory, timeout: float | None) -> bool:
 def _watch_quick_code(memory: LaunchMemory, task: Task, deadline: float = math.inf) -> float:
     """Waits for a launch's slices, and optimises if they are slow. Gives the seconds compiling."""
     tiers, compiling = memory.compiled.tiers, 0.0
-    stuck_at = time.monotonic() + _STUCK_SECONDS
+    stuck_at = time.monotonic() + max(_STUCK_SECONDS, 4 * _HOT_SECONDS * memory.compiled.patience)
     if stuck_at < deadline and not task.wait(stuck_at):
         start = time.monotonic()
         memory.hand_over(tiers.takeover())
