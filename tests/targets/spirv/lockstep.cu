@@ -18,7 +18,7 @@ KERNEL(unrolled_sum) {
 KERNEL(scan_in_a_loop) {
   __shared__ volatile int part[64];
   part[t] = data[t];
-  for (unsigned step = 1; step < n; step *= 2)
+  for (unsigned step = 1; step < 32; step *= 2)
     if (t % 32 >= step) part[t] += part[t - step];
   data[t] = part[t];
 }
@@ -94,4 +94,17 @@ KERNEL(halving) {
     __syncthreads();
   }
   data[t] = part[0];
+}
+
+// In each round, lanes read words that others of their warp then write.
+KERNEL(doubling_scan) {
+  __shared__ volatile int part[64];
+  part[t] = data[t];
+  __syncthreads();
+#pragma unroll 1
+  for (unsigned step = 1; step < 32; step *= 2) {
+    if (t % 32 >= step) part[t] += part[t - step];
+    __syncthreads();
+  }
+  data[t] = part[t];
 }

@@ -30,10 +30,10 @@ extern "C" __global__ void count_under_lock(int *lock, volatile int *total) {
 }
 
 extern "C" __global__ void exact(const float *x, const float *y, float *out) {
-  const int i = threadIdx.x;
+  const int i = blockIdx.x * 64 + threadIdx.x, n = gridDim.x * 64;
   out[i] = __fadd_rn(__fmul_rn(x[i], y[i]), -x[i]);
-  out[64 + i] = x[i] / y[i];
-  out[128 + i] = sqrtf(y[i]);
+  out[n + i] = x[i] / y[i];
+  out[2 * n + i] = sqrtf(y[i]);
 }
 
 extern "C" __global__ void never_meet(int *out) {
@@ -47,4 +47,32 @@ extern "C" __global__ void negate_before_barrier(float *values, float *negated) 
   negated[threadIdx.x] = minus;
   __syncthreads();
   values[threadIdx.x] = minus;
+}
+
+// The offset is within the tile only once its high bits have wrapped away.
+extern "C" __global__ void walk_tile(float *values, unsigned huge, int rounds) {
+  __shared__ float tile[4][32];
+  const int x = threadIdx.x, y = threadIdx.y;
+  float sum = 0;
+#pragma unroll 1
+  for (int i = 32 * y + x; rounds--; i += 128) {
+    tile[y][x] = values[i];
+    __syncthreads();
+    unsigned at = __cvta_generic_to_shared(tile) + 4 * (huge - x - 32 * y);
+    float opposite;
+    asm volatile("ld.shared.f32 %0, [%1];" : "=f"(opposite) : "r"(at));
+    sum = -sum - opposite;
+    __syncthreads();
+  }
+  values[32 * y + x] = sum;
+}
+
+extern "C" __global__ void swap_and_add(int *values, int rounds) {
+  int value = values[threadIdx.x];
+#pragma unroll 1
+  while (rounds--) {
+    __syncthreads();
+    value += __shfl_xor_sync(~0u, value, 1);
+  }
+  values[threadIdx.x] = value;
 }

@@ -25,6 +25,7 @@ EXPECTED = {
     "plain_swap": WARPS[:, ::-1].ravel(),
     "tiles": 3 * DATA,
     "halving": [DATA.sum()] * 64,
+    "doubling_scan": WARPS.cumsum(1).ravel(),
 }
 
 

@@ -17,6 +17,7 @@ from tests.support.random_programs.program import generate, render
 from tests.support.toolchain import ROOT, cubin
 from warplift.cli import main
 from warplift.runtime.opencl import devices as opencl_devices
+from warplift.runtime.opencl import launcher
 
 TESTS = ROOT / "tests"
 VIEW = np.dtype([("data", "u8"), ("length", "i4")], align=True)
@@ -78,10 +79,37 @@ def test_a_lock_contended_within_a_warp(module):
 
 
 def test_floats_are_rounded_as_written(module):
-    x, y = np.random.default_rng(0).uniform(0.5, 2, (2, 64)).astype(np.float32)
-    x[0], out = 1e-40, np.zeros((3, 64), np.float32)
-    module["exact"].launch(1, 64, x, y, out, device="opencl")
-    assert_array_equal(out, [x * y - x, x / y, np.sqrt(y)])
+    x, y = np.random.default_rng(0).integers(2**32, size=(2, 2**16), dtype=np.uint32).view("f4")
+    module["exact"].launch(2**10, 64, x, y, out := np.zeros((3, 2**16), "f4"), device="opencl")
+    with np.errstate(all="ignore"):
+        assert_array_equal(out, [x * y - x, x / y, np.sqrt(y)])
+
+
+@pytest.mark.parametrize("local_bytes", [512, 32768])  # with no room for spills, and with room
+def test_offsets_wrap_and_sums_cross_barriers(module, opencl, monkeypatch, local_bytes):
+    monkeypatch.setattr(opencl, "local_bytes", local_bytes)
+    values = np.arange(384, dtype=np.float32) ** 2
+    first, second, third = values.reshape(3, 128)[:, ::-1].copy()
+    module["walk_tile"].launch(1, (32, 4), values, 2**30 + 127, 3, device="opencl")
+    assert_array_equal(values[:128], second - first - third)
+
+
+def test_a_crash_of_the_compiler_is_worked_around(module, opencl, monkeypatch):
+    if not opencl.is_intel_cpu:
+        pytest.skip("it is a fault of Intel's CPU runtime")
+    built, build = [], launcher.build_isolated
+
+    def crash_once(binary, *rest):
+        built.append(binary)
+        if len(built) == 1:
+            raise warplift.UnsupportedError("its process died")
+        return build(binary, *rest)
+
+    monkeypatch.setattr(launcher, "build_isolated", crash_once)
+    values = np.arange(64, dtype=np.int32)
+    module["swap_and_add"].launch(1, 64, values, 3, device="opencl")
+    assert_array_equal(values, 4 * (np.arange(64) + (np.arange(64) ^ 1)))
+    assert built[0] != built[1]
 
 
 def test_the_sign_of_a_negation_that_overflows(opencl, tmp_path):

@@ -45,9 +45,9 @@ class Binder:
             raise InputError("shared_bytes is for a last, local parameter that is left out")
         if len(args) == len(parameters):
             args = [parameter.checked(arg) for parameter, arg in zip(parameters, args)]
-        return Launch.of(
-            self._module, grid, block, args, 0, *rest, parameters=parameters, **options
-        )
+        checked, reachable, timeout = rest
+        given = grid, block, args, 0, checked, reachable, timeout
+        return Launch.of(self._module, *given, parameters, **options)
 
 
 class _TypedParameter(Parameter):

@@ -61,9 +61,12 @@ class Device:
         self.shares_memory = bool(svm & cl.device_svm_capabilities.FINE_GRAIN_SYSTEM)
         # Only a built kernel can say whether its sub-groups are 32 wide.
         self.may_have_warps = self.extensions >= _SUB_GROUP_EXTENSIONS
-        self.divides_exactly = bool(floats & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT)
         is_cpu = bool(handle.type & cl.device_type.CPU)
         self.is_intel_cpu = is_cpu and "Intel" in handle.platform.name
+        # Intel's CPU runtime does not say so, but takes the option and uses the CPU's instructions.
+        says_so = bool(floats & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT)
+        self.divides_exactly = says_so or self.is_intel_cpu
+        self.local_bytes: int = handle.local_mem_size
         self.idle_queues: list[Any] = []
 
     def _query(self, name: str, otherwise: Any) -> Any:
@@ -94,7 +97,7 @@ class Device:
         return pyopencl().CommandQueue(self.context)
 
     def check_local_memory(self, size: int) -> None:
-        if size > (most := self.handle.local_mem_size):
+        if size > (most := self.local_bytes):
             raise UnsupportedError(
                 f"it needs {size} bytes of local memory, and {self.name} has {most}"
             )

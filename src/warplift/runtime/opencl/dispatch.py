@@ -93,4 +93,4 @@ class Dispatch:
 
 
 def _bytes_at(address: int, size: int) -> Any:
-    return np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8)
+    return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address))

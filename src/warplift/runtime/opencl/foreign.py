@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +12,7 @@ from warplift.ir.types import GLOBAL, SHARED
 from warplift.runtime.launch import Launch
 from warplift.runtime.opencl.devices import Device, calling_opencl, pyopencl
 from warplift.runtime.opencl.dispatch import Dispatch
-from warplift.runtime.opencl.trial_build import build_isolated
+from warplift.runtime.opencl.trial_build import build_isolated, load_built
 from warplift.targets.spirv.signature import Signature
 
 
@@ -26,11 +25,9 @@ class ForeignProgram:
 
     @cached_property
     def built(self) -> Any:
-        cl, device = pyopencl(), self.device
+        device = self.device
         key = ("opencl", device.name, device.handle.driver_version, self.binary)
-        code = cache.remember(key, lambda: build_isolated(self.binary, device))
-        with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-            return cl.Program(device.context, [device.handle], [code]).build()
+        return load_built(cache.remember(key, lambda: build_isolated(self.binary, device)), device)
 
 
 class ForeignKernel:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from warplift.runtime.arguments import Array
 from warplift.runtime.launch import Launch
 from warplift.runtime.opencl.devices import Device, calling_opencl, pyopencl
 from warplift.runtime.opencl.dispatch import Dispatch, ends_in_time
+from warplift.runtime.opencl.trial_build import build_isolated, load_built
 from warplift.runtime.storage import Storage
 from warplift.targets.isolation import TIMEOUT_VARIABLE, time_limit
 from warplift.targets.spirv.compile import Program, Variant, translate
@@ -42,13 +44,7 @@ class OpenclKernel:
         if launch.cluster not in (None, (1, 1, 1)):
             raise UnsupportedError("OpenCL cannot run thread-block clusters")
         cl, device = pyopencl(), self.device
-        variant = Variant(
-            launch.block,
-            launch.shared_bytes,
-            device.may_have_warps,
-            device.divides_exactly,
-            device.is_intel_cpu,
-        )
+        variant = variant_for(device, launch.block, launch.shared_bytes)
         key = variant, self._pointer_sized.intersection(launch.arguments.arrays)
         if not device.shares_memory:
             self._refuse_host_addresses(launch)
@@ -77,18 +73,22 @@ class OpenclKernel:
 
     def _build(self, variant: Variant, arrays: frozenset[int]) -> tuple[Program, Any]:
         cl, device = pyopencl(), self.device
-        with collector_paused():
-            program, writer = translate(self.module, variant), SpirvWriter()
-            _check_limits(program, device)
-            writer.add_for_launch(program, arrays)
-        options = ["-cl-fp32-correctly-rounded-divide-sqrt"] * variant.exact_division
+        program, binary = write_for_launch(self.module, variant, arrays)
+        _check_limits(program, device)
         try:
-            kernel = cl.Kernel(_compile(device, writer.binary(), options), program.kernel.name)
+            kernel = cl.Kernel(_compile(device, program, binary), program.kernel.name)
             width = cl.kernel_sub_group_info.MAX_SUB_GROUP_SIZE_FOR_NDRANGE
-            if not program.flat or kernel.get_sub_group_info(device.handle, width, (32,)) == 32:
+            if (
+                not program.has_warps
+                or kernel.get_sub_group_info(device.handle, width, (32,)) == 32
+            ):
                 return program, kernel
+        except UnsupportedError as error:
+            if variant.spills_phis or TIMEOUT_VARIABLE in str(error):
+                raise
+            return self._build(variant._replace(spills_phis=True), arrays)
         except cl.Error:
-            if not program.flat:
+            if not program.sub_group_size:
                 raise
         return self._build(variant._replace(sub_groups=False), arrays)
 
@@ -111,6 +111,24 @@ class OpenclKernel:
             raise KernelFault(trap.attr_as(str) + where)
 
 
+def variant_for(device: Device, block: tuple[int, int, int], shared_bytes: int) -> Variant:
+    traits = device.may_have_warps, device.divides_exactly, device.is_intel_cpu, device.local_bytes
+    return Variant(block, shared_bytes, *traits)
+
+
+def write_for_launch(
+    module: Module, variant: Variant, arrays: Collection[int]
+) -> tuple[Program, bytes]:
+    with collector_paused():
+        program, writer = translate(module, variant), SpirvWriter()
+        writer.add_for_launch(program, arrays)
+        return program, writer.binary()
+
+
+def build_options(variant: Variant) -> list[str]:
+    return ["-cl-fp32-correctly-rounded-divide-sqrt"] * variant.exact_division
+
+
 def _check_limits(program: Program, device: Device) -> None:
     needed = set()
     for value in program.kernel.values():
@@ -124,7 +142,10 @@ def _check_limits(program: Program, device: Device) -> None:
     device.check_local_memory(sum(g.size for g in program.globals if g.space == "shared"))
 
 
-def _compile(device: Device, binary: bytes, options: list[str]) -> Any:
+def _compile(device: Device, source: Program, binary: bytes) -> Any:
+    options = build_options(source.variant)
+    if device.is_intel_cpu and source.has_warps and source.kernel.has(ops.BARRIER):
+        return load_built(build_isolated(binary, device, options), device)  # some such crash it
     cl, seconds = pyopencl(), time_limit(_TEXT_PER_BYTE * len(binary))
     program = cl.Program(device.context, binary)
     with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):

@@ -65,7 +65,9 @@ class Encoder(Emitter):
         """The arguments, with values in place of numbers and locals."""
         operands = _INPUTS[opcode]
         for operand, argument in zip(operands, arguments):
-            if operand.kind == "IdRef" and not isinstance(argument, Id):
+            if isinstance(argument, Id) or (operand.quantifier == "*" and not argument):
+                continue
+            if operand.kind == "IdRef":
                 name = tables.BY_OPCODE[opcode].name
                 known = None if type is None else self._own_type(name, type)
                 return with_constants(self.module, name, operands, arguments, known)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from collections.abc import Callable, Sequence
 from numbers import Integral, Real
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 from warplift.errors import InputError
 from warplift.spirv.builder.results import Types, part_type, pointee_type
@@ -60,7 +61,7 @@ def _checked(type: Type, number: Any, sign: str) -> Any:
     if type.op == "OpTypeInt" and sign:
         width = type.operands[0]
         least = -(1 << width - 1) if sign == "s" else 0
-        if not least <= int(number) < least + (1 << width):
+        if not least <= operator.index(cast(int, number)) < least + (1 << width):
             kind = "signed" if sign == "s" else "unsigned"
             raise InputError(f"{number} does not fit in {width} {kind} bits")
     return int(number) if isinstance(number, Integral) else number

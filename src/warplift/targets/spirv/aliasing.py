@@ -7,14 +7,14 @@ plus multiples of unknown values. Those leave the lowest bits alone, which often
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from warplift.analysis.thread_tables import LANES, tabulate, thread_indices, trailing_zeros
 from warplift.ir import cfg, ops
-from warplift.ir.core import Block, Function, Value
+from warplift.ir.core import TRUE, Block, Function, Value
 from warplift.ir.ops import Special
 from warplift.ir.types import Type
 
@@ -45,23 +45,41 @@ _ZERO = _Affine(np.zeros((1, 1), np.uint64), {})
 
 
 class LaneAliasing:
-    def __init__(self, kernel: Function, block: tuple[int, int, int] | None) -> None:
+    def __init__(
+        self,
+        kernel: Function,
+        block: tuple[int, int, int] | None,
+        counter: tuple[Value, Sequence[Value]] | None = None,
+    ) -> None:
+        """With a loop's `counter` and its values, it answers only for one iteration at a time.
+
+        Its tables then have a row for each warp and each of those values.
+        """
         cfg.find_dominators(kernel)
         indices = thread_indices(block or (LANES, 1, 1))
-        self._indices = indices if block else {"laneid": indices["laneid"]}
+        threads = np.arange(indices["laneid"].size).reshape(-1, LANES)
         self._tables: dict[Value, Any] = {}
+        if counter:
+            phi, values = counter
+            numbers = np.array([[value.imm] for value in values], np.uint64)
+            self._tables[phi] = numbers.repeat(len(threads), axis=0)
+            indices = {name: np.tile(table, (len(values), 1)) for name, table in indices.items()}
+            threads = np.tile(threads, (len(values), 1))
+        self._indices = indices if block else {"laneid": indices["laneid"]}
         self._invariant: set[Value] = set()  # the same in all threads of a block, at all times
         self._forms: dict[Value, _Affine] = {}
         self._reaching: dict[Block | None, Any] = {}  # the threads that may run it
-        threads = np.arange(indices["laneid"].size).reshape(-1, LANES)
         self._reaching[None] = threads < math.prod(block or [LANES])
+        wanted = _deciding_accesses(kernel)
         for each in kernel.blocks:
             self._reaching[each] = self._reaching[each.idom] & self._entering(each)
-            for value in each.body:
+            for value in filter(wanted.__contains__, each.body):
                 self._classify(value)
-        for phis_too in (False, True):  # the first pass finds the steps that loops take
-            for value in kernel.values():
-                if value.type.bits >= _BITS and (phis_too or value.op is not ops.PHI):
+        words = [v for v in kernel.values() if v in wanted and v.type.bits >= _BITS]
+        has_phis = any(value.op is ops.PHI for value in words)
+        for phis_too in (False, True)[: 1 + has_phis]:  # the first pass finds the steps of loops
+            for value in words:
+                if phis_too or value.op is not ops.PHI:
                     found = self._derive(value)
                     self._forms[value] = (
                         found if len(found.terms) <= _MAX_TERMS else _unknown(value)
@@ -117,9 +135,15 @@ class LaneAliasing:
             return True
         return self._may_be(end.args[0], block is block.preds[0].succs[0])
 
-    def _may_be(self, condition: Value, truth: bool) -> Any:
-        table = self._table(condition)
-        return True if table is None else table == truth
+    def _may_be(self, condition: Value, truth: bool, depth: int = 3) -> Any:
+        if (table := self._table(condition)) is not None:
+            return table == truth
+        op, args = condition.op, condition.args
+        if depth and op is ops.XOR and args[1] is TRUE:
+            return self._may_be(args[0], not truth, depth - 1)
+        if depth and op is (ops.AND if truth else ops.OR):
+            return self._may_be(args[0], truth, depth - 1) & self._may_be(args[1], truth, depth - 1)
+        return True
 
     def _table(self, value: Value) -> Any:
         if value.op is ops.CONST:
@@ -173,6 +197,13 @@ class LaneAliasing:
         start = next(found for is_back, found in edges if not is_back)
         changes = [found.plus(_unknown(phi) if is_back else start, -1) for is_back, found in edges]
         return start.plus(_unknown(phi), 1 << min(change.zero_bits() for change in changes))
+
+
+def _deciding_accesses(kernel: Function) -> set[Value]:
+    """The values from which addresses, guards and branches are computed."""
+    roots = [block.terminator.args[0] for block in kernel.blocks if block.terminator.args]
+    roots += [v.args[n] for v in kernel.values() if v.op in ops.GUARDED for n in (0, -1)]
+    return cfg.reachable(roots, lambda v: v.args if v.op.pure or v.op is ops.PHI else ())
 
 
 def _unknown(value: Value) -> _Affine:

@@ -20,7 +20,7 @@ from warplift.passes.legalize.guards import expand_guards
 from warplift.passes.legalize.lowering import lower
 from warplift.passes.legalize.volatile import mark_polled_loads
 from warplift.passes.rewrite import rewrite
-from warplift.passes.simplify.cleanup import clean_up
+from warplift.passes.simplify.cleanup import clean_up, remove_unused
 from warplift.passes.simplify.loop_form import normalise_loops
 from warplift.passes.steps import Pipeline
 from warplift.targets.preparation import is_plain_float, make_one_function, specialise
@@ -32,6 +32,8 @@ from warplift.targets.spirv.expansions import expand_atomics, expand_operations
 from warplift.targets.spirv.if_conversion import if_convert
 from warplift.targets.spirv.lockstep import insert_reconvergence, relax_converged_syncs
 from warplift.targets.spirv.ops import ADDRESS, LOCAL_ID, THREAD_COUNT, THREAD_ID
+from warplift.targets.spirv.strides import index_shared_memory, split_inductions, widen_indices
+from warplift.targets.spirv.width import WIDE, is_latency_bound
 
 _LACKING: dict[Op, str] = {
     **{op: f"the driver's {name}" for op, name in ops.SERVICES.items()},
@@ -50,6 +52,7 @@ _FAMILIES = {
     textures: "textures and surfaces",
     warpgroup: "warpgroup MMA",
 }
+_MOST_SPILLED_BYTES = 128 << 10
 # Refused unless they are lowered.
 _UNITS = {op: name for family, name in _FAMILIES.items() for op in ops_of(family)}
 
@@ -62,6 +65,8 @@ class Variant(NamedTuple):
     sub_groups: bool = False  # the device has them, 32 wide, with shuffles and ballots
     exact_division: bool = False  # it will be built to round float division and roots correctly
     for_intel_cpu: bool = False
+    local_bytes: int = 32 << 10  # of local memory; OpenCL promises this much
+    spills_phis: bool = False  # the runtime's compiler has crashed without it
 
 
 @dataclass
@@ -72,7 +77,8 @@ class Program:
     variant: Variant
     polls: bool = False  # some loop may be waiting for another thread
     is_coroutine: bool = False
-    flat: bool = False  # a work-group is one row of threads, whose sub-groups are the warps
+    has_warps: bool = False  # it needs sub-groups of 32
+    flat: bool = False  # a work-group is one row of threads, so that its sub-groups are the warps
     traps: list[Value] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -84,6 +90,16 @@ class Program:
         leaves = [value.attr_as(Value) for value in self.kernel.values() if value.op is ADDRESS]
         as_integers = [leaf.variable for leaf in leaves if leaf.op is ops.SYMBOL]
         return list(dict.fromkeys(self.module.globals() + as_integers))
+
+    @cached_property
+    def sub_group_size(self) -> int | None:
+        """What it asks for. On a CPU runtime that is the width of the vectors."""
+        if self.has_warps:
+            return 32
+        variant = self.variant
+        may_choose = variant.for_intel_cpu and variant.sub_groups and not self.is_coroutine
+        fills_rows = variant.block is not None and variant.block[0] % WIDE == 0
+        return WIDE if may_choose and fills_rows and is_latency_bound(self.kernel) else None
 
     @property
     def variables(self) -> list[Global]:
@@ -132,7 +148,10 @@ def _keep_lockstep(p: Program) -> None:
 
 def _select_collectives(p: Program) -> None:
     p.is_coroutine = p.polls or not can_run_natively(p.kernel, p.variant.sub_groups)
-    p.flat = not p.is_coroutine and select_group_ops(p.kernel)
+    p.has_warps = not p.is_coroutine and select_group_ops(p.kernel)
+    x, y, z = p.variant.block or (0, 0, 0)
+    # Intel's CPU runtime makes sub-groups within each row.
+    p.flat = p.has_warps and y * z > 1 and not (p.variant.for_intel_cpu and x % 32 == 0)
 
 
 def _lower_traps(p: Program) -> None:
@@ -166,6 +185,8 @@ def _lower_thread_ids(p: Program) -> None:
 
     def index(b: Builder, value: Value) -> Value | None:
         name, _, axis = value.attr_as(Special).partition(".")
+        if name == "laneid" and not flat and variant.block and variant.block[0] % 32 == 0:
+            return b.and_(b.special(Special.TID_X), 31)
         if name == "laneid":
             return b.and_(b.emit(LOCAL_ID, I32) if flat else _linear_index(b, variant)[0], 31)
         if name != "tid" or not flat:
@@ -177,6 +198,7 @@ def _lower_thread_ids(p: Program) -> None:
         return indices["xyz".index(axis)]
 
     rules = Rules({ops.SPECIAL: (index,)})
+    rules.on(THREAD_ID)(lambda b, _: b.emit(LOCAL_ID, I32) if flat else None)
     rules.on(THREAD_ID, THREAD_COUNT)(
         lambda b, value: _linear_index(b, variant)[value.op is THREAD_COUNT]
     )
@@ -190,7 +212,17 @@ def _small_quotient(b: Builder, dividend: Value, divisor: int) -> Value:
 
 def _spill_floats(p: Program) -> None:
     if p.variant.for_intel_cpu and not p.is_coroutine:
-        spill_floats_at_barriers(p.kernel)
+        used = sum(variable.size for variable in p.module.globals() if variable.space == "shared")
+        room = min(p.variant.local_bytes - used, _MOST_SPILLED_BYTES)
+        threads = math.prod(p.variant.block or [1024])
+        spill_floats_at_barriers(p.kernel, threads, room, p.variant.spills_phis)
+        if p.kernel.has(THREAD_ID):
+            _lower_thread_ids(p)
+
+
+def _widen_indices(p: Program) -> None:
+    widen_indices(p.kernel)
+    remove_unused(p.kernel)
 
 
 def _order_blocks(p: Program) -> None:
@@ -210,8 +242,10 @@ SPIRV = Pipeline[Program](
         "if_convert": lambda p: if_convert(p.module),
         "collectives": _select_collectives,
         "address_spaces": lambda p: lower_address_spaces(p.module, p.variant.dynamic_shared),
+        "inductions": lambda p: None if p.is_coroutine else split_inductions(p.kernel),
         "traps": _lower_traps,
         "coroutine": _make_coroutine,
+        "index_shared": lambda p: index_shared_memory(p.kernel),
         "thread_ids": _lower_thread_ids,
         "atomics": lambda p: expand_atomics(p.kernel),
         "expand": lambda p: expand_operations(p.kernel, p.variant.exact_division),
@@ -219,6 +253,7 @@ SPIRV = Pipeline[Program](
         "guards": lambda p: expand_guards(p.kernel),
         "clean_up": lambda p: clean_up(p.module),
         "spill_floats": _spill_floats,
+        "widen_indices": _widen_indices,
         "order_blocks": _order_blocks,
     },
 )

@@ -79,13 +79,16 @@ def _memory_operands(value: Value, type: Type) -> MemoryAccess:
 
 
 class InstructionWriter:
-    """Pointers point to bytes, and are cast at each use. In memory and in vectors they are i64."""
+    """Pointers that are passed on point to bytes. In memory and in vectors they are i64."""
 
     def __init__(self, module: spirv.Module) -> None:
         self.module = module
         self.block: spirv.Block
         self.ids: dict[Value, spirv.Value] = {}
+        self.passed_on: set[Value] = set()  # those with a use other than as an address
+        self._wide: dict[Value, spirv.Value] = {}  # indices, in the 64 bits that OpenCL gives
         self._types: dict[Type, spirv.Type] = {}
+        self._pointers: dict[tuple[spirv.Type, str], spirv.Type] = {}
 
     def type(self, type: Type) -> spirv.Type:
         if type not in self._types:
@@ -106,7 +109,10 @@ class InstructionWriter:
         return self.type(I64 if type.kind == "pointer" else type)
 
     def pointer_to(self, pointee: spirv.Type, space: str) -> spirv.Type:
-        return self.module.type_pointer(_STORAGE.get(space, StorageClass.CrossWorkgroup), pointee)
+        if (pointee, space) not in self._pointers:
+            storage = _STORAGE.get(space, StorageClass.CrossWorkgroup)
+            self._pointers[pointee, space] = self.module.type_pointer(storage, pointee)
+        return self._pointers[pointee, space]
 
     def id(self, value: Value) -> spirv.Value:
         if value not in self.ids:
@@ -207,6 +213,8 @@ class InstructionWriter:
     @emits(*_CONVERSIONS)
     def convert(self, value: Value) -> spirv.Value:
         (x,), type = value.args, value.type
+        if x in self._wide and type is I64 and value.op in (ops.ZEXT, ops.SEXT):
+            return self._wide[x]
         if x.type is I1:
             true = self.number(type, -1 if value.op is ops.SEXT else 1)
             return self.block.select(self.id(x), true, self.number(type, 0))
@@ -257,7 +265,7 @@ class InstructionWriter:
         address, index = value.args
         base = self.pointing_at(address, value.attr_as(Type))
         moved = self.block.ptr_access_chain(base, self.id(index))
-        return self.recast(moved, self.type(value.type))
+        return self.recast(moved, self.type(value.type)) if value in self.passed_on else moved
 
     @emits(spirv_ops.FIELD)
     def field(self, value: Value) -> spirv.Value:
@@ -346,6 +354,7 @@ class InstructionWriter:
         name, _, axis = str(value.attr or Special.TID_X).partition(".")
         sizes = self.module.built_in(_INDICES[name], self.type(vector(I64, 3)))
         size = self.block.composite_extract(self.block.load(sizes), "xyz".index(axis))
+        self._wide[value] = size
         return self.block.u_convert(self.type(I32), size)
 
     @emits(spirv_ops.GROUP_SHUFFLE)

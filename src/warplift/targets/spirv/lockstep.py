@@ -7,17 +7,20 @@ accesses that may pass data between lanes.
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from itertools import islice
+from functools import cached_property
+from itertools import islice, takewhile
 
 from warplift.analysis.worklist import Worklist
-from warplift.ir import ops
+from warplift.ir import cfg, ops
 from warplift.ir.core import ALL_ONES, ZERO, Block, Function, Module, Value
 from warplift.ir.ops import Access, Atomic, Collective
 from warplift.ir.types import VOID
 from warplift.targets.spirv.aliasing import LaneAliasing
+from warplift.targets.spirv.counters import Counters
 from warplift.targets.spirv.ops import RECONVERGE
 
 _MAX_COMPARED = 32  # earlier accesses, for each access
+_MAX_COUNTERS = 8  # each takes another analysis of the whole kernel
 
 
 def relax_converged_syncs(kernel: Function) -> None:
@@ -44,7 +47,8 @@ class _Hazards:
 
     def __init__(self, module: Module, block: tuple[int, int, int] | None) -> None:
         self.kernel = kernel = module.kernel
-        self.aliasing = LaneAliasing(kernel, block)
+        self.block = block
+        self.by_counter: dict[Value, tuple[LaneAliasing, set[Value]]] = {}
         self.accesses = [value for value in kernel.values() if _is_visible_to_others(value)]
         self.bit = {access: 1 << number for number, access in enumerate(self.accesses)}
         self.in_space: dict[str, int] = defaultdict(int)
@@ -66,6 +70,14 @@ class _Hazards:
             self.same_class |= dict.fromkeys(group, sum(map(self.bit.__getitem__, group)))
         self.hazards: set[Value] = set()
 
+    @cached_property
+    def aliasing(self) -> LaneAliasing:
+        return LaneAliasing(self.kernel, self.block)
+
+    @cached_property
+    def counters(self) -> Counters:
+        return Counters(self.kernel)
+
     def find(self) -> set[Value]:
         """The accesses that lanes must reconverge before."""
         pending, entering = Worklist(self.kernel.blocks), dict.fromkeys(self.kernel.blocks, (0, 0))
@@ -83,9 +95,7 @@ class _Hazards:
     def transfer(self, block: Block, unordered: int, since_barrier: int) -> tuple[int, int]:
         """Updates the accesses made since these lanes reconverged, and since the warp did."""
         for value in block.body:
-            if value.op in (ops.BARRIER, ops.BARRIER_COUNT) or (
-                value.op is ops.SYNC_WARP and value.args[0] is ALL_ONES
-            ):
+            if _orders_warp(value):
                 unordered = since_barrier = 0
             elif value.op is RECONVERGE:
                 unordered = 0
@@ -102,9 +112,12 @@ class _Hazards:
         To do so for the rest, which may not race, would slow nearly every kernel down. They are
         kept in order only where they plainly do.
         """
-        bit, aliasing = self.bit[access], self.aliasing
+        bit = self.bit[access]
         earlier &= self.in_space[access.args[0].type.space]
         earlier &= -1 if bit & self.writes else self.writes
+        if not earlier:
+            return False
+        aliasing = self.aliasing
         suspects = earlier if bit & self.volatile else earlier & self.volatile
         if any(
             aliasing.must_alias(other, access) and not self.is_harmless(other, access)
@@ -112,9 +125,27 @@ class _Hazards:
         ):
             return True
         return any(
-            count == _MAX_COMPARED or aliasing.may_alias(other, access)
+            count == _MAX_COMPARED
+            or (
+                aliasing.may_alias(other, access)
+                and not self.are_apart(suspects & self.same_class[other], access)
+            )
             for count, other in enumerate(self.latest(suspects, self.same_class))
         )
+
+    def are_apart(self, earlier: int, access: Value) -> bool:
+        """Whether they share an iteration of some loop with it, and never its bytes in any one."""
+        others = list(islice(self.latest(earlier, self.bit), _MAX_COMPARED + 1))
+        blocks = [value.block for value in (access, *others)]
+        for phi in self.counters.around(*blocks) if len(others) <= _MAX_COMPARED else ():
+            if phi not in self.by_counter and len(self.by_counter) < _MAX_COUNTERS:
+                aliasing = LaneAliasing(self.kernel, self.block, (phi, self.counters.values[phi]))
+                self.by_counter[phi] = aliasing, _unordered_on_entry(phi)
+            if phi in self.by_counter:
+                aliasing, carried = self.by_counter[phi]
+                if not any(x in carried or aliasing.may_alias(x, access) for x in others):
+                    return True
+        return False
 
     def is_harmless(self, first: Value, second: Value) -> bool:
         if not (self.bit[first] & self.atomic and self.bit[second] & self.atomic):
@@ -128,6 +159,25 @@ class _Hazards:
         while accesses:
             yield (access := self.accesses[accesses.bit_length() - 1])
             accesses &= ~covered[access]
+
+
+def _orders_warp(value: Value) -> bool:
+    is_whole_warp = value.op is ops.SYNC_WARP and value.args[0] is ALL_ONES
+    return is_whole_warp or value.op in (ops.BARRIER, ops.BARRIER_COUNT)
+
+
+def _unordered_on_entry(phi: Value) -> set[Value]:
+    """The values from which control may reach the phi with no barrier on the way."""
+    assert phi.block is not None
+    found: set[Value] = set()
+
+    def earlier(block: Block) -> list[Block]:
+        tail = list(takewhile(lambda value: not _orders_warp(value), reversed(block.body)))
+        found.update(tail)
+        return block.preds if len(tail) == len(block.body) else []
+
+    cfg.reachable(phi.block.preds, earlier)
+    return found
 
 
 def _is_visible_to_others(value: Value) -> bool:

@@ -74,7 +74,9 @@ class _KernelWriter(InstructionWriter):
                 pointer = self.define(variable, function)
                 self.ids[variable.address] = self.recast(pointer, self.type(variable.address.type))
         self.write_body(kernel, blocks)
-        modes = [ExecutionMode.ContractionOff, *[ExecutionMode.SubgroupSize(32)] * program.flat]
+        modes = [ExecutionMode.ContractionOff]
+        if program.sub_group_size:
+            modes.append(ExecutionMode.SubgroupSize(program.sub_group_size))
         self.module.entry_point(ExecutionModel.Kernel, function, *modes)
 
     def parameter_type(self, argument: Value, arrays: Collection[int] | None) -> spirv.Type:
@@ -115,6 +117,9 @@ class _KernelWriter(InstructionWriter):
         return self.variables[variable]
 
     def write_body(self, kernel: Function, blocks: dict[Block, spirv.Block]) -> None:
+        for value in kernel.values():
+            is_addressed = value.op is ops.ELEMENT or value.op in ops.GUARDED
+            self.passed_on.update(value.args[is_addressed:])
         phis = {}
         for block, self.block in blocks.items():
             for phi in block.phis:

@@ -50,7 +50,7 @@ def _number(declared: DataType | None) -> Type | None:
 
 def _field(declared: DataType) -> Field | None:
     if declared.storage is None or declared.storage not in _POINTERS:
-        return Field(type) if (type := _number(declared)) else None
+        return Field(number) if (number := _number(declared)) else None
     element = declared.element
     while element and element.kind in ("vector", "array"):
         element = element.element
