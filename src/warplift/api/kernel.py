@@ -154,7 +154,8 @@ class Kernel:
                 self._check_residency(launch)
             if sanitize and device != "cpu":
                 raise InputError(f"sanitize=True works only on the cpu, and not on {device!r}")
-            (self._runners.get(device) or self._runner(device)).run(launch)
+            runner = self._sanitizer if sanitize else self._runners.get(device)
+            (runner or self._runner(device)).run(launch)
         except Error as error:
             error.args = (f"{printable(self.demangled)}: {error}",)  # it keeps its findings
             raise error.with_traceback(None) from None
@@ -185,6 +186,14 @@ class Kernel:
         from warplift.runtime.parameters import parameters_of
 
         return parameters_of(self._lifted, self._unit.parameter_types(self._name))
+
+    @cached_property
+    def _sanitizer(self) -> Runner | None:
+        """None if the CPU's usual runner will do."""
+        from warplift.runtime.devices import runner_for
+
+        module = self._unit.lift_for_sanitizer(self._name)
+        return module and runner_for("cpu", module, self._unit.storage)
 
     def _runner(self, device: str) -> Runner:
         from warplift.runtime.devices import runner_for

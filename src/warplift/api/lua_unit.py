@@ -125,5 +125,5 @@ class LuaUnit(Unit):
         compiled.module.explanation = explain(compiled)
         return compiled.module
 
-    def lift(self, name: str, counted: bool = False) -> Module:
+    def lift(self, name: str, counted: bool = False, without: tuple[str, ...] = ()) -> Module:
         return self.translate(name, counted)

@@ -85,16 +85,16 @@ class SassUnit(Unit):
         given = self.data, self.listing_for(kernel), kernel
         return lift_for_counting(*given) if counted else KernelLifter.run(*given).kernel.module
 
-    def lift(self, name: str, counted: bool = False) -> Module:
+    def lift(self, name: str, counted: bool = False, without: tuple[str, ...] = ()) -> Module:
         if counted or self.member.kind != "cubin" or not cache.folder():
-            return super().lift(name, counted)
+            return super().lift(name, counted, without)
         from warplift.ir import packing
 
         with self.lock:
-            key = ("kernel", self.cache_key, name, self.without)
+            key = ("kernel", self.cache_key, name, self.without + without)
             if cached := cache.read(key):  # it must share its globals with the other kernels
                 return packing.unpack(cached, self.data.global_numbered)
-            module = super().lift(name)
+            module = super().lift(name, without=without)
             cache.write(key, packing.pack(module, self.data.number_of))
             return module
 

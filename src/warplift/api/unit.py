@@ -120,7 +120,7 @@ class Unit(ABC):
 
         return Storage()
 
-    def lift(self, name: str, counted: bool = False) -> Module:
+    def lift(self, name: str, counted: bool = False, without: tuple[str, ...] = ()) -> Module:
         """Translates a kernel and runs the passes, unless `counted`: they would fold its probes."""
         from warplift.passes.pipeline import run_passes
 
@@ -130,5 +130,11 @@ class Unit(ABC):
             except RecursionError:
                 raise UnsupportedError(f"{name}: its calls or pointers nest too deeply") from None
             if not counted:
-                run_passes(module, self.without)
+                run_passes(module, self.without + without)
         return module
+
+    def lift_for_sanitizer(self, name: str) -> Module | None:
+        """With its stack left in memory, where what is unwritten shows. None if it has none."""
+        if self.level not in ("sass", "ptx") or self.kernels[name].local_bytes == 0:
+            return None
+        return self.lift(name, without=("frame",))
