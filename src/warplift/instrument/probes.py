@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, get_args
 from warplift.ir import ops
 from warplift.ir.builder import Builder
 from warplift.ir.copy import copy_module
-from warplift.ir.core import TRUE, ZERO64, Block, Location, Module, Value, const
+from warplift.ir.core import TRUE, ZERO, ZERO64, Block, Location, Module, Value, const
 from warplift.ir.op import Op
 from warplift.ir.ops import Copy, IntCC, Special, Step, Tiles, Touch
 from warplift.ir.types import GENERIC, I32, VOID
@@ -21,7 +21,7 @@ Category = Literal[
     "uniform",
 ]  # fmt: skip
 CATEGORIES: tuple[Category, ...] = get_args(Category)
-COUNTING = frozenset[Op]({ops.ISSUED, ops.WROTE, ops.CHOSE, ops.TOUCHED, ops.LOOKED_UP})
+COUNTING = frozenset[Op]({ops.ISSUED, ops.WROTE, ops.CHOSE, ops.TOUCHED, ops.LOOKED_UP, ops.MOVED})
 TRACING = frozenset[Op]({ops.TRACED})
 
 
@@ -48,6 +48,7 @@ class Instruction:
     fetches: tuple[int, ...] = ()  # its sources' own register numbers, but for those marked .reuse
     spilled_bytes: int = 0  # what it moves, if it is a spill or a refill
     stall: int | None = None  # the cycles that its control bits hold the warp for
+    barrier: int | None = None  # the highest of a block's barriers that it may use
     spelling: Spelling = field(default_factory=Spelling)
 
 
@@ -64,8 +65,10 @@ class ProbedModule(Module):
         return module
 
 
+LAST_BARRIER = 15
 CONSTANT_PLACES = 1 << 21  # 32 banks of 64 KiB
 _ROW_BYTES = 16  # of a matrix in shared memory
+_GROUP_THREADS, _GROUP_ROWS, _GROUP_ROW_BYTES = 128, 64, 32  # a warpgroup, and its A
 
 
 class ProbingBuilder(Builder):
@@ -118,7 +121,24 @@ class ProbingBuilder(Builder):
             rows, lane = 8 * value.attr_as(Tiles).registers, self.special(Special.LANEID)
             has_row = TRUE if rows == 32 else self.icmp(IntCC.ULT, lane, rows)
             self.touched(args[0], _ROW_BYTES, has_row)
+        elif (moved := self._bytes_moved(value)) is not None:
+            self.emit(ops.MOVED, VOID, moved, attr=self.instruction)
         return super().place(value)
+
+    def _bytes_moved(self, value: Value) -> Value | None:
+        """By a lane's bulk copy, or as its share of what a warpgroup's product reads."""
+        op, args = value.op, value.args
+        if op in (ops.BULK_LOAD, ops.BULK_STORE, ops.BULK_SEND):
+            return args[2]
+        if op in (ops.TENSOR_LOAD, ops.TENSOR_STORE):
+            offsets, corner = (args[4], args[6:]) if op is ops.TENSOR_LOAD else (ZERO, args[3:])
+            form = value.attr_as(ops.TensorCopy)
+            return self.emit(ops.BOX_BYTES, I32, args[1], offsets, *corner, attr=form)
+        if op is ops.GROUP_MMA:
+            product = value.attr_as(ops.GroupProduct)
+            rows = (product.n << product.sparse) + _GROUP_ROWS * (not product.a_in_registers)
+            return const(I32, rows * _GROUP_ROW_BYTES // _GROUP_THREADS)
+        return None
 
     def switch(self, selector: Value, cases: dict[int, Block], default: Block) -> None:
         numbers, chosen = {default: 0}, const(I32, 0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from warplift.api.sass_unit import SassUnit
 from warplift.api.unit import Unit
 from warplift.architectures import arch_version
 from warplift.binary.cubin import INSTRUCTION_BYTES
@@ -34,6 +35,7 @@ class TracedKernel:
         self._name, self._registers, self._is_ptx = printable(name), registers, unit.level == "ptx"
         declared = unit.kernels[name].shared_bytes
         self._shared_bytes = static_shared_bytes(probed) if declared is None else declared
+        self._first_offset = unit.cubin.reserved_shared if isinstance(unit, SassUnit) else 0
         self._version, rows = arch_version(unit.arch), probed.instructions
         spellings = [self._spelling(row) for row in rows]
         version, has_groups = nearest_version(self._version), _has_groups(spellings)
@@ -64,8 +66,7 @@ class TracedKernel:
             writer = BlockWriter(output.write, output.spill, shape, self._exit_line)
 
             def prepare(memory: LaunchMemory) -> None:
-                # PTX's offsets count from the kernel's own memory, and not from what is reserved.
-                window = SHARED_WINDOW + memory.compiled.layout.shared_origin * self._is_ptx
+                window = SHARED_WINDOW + memory.compiled.layout.shared_origin - self._first_offset
                 sizes = self._shared_bytes + dynamic_bytes, self._registers, self._version, window
                 output.write(Heading(self._name, output.number, *shape, *sizes).text())
                 recorders.append(Recorder(self._templates, writer, memory))
@@ -88,8 +89,9 @@ def _has_groups(spellings: list[Spelling]) -> bool:
 
 def _obstacle(version: int, spellings: list[Spelling], safe: list[Spelling]) -> str | None:
     """Why Accel-Sim may not run the trace."""
+    advice = "with --nearest-opcodes it gets a trace that it can run"
     if version not in VERSIONS:
         known = ", ".join(f"sm_{each}" for each in VERSIONS)
-        return f"Accel-Sim has tables for {known}, and none for sm_{version}"
+        return f"Accel-Sim has tables for {known}, and none for sm_{version}; {advice}"
     awkward = sorted({".".join(own.words) for own, other in zip(spellings, safe) if own != other})
-    return f"Accel-Sim may stop at {', '.join(awkward)}" if awkward else None
+    return f"Accel-Sim may stop at {', '.join(awkward)}; {advice}" if awkward else None

@@ -16,7 +16,13 @@ from warplift.frontends.ptx.operands import Operands
 from warplift.frontends.ptx.source import Routine
 from warplift.frontends.ptx.thread import Thread
 from warplift.instrument import probes
-from warplift.instrument.probes import Category, ProbedModule, ProbingBuilder, Spelling
+from warplift.instrument.probes import (
+    LAST_BARRIER,
+    Category,
+    ProbedModule,
+    ProbingBuilder,
+    Spelling,
+)
 from warplift.ir import ops
 from warplift.ir.builder import Builder
 from warplift.ir.core import TRUE, Value, const
@@ -147,6 +153,9 @@ class _CountedOperands(Operands):
         scalars = dict.fromkeys(_registers(each for each in sources if not each.items))
         row.fetches = tuple(_written_number(each) for each in scalars if each.type is not I64)
         row.spelling = self._spelling(list(written), sources)
+        if self.name in ("bar", "barrier"):
+            number = self.operands["red" in self.instruction.words]
+            row.barrier = cast(int, number.number) if number.kind == "number" else LAST_BARRIER
         if self.name == "ld":
             self._look_up_parameter()
         super().commit()

@@ -16,7 +16,13 @@ from warplift.frontends.sass.semantics.sync import active_mask
 from warplift.frontends.sass.syntax import ZERO_REGISTERS, Instruction, Operand, parse_instruction
 from warplift.frontends.sass.thread import Thread
 from warplift.instrument import probes
-from warplift.instrument.probes import Category, ProbedModule, ProbingBuilder, Spelling
+from warplift.instrument.probes import (
+    LAST_BARRIER,
+    Category,
+    ProbedModule,
+    ProbingBuilder,
+    Spelling,
+)
 from warplift.ir.core import ALL_ONES, Value
 from warplift.ir.ops import LIVING, IntCC
 from warplift.ir.types import I32, I64, Type
@@ -98,6 +104,9 @@ def _describe(section: Section, code: Code, address: int) -> probes.Instruction:
         row.spilled_bytes = max((_SPILL_BYTES.get(m, 0) for m in form.modifiers), default=0) or 4
     if section.is_encoded and address + INSTRUCTION_BYTES <= len(section.data):
         row.stall = section.data[address + _STALL_BYTE] >> 1 & 0xF
+    if form.opcode == "BAR" and form.operands:
+        number = form.operands[0]
+        row.barrier = number.number & LAST_BARRIER if number.kind == "integer" else LAST_BARRIER
     row.spelling = _spelling(form, code)
     return row
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from warplift.ir.op import Op
+from warplift.ir.ops.bulk import TensorCopy
 
 
 class Touch(NamedTuple):
@@ -26,6 +27,14 @@ LOOKED_UP = Op(
     "It reads a parameter or constant that has no address, but this place.",
     "writes",
     attr=Touch,
+)
+MOVED = Op("moved", "i32 -> void", "It has another unit move so many bytes.", "writes", attr=int)
+BOX_BYTES = Op(
+    "box_bytes",
+    "ptr.generic i32 i32 ... -> i32",
+    "The size of a tensor copy (map, offsets, coordinates).",
+    "reads",
+    attr=TensorCopy,
 )
 TRACED = Op(
     "traced",

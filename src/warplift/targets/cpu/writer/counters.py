@@ -25,6 +25,7 @@ class Event(IntEnum):
     WROTE_UNIFORM = 2  # the shapes prove the word to be the same in all lanes
     CHOSE = 3
     TOUCHED = 4
+    MOVED = 5
 
 
 def _words(*names: str) -> list[tuple[str, str]]:
@@ -35,7 +36,7 @@ def _words(*names: str) -> list[tuple[str, str]]:
 TALLY = np.dtype(_words(
     "issued", "active_lanes", "enabled_lanes", "any_enabled", "divided",
     "results", "result_lanes", "distinct_results", "uniform_results",
-    "global_requests", "sectors", "shared_requests", "shared_conflicts",
+    "global_requests", "sectors", "shared_requests", "shared_conflicts", "moved_bytes",
 ))  # fmt: skip
 
 # A stretch of memory, and a bit for each of its bytes that is touched. All cores share these.
@@ -95,9 +96,9 @@ class CounterWriter(ProbeWriter):
             self._add(Event.WROTE, value.imm, enabled)
             self._store("operands", f"{lanes(I32)} {self.values.vector(word)}")
 
-    @emits(ops.CHOSE)
-    def chose(self, value: Value) -> None:
-        self._add(Event.CHOSE, value.imm, self.values.mask)
+    @emits(ops.CHOSE, ops.MOVED)
+    def report_word(self, value: Value) -> None:
+        self._add(Event[value.op.name.upper()], value.imm, self.values.mask)
         self._store("operands", f"{lanes(I32)} {self.values.vector(value.args[0])}")
 
     @emits(cpu.TOUCHED, ops.LOOKED_UP)

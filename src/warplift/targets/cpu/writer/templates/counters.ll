@@ -67,6 +67,7 @@ choose:
     i8 ${WROTE}, label %wrote
     i8 ${WROTE_UNIFORM}, label %wrote_uniform
     i8 ${CHOSE}, label %chose
+    i8 ${MOVED}, label %moved
   ]
 wrote:
   %leaders = call i32 @leaders.i32(ptr %operands, i32 %enabled)
@@ -77,6 +78,9 @@ wrote_uniform:
   br label %next
 chose:
   call void @count_choice(ptr %tally, ptr %history, ptr %operands, i32 %enabled)
+  br label %next
+moved:
+  call void @count_bytes(ptr %tally, ptr %operands, i32 %enabled)
   br label %next
 touched:
   call void @mark_bytes(ptr %counters, ptr %probe, ptr %operands, i32 %enabled)
@@ -146,6 +150,17 @@ define internal void @count_choice(ptr %tally, ptr %history, ptr %targets, i32 %
   %undivided = icmp eq i32 %enabled, %active
   %divides = and i1 %several, %undivided
   call void @add_if(ptr %divided, i1 %divides)
+  ret void
+}
+
+define internal void @count_bytes(ptr %tally, ptr %operands, i32 %enabled) #0 {
+  %moved = field(tally.moved_bytes)
+  %sizes = load <32 x i32>, ptr %operands, align 8
+  %chosen = bitcast i32 %enabled to <32 x i1>
+  %wanted = select <32 x i1> %chosen, <32 x i32> %sizes, <32 x i32> zeroinitializer
+  %sum = call i32 @llvm.vector.reduce.add.v32i32(<32 x i32> %wanted)
+  %amount = zext i32 %sum to i64
+  call void @add_to(ptr %moved, i64 %amount)
   ret void
 }
 
