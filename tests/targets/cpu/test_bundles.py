@@ -132,6 +132,11 @@ def test_each_member_moves_its_own_elements_and_has_its_own_faults(name, type):
     check_faults(kernel, name, type)
 
 
+def test_quick_code_moves_records_too(monkeypatch):
+    monkeypatch.setenv("WARPLIFT_OPTIMISE", "never")
+    check(load("records", "uint"), "records", "uint")
+
+
 @pytest.mark.every_arch
 @pytest.mark.parametrize(("name", "type"), list(itertools.product(PATTERNS, TYPES)))
 @pytest.mark.parametrize("masked", [False, True])

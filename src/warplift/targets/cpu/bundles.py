@@ -208,7 +208,9 @@ class Bundler:
     def joins(self, store: Value, bundle: Bundle) -> bool:
         """Adds the store to those, if it belongs among them."""
         (key, constant), (their_key, origin) = self._address(store), self._address(bundle.first)
-        return key == their_key and bundle.admit(store, signed(constant - origin & I64.mask, 64))
+        distance = signed(constant - origin & I64.mask, 64)
+        is_new = key == their_key and distance not in bundle.distances.values()
+        return is_new and bundle.admit(store, distance)
 
     def close(self) -> None:
         """All the members have been read, so later bundles can have the stage."""

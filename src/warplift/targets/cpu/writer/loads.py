@@ -1,5 +1,8 @@
 """Opens a bundle of loads, and reads its members. `bundles.py` says what those mean."""
 
+from collections import Counter
+from functools import cached_property
+
 from warplift.ir.core import TRUE, Value
 from warplift.ir.types import I8, I32, Type
 from warplift.targets.cpu.abi import LANES
@@ -10,6 +13,7 @@ from warplift.targets.cpu.writer.code import WHOLE_WARP, lanes, scalar
 from warplift.targets.cpu.writer.single_moves import loader, quad_loader
 
 _PAGE = 4096  # no system has smaller ones
+_QUAD = 16  # bytes of four words
 _SHUFFLED = 16  # the bytes within which x86 can pick any
 
 
@@ -19,7 +23,7 @@ class Loads(Access):
 
     def open(self) -> bool:
         """True if it uses the stage."""
-        code, bundle, self._quads = self.code, self.bundle, {}
+        bundle, self._quads = self.bundle, {}
         if not self.runs:
             self._call_routine()
             return True
@@ -33,6 +37,11 @@ class Loads(Access):
         }
         if bundle.is_regular and not self.tests:
             return False
+        self._test_or_stage()
+        return True
+
+    def _test_or_stage(self) -> None:
+        code, bundle = self.code, self.bundle
         fast, slow, call, done = code.new_labels("fast", "slow", "call", "done")
         staged = {distance: self._staged_runs(distance) for distance in self.pointers}
         code.expect(self.passes() if self.tests else "true", fast, slow)
@@ -53,7 +62,6 @@ class Loads(Access):
                 self.let(f"phi ptr [ {x}, %{fast} ], [ {y}, %{slow} ], [ {y}, %{called} ]")
                 for x, y in zip(own, staged[distance])
             ]
-        return True
 
     def read(self, member: Value, is_extended: bool) -> list[str]:
         """`is_extended` if all its users fill it out to a word with zeros."""
@@ -165,23 +173,22 @@ class Loads(Access):
 
     # Fields of records, four at a time
 
+    @cached_property
+    def _members_by_quad(self) -> Counter[int]:
+        bundle = self.bundle
+        has_words = bundle.size == 4 and bundle.extent >= _QUAD
+        is_sparse = all(run.is_sparse and run.lanes in (8, 16, 32) for run in self.runs)
+        distances = bundle.distances.values() if bundle.overlaid and has_words and is_sparse else ()
+        return Counter((distance - bundle.least) // _QUAD for distance in distances)
+
     def _shares_quad(self, member: Value) -> bool:
-        bundle, distances = self.bundle, self.bundle.distances
-        if (
-            not bundle.overlaid
-            or bundle.element.size != 4
-            or bundle.size != 4
-            or bundle.extent < 16
-        ):
-            return False
-        quads = [(distance - bundle.least) // 16 for distance in distances.values()]
-        is_shared = quads.count((distances[member] - bundle.least) // 16) > 1
-        return is_shared and all(run.is_sparse and run.lanes in (8, 16, 32) for run in self.runs)
+        offset = self.bundle.distances[member] - self.bundle.least
+        return self._members_by_quad[offset // _QUAD] > 1
 
     def _read_from_quad(self, member: Value) -> str:
         code, bundle, parts = self.code, self.bundle, []
         offset = bundle.distances[member] - bundle.least
-        start = min(offset // 16 * 16, bundle.extent - 16)
+        start = min(offset // _QUAD * _QUAD, bundle.extent - _QUAD)
         for run, pointer in zip(self.runs, self.pointers[bundle.least]):
             cells = self.cells(run, I32)
             if (run, start) not in self._quads:
