@@ -8,6 +8,7 @@ from warplift.errors import Error, InputError, KernelFault, UnsupportedError
 
 if TYPE_CHECKING:
     from warplift.api import Kernel, Lifted, Module, Outcome, Param, lift_many, load
+    from warplift.compare.result import compare
     from warplift.runtime.tensor_maps import TensorMap
     from warplift.runtime.textures import Surface, Texture
 
@@ -24,6 +25,7 @@ __all__ = [
     "TensorMap",
     "Texture",
     "UnsupportedError",
+    "compare",
     "lift_many",
     "load",
 ]
@@ -42,4 +44,6 @@ if not TYPE_CHECKING:  # so that a type checker still sees a misspelt name
         """The interface loads on first use, so that the command line starts at once."""
         if name not in __all__:
             raise AttributeError(f"module 'warplift' has no attribute {name!r}")
+        if name == "compare":  # a package, which can be called
+            return import_module("warplift.compare")
         return getattr(import_module(_HOMES.get(name, "warplift.api")), name)

@@ -43,11 +43,22 @@ class Gpu(NamedTuple):
         """How many such blocks one multiprocessor holds: CUDA's occupancy."""
         if threads > 1024:
             return 0
-        warps = min(self.threads // WARP, self._warps_by_registers(registers))
-        grain = 128 if self.version >= 80 else 256
-        needed = shared_bytes + self.reserved_shared_bytes
-        by_shared = self.shared_bytes // max(needed + -needed % grain, 1)
-        return min(self.blocks, warps // -(-threads // WARP), by_shared)
+        return min(self.block_limits(threads, registers, shared_bytes).values())
+
+    def block_limits(
+        self, threads: int, registers: int, shared_bytes: int, barriers: int = 0
+    ) -> dict[str, int]:
+        """How many such blocks each resource of a multiprocessor allows, of those that they use."""
+        warps, grain = -(-threads // WARP), 128 if self.version >= 80 else 256
+        limits = {"warps": self.threads // WARP // warps}
+        if registers:
+            limits["registers"] = self._warps_by_registers(registers) // warps
+        if needed := shared_bytes + self.reserved_shared_bytes:
+            limits["shared memory"] = self.shared_bytes // (needed + -needed % grain)
+        limits["blocks"] = self.blocks
+        if barriers and self.version >= 90:
+            limits["barriers"] = self.blocks * (2 if self.version in (90, 100) else 1) // barriers
+        return limits
 
     def _warps_by_registers(self, registers: int) -> int:
         grains = max(-(-registers * WARP // _REGISTER_GRAIN), 1)

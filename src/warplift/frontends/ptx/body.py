@@ -24,8 +24,8 @@ _STATEMENT = re.compile(
     rf"""\s*+(?:
         (?P<brace>[{{}}])
       | (?P<label>{NAME})\s*+:
-      | \.loc\s++(?P<loc>\d{{1,9}}\s++\d{{1,9}})\s++\d++
-        (?:\s*+,\s*+function_name\s++[\w$.+]++\s*+,\s*+inlined_at(?:\s++\d++){{3}})?
+      | \.loc\s++(?P<loc>\d{{1,9}}\s++\d{{1,9}}\s++\d++
+        (?:\s*+,\s*+function_name\s++[\w$.+]++\s*+,\s*+inlined_at(?:\s++\d++){{3}})?)
       | (?P<text>(?:[^;"]++|{STRING})*+)(?:;|\Z)
     )""",
     re.VERBOSE | re.ASCII,
@@ -111,6 +111,7 @@ class _Parser:
         self.body = Body()
         self.line = routine.body_line
         self.origin = ""  # the line of the source that the last .loc named
+        self.origins: dict[tuple[str, ...], str] = {}  # by each .loc's file, line and column
         self.label = ""
         formals = {variable.name: variable for group in routine.signature for variable in group}
         self.scope = Scope(Scope(variables=formals))
@@ -132,11 +133,18 @@ class _Parser:
                     raise Malformed(f"the label {statement} is defined twice")
                 self.label, self.scope.labels[statement] = statement, len(self.body.instructions)
             elif kind == "loc":
-                file, line = map(int, statement.split())
-                known = line and file in self.source.files
-                self.origin = f"{self.source.files[file]}:{line}" if known else ""
+                self.locate(statement.replace(",", " ").split())
             elif kind == "brace":
                 self.nest(statement == "{")
+
+    def locate(self, words: list[str]) -> None:
+        """As in machine code, what is inlined from a header takes the line that calls it."""
+        file, line = map(int, words[:2])
+        known = line and file in self.source.files
+        self.origin = f"{self.source.files[file]}:{line}" if known else ""
+        if file in self.source.headers and "inlined_at" in words:
+            self.origin = self.origins.get(tuple(words[-3:]), self.origin)
+        self.origins[tuple(words[:3])] = self.origin
 
     def nest(self, deeper: bool) -> None:
         outer = self.scope.outer

@@ -100,6 +100,7 @@ class Source:
         self.name = name
         self.symbols: dict[str, Symbol] = {}
         self.files: dict[int, str] = {}  # that .loc names by number
+        self.headers: set[int] = set()  # those of them that lie in a folder named include
         self.settings: dict[str, str] = {}  # .version, .target and .address_size
         text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "replace").read()
         self.text = _COMMENT_OR_STRING.sub(_without_comment, text)
@@ -156,7 +157,8 @@ class Source:
                 position = _after_braces(text, position)
             elif kind == "file":
                 number, _, path = found[kind].partition('"')
-                self.files[int(number)] = re.split(r"[/\\]", path.removesuffix('"'))[-1]
+                *folders, self.files[int(number)] = re.split(r"[/\\]", path.removesuffix('"'))
+                self.headers.update([int(number)] * ("include" in folders))
             elif kind == "alias":
                 aliases.append(found[kind].replace(",", " ").split())
             elif kind in ("version", "target", "address_size"):
