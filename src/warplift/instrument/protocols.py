@@ -54,15 +54,15 @@ def _may_poll(access: Value) -> bool:
     return access.attr_as(Atomic).operation in _SWAPPING or is_const(access.args[1], 0)
 
 
-def _updates(store: Value) -> bool:
-    """Whether it stores a function of what it has loaded from the same place."""
+def updated_load(store: Value) -> Value | None:
+    """The load from the same place that it stores a function of, if there is one."""
     place, inputs = _place(store), [store.args[1]]
     for value in inputs:
         if value.op is ops.LOAD and _place(value) == place:
-            return value is not store.args[1]
+            return None if value is store.args[1] else value
         if value.op.pure and len(inputs) < _MOST_TRACED:
             inputs += value.args
-    return False
+    return None
 
 
 class Protocols:
@@ -83,7 +83,8 @@ class Protocols:
         for access in self.traits:
             if access.op is ops.LOAD:
                 self._loads[_place(access)].append(access)
-        self._mark_polls(self._mark_swap_loops(), module.shared_in_order)
+        self.updating = self._mark_swap_loops()
+        self._mark_polls(self.updating, module.shared_in_order)
         self._mark_the_rest({arg for value in values for arg in value.args})
         if module.shared_in_order:
             self._mark_lost_releases()
@@ -119,7 +120,7 @@ class Protocols:
                 traits |= Trait.OBSERVES
             if traits & Trait.STRONG and traits & Trait.WRITES and self.is_fenced:
                 traits |= Trait.RELEASES
-            if not traits & Trait.STRONG and access.op is ops.STORE and _updates(access):
+            if not traits & Trait.STRONG and access.op is ops.STORE and updated_load(access):
                 traits |= Trait.UPDATES
             if not (traits & Trait.STRONG and has_flags):
                 traits |= Trait.VISITS

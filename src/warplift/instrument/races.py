@@ -12,14 +12,20 @@ from functools import partial
 from warplift.analysis.uniformity import divergent_blocks
 from warplift.instrument import exemptions
 from warplift.instrument import race_probes as probes
-from warplift.instrument.protocols import ACCESSES, Protocols, fence_traits, scope_traits
+from warplift.instrument.protocols import (
+    ACCESSES,
+    Protocols,
+    fence_traits,
+    scope_traits,
+    updated_load,
+)
 from warplift.instrument.race_probes import Probe, Queued
 from warplift.instrument.regions import regions_and_leads
 from warplift.instrument.relevance import Piece, Relevance
 from warplift.instrument.sites import NO_TRAITS, Queue, Sites, Trait, Watch
 from warplift.instrument.tickets import tickets_of_uses
 from warplift.ir import ops
-from warplift.ir.builder import Builder
+from warplift.ir.builder import Builder, index_type
 from warplift.ir.core import ALL_ONES, TRUE, ZERO, Block, Module, Value
 from warplift.ir.op import Op
 from warplift.ir.ops import BulkUpdate, Collective, Groups, IntCC, Scope, TmemOrder
@@ -113,6 +119,7 @@ class _Prober:
         for place, value in reversed(list(enumerate(body))):
             self._places[value] = place, limit
             limit = place if self._may_order(value) else limit
+        self.exempt.update(filter(None, map(self._load_under, body)))
         if block is self.kernel.blocks[0]:
             b.emit(probes.START, VOID)
         for value in body:
@@ -124,6 +131,19 @@ class _Prober:
                 _AFTER[value.op](self, value)
             for probe in self._postponed.pop(value, ()):
                 probe()
+
+    def _load_under(self, store: Value) -> Value | None:
+        """In `x += y`, whatever races with the load races with the store."""
+        if (
+            store.op is not ops.STORE
+            or not self.protocols.traits.get(store, NO_TRAITS) & Trait.UPDATES
+        ):
+            return None
+        load = updated_load(store)
+        if load not in self._places or self._places[load][1] < self._places[store][0]:
+            return None
+        is_same = load.args[1] is store.args[2] and load.type.size == store.args[1].type.size
+        return load if is_same else None
 
     def _may_order(self, value: Value) -> bool:
         if value.op is ops.LOAD or value.op is ops.STORE:
@@ -196,6 +216,15 @@ def _release(p: _Prober, access: Value, guard: Value) -> None:
     p.b.emit(probes.RELEASING, VOID, access.args[0], guard, attr=Probe(site, _size(access)))
 
 
+def _swapped_part(p: _Prober, swap: Value, guard: Value, site: int) -> None:
+    """An atomic on a half or a byte is a loop on its word, so only a byte that changes counts."""
+    b, (address, expected, new, _) = p.b, swap.args
+    change = b.select(b.icmp(IntCC.EQ, swap, expected), b.xor(expected, new), 0)
+    byte = b.lshr(b.unary(ops.CLZ, b.unary(ops.BITREVERSE, change)), 3)
+    place = b.offset(address, b.resize(byte, index_type(address.type)))
+    p.accessed(place, b.and_(guard, b.icmp(IntCC.NE, change, 0)), 1, site)
+
+
 @_before(ops.STORE, ops.ATOMIC, ops.SWAP_WIDE)
 def _before_write(p: _Prober, access: Value) -> None:
     if p.protocols.traits.get(access, NO_TRAITS) & Trait.RELEASES:
@@ -212,10 +241,14 @@ def _after_access(p: _Prober, access: Value) -> None:
         for piece in p.relevance.pieces(access):
             p.probe_piece(access, site, piece)
         return
-    guard, stored = p.guard(access), [access.args[1]] * (access.op is ops.STORE)
-    if stored and size > 4:
-        stored = b.elements(stored[0])
-    p.accessed(address, guard, size, site, *map(b.bits, stored))
+    guard = p.guard(access)
+    if access.op is ops.STORE:
+        stored = b.elements(access.args[1]) if size > 4 else [access.args[1]]
+        p.accessed(address, guard, size, site, *map(b.bits, stored))
+    elif access not in p.protocols.updating or size != 4:
+        p.accessed(address, guard, size, site)
+    elif access.op is ops.CMPXCHG:
+        _swapped_part(p, access, guard, site)
     if traits & Trait.OBSERVES and p.has_clocks:
         b.emit(probes.OBSERVED, VOID, address, guard, attr=Probe(site, size))
     if traits & Trait.RELEASES and access.op is ops.CMPXCHG:

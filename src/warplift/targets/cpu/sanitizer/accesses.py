@@ -3,7 +3,7 @@
 from warplift.instrument.sites import Trait
 from warplift.targets.cpu.abi import LANES
 from warplift.targets.cpu.native.builder import Expr
-from warplift.targets.cpu.native.structs import Elements, nth
+from warplift.targets.cpu.native.structs import Elements
 from warplift.targets.cpu.sanitizer.cells import SLOTS, visit
 from warplift.targets.cpu.sanitizer.clusters import note_visit
 from warplift.targets.cpu.sanitizer.collectives import check_rejoining
@@ -19,7 +19,14 @@ from warplift.targets.cpu.sanitizer.pages import (
 )
 from warplift.targets.cpu.sanitizer.records import BYTES, SPREAD_AT, THREAD_AT, Page, Reason, Warp
 from warplift.targets.cpu.sanitizer.reports import report
-from warplift.targets.cpu.sanitizer.stamps import has, lowest, site_of, stamp_of
+from warplift.targets.cpu.sanitizer.shortcuts import (
+    WIDTH,
+    join_atomics,
+    prepare,
+    replace_quietly,
+    stamps_in_run,
+)
+from warplift.targets.cpu.sanitizer.stamps import has, lowest, stamp_of
 from warplift.targets.cpu.sanitizer.sweeps import are_settled, sweep
 from warplift.targets.cpu.shadow_abi import TENSOR_MEMORY_AT, Entry
 
@@ -27,42 +34,64 @@ _ADDRESSES = f"<{LANES} x i64>"
 _ONE_LANE = 62  # as the shift of a run that is all one thread's
 
 
+def _whole_words(warp: Warp, page: Page, start: Expr, count: Expr, *run: Expr) -> None:
+    """Tries the quickest way first."""
+    code, given, is_done = (
+        warp.code,
+        (warp, page, start, count, *run),
+        warp.code.variable(count < 0),
+    )
+    with code.either((count % WIDTH).eq(0)) as (wide, narrow):
+        with wide:
+            is_done.set(replace_quietly(*given, True))
+        with narrow:
+            is_done.set(replace_quietly(*given, False))
+    with code.when(~is_done.get()), code.either(has(warp.traits, Trait.WRITES)) as (writes, reads):
+        with writes:
+            sweep(*given, True)
+        with reads:
+            sweep(*given, False)
+
+
+@function
+def _one_word(warp: Warp, page: Page, word: I64, stamp: I64, data: Pointer) -> None:
+    code, value = warp.code, warp.code.variable(warp.code.const("i32", 0))
+    with code.when(has(warp.traits, Trait.STRONG) & has(warp.traits, Trait.UPDATES)):
+        give_if(join_atomics(warp, page, word, stamp))
+    with code.when(has(warp.traits, Trait.WRITES)):
+        value.set(data.load("i32"))
+    visit(warp, page, word, stamp, value.get())
+
+
 @function
 def _in_page(
     warp: Warp, page: Page, start: I64, end: I64, stamp: I64, origin: I64, shift: I64, data: Pointer
 ) -> None:
     """For a piece of the run that starts at `origin`, as `data` does."""
-    code, traits = warp.code, site_of(warp.shadow, stamp).traits
-    at, writes = code.variable(start), has(traits, Trait.WRITES)
+    code, at = warp.code, warp.code.variable(start)
     spread = (shift < 2).select(shift + 1 << SPREAD_AT, 0)
     with code.repeat(lambda: at.get() < end):
         here, into = at.get(), at.get() - origin
-        is_usual = (here & 3).eq(0) & (end - here >= 4) & ~has(traits, Trait.STRONG)
+        is_usual = (here & 3).eq(0) & (end - here >= 4) & ~has(warp.traits, Trait.STRONG)
         with code.either(is_usual, likely=True) as (usual, other):
             with usual:
                 count = end - here >> 2
-                given = warp, page, here, count, stamp | spread, into, shift, data + into
-                with code.either(writes) as (writing, reading):
-                    with writing:
-                        sweep(*given, True)
-                    with reading:
-                        sweep(*given, False)
+                _whole_words(warp, page, here, count, stamp | spread, into, shift, data + into)
                 at.set(here + count * 4)
             with other:
-                word, value = here & -4, code.variable(code.const("i32", 0))
-                size = end.min(word + 4) - here
+                size = end.min((word := here & -4) + 4) - here
                 own = stamp & ~BYTES | (1 << size) - 1 << (here & 3)
                 own |= (size >> shift > 1).select(spread, 0)
-                with code.when(writes):
-                    value.set((data + (word - origin)).load("i32"))
-                visit(warp, page, word, own + (into >> shift << THREAD_AT), value.get())
+                _one_word(
+                    warp, page, word, stamps_in_run(own, into, shift, 0), data + (word - origin)
+                )
                 at.set(here + size)
 
 
 @function
 def _run(warp: Warp, stamp: I64, start: I64, size: I64, shift: I64, data: Pointer) -> None:
     """Each lane, from the stamp's on, has 2^shift bytes. What they wrote is at `data`."""
-    code, shadow, traits = warp.code, warp.shadow, site_of(warp.shadow, stamp).traits
+    code, shadow, traits = warp.code, warp.shadow, warp.traits
     with code.when(shadow.cluster_size.ne(1) & is_shared(start) & has(traits, Trait.VISITS)):
         note_visit(warp, stamp, start)
     at, end = code.variable(start), start + size
@@ -86,7 +115,7 @@ def _check_collisions(
 ) -> None:
     """Lanes that store to one address at once must agree, and not each update it."""
     code, addresses = warp.code, Elements(row, "i64")
-    updates = has(site_of(warp.shadow, stamp).traits, Trait.UPDATES)
+    updates = has(warp.traits, Trait.UPDATES)
     compared = code.listed("i64", range(16)) < 1 << shift
     with code.set_bits(lanes) as lane:
         earlier = _bits(row.load(_ADDRESSES).eq(addresses[lane])) & lanes & (1 << lane) - 1
@@ -104,8 +133,9 @@ def access(
 ) -> None:
     """The `lanes` have touched 2^shift bytes each. With no `data`, what they wrote is in place."""
     code, shadow = warp.code, warp.shadow
-    stamp, traits = stamp_of(warp, site, site & 0), nth(shadow.sites, site).traits
+    stamp = stamp_of(warp, site, code.const("i32", 0))
     warp.last_access, warp.last_lanes = stamp, active
+    prepare(warp, stamp, active.eq(-1))
     with code.when(warp.absent.ne(0), likely=False):
         check_rejoining(warp, stamp, active)
     addresses = row.load(_ADDRESSES)
@@ -114,7 +144,7 @@ def access(
     with code.when(follows.ne(lanes & lanes - 1)):
         repeats.set(_bits(steps.eq(0)) & paired)
         is_ascending = (_bits(steps > 0) & paired).eq(lanes & lanes - 1)
-        with code.when(~is_ascending & data.ne(0) & ~has(traits, Trait.STRONG)):
+        with code.when(~is_ascending & data.ne(0) & ~has(warp.traits, Trait.STRONG)):
             _check_collisions(warp, stamp, lanes, row, shift, data)
     # Of neighbours at one address, the first and the last stand for all.
     left = code.variable(lanes & ~(repeats.get() & (repeats.get() >> 1)))
@@ -133,12 +163,11 @@ def access(
 def span(warp: Warp, writes: I32, lane: I32, start: I64, size: I64) -> None:
     """A routine has touched these bytes. The op that it is for has a site to read, and to write."""
     in_tensor_memory = is_shared(start) & (offset_in_block(start) >= TENSOR_MEMORY_AT)
+    prepare(warp, stamp := stamp_of(warp, warp.issued + writes, lane), warp.code.const("i1", False))
     with warp.code.loop(size, step=PAGE_BYTES) as done:  # tensor memory's values are not compared
-        written = in_tensor_memory.select(
-            warp.shadow.zeros, host_pointer(warp.cluster, start + done)
-        )
-        stamp, piece = stamp_of(warp, warp.issued + writes, lane), (size - done).min(PAGE_BYTES)
-        _run(warp, stamp, start + done, piece, warp.code.const("i64", _ONE_LANE), written)
+        at, piece = start + done, (size - done).min(PAGE_BYTES)
+        written = in_tensor_memory.select(warp.shadow.zeros, host_pointer(warp.cluster, at))
+        _run(warp, stamp, at, piece, warp.code.const("i64", _ONE_LANE), written)
 
 
 @entry(Entry.FORGET)

@@ -19,7 +19,6 @@ from warplift.targets.cpu.sanitizer.pages import (
     PAGE_BYTES,
     each_linked,
     is_shared,
-    oldest_stamp,
     plane_to_read,
     plane_to_write,
     word_of,
@@ -29,6 +28,7 @@ from warplift.targets.cpu.sanitizer.records import (
     AGREED,
     BYTES,
     IRREGULAR,
+    MERGED,
     SETTLED,
     SPREAD,
     THREAD_AT,
@@ -47,6 +47,7 @@ from warplift.targets.cpu.sanitizer.stamps import (
     index_of,
     lowest,
     part,
+    placed,
     share,
     share_warp,
     site_of,
@@ -74,11 +75,27 @@ class Cell(Struct):
         self.stamps[self.count], self.traits[self.count] = stamp, site_of(shadow, stamp).traits
         self.count += 1
 
+    def keep(self, kept: Variable, stamp: Expr, traits: Expr) -> None:
+        """Moves a stamp down, after so many that are kept already."""
+        self.stamps[kept.get()], self.traits[kept.get()] = stamp, traits
+        kept.set(kept.get() + 1)
+
     @contextmanager
     def each(self) -> Iterator[tuple[Expr, Expr, Expr]]:
         """Loops over the stamps, each with its traits and its bit in a set."""
         with self.code.loop(self.count) as n:
             yield self.stamps[n], self.traits[n], 1 << n.to("i64")
+
+
+def oldest_stamp(warp: Warp, address: Expr) -> Expr:
+    """Anything less is no stamp, or one in shared memory that precedes all that can still touch it.
+
+    So shared memory's cells need no clearing from one cluster to the next.
+    """
+    floor = warp.shadow.cluster_size.eq(1).select(warp.block.floor, 0)
+    return (
+        is_shared(address).select(warp.cluster.base + placed(warp.shadow, Part.TIME, floor), 0) + 1
+    )
 
 
 @function
@@ -253,6 +270,21 @@ def _keep_further(
         at.set(bit)
 
 
+def _absorb(shadow: Shadow, cell: Cell, new: Expr, own: Expr) -> Expr:
+    """Merges into the new stamp those like it from its warp, so that bytes need no list."""
+    code, merged, kept = shadow.code, shadow.code.variable(new), shadow.code.variable(own & 0)
+    with cell.each() as (old, traits, _):
+        is_alike = share(shadow, old, new, Part.TIME) & share_warp(shadow, old, new)
+        with code.either(is_alike & ((traits ^ own) & _KIND).eq(0)) as (absorbed, other):
+            with absorbed:
+                is_mixed = ((old ^ new) & LANE | (old | new) & SPREAD).ne(0)
+                merged.set(merged.get() | old & BYTES | is_mixed.select(MERGED, 0, "i64"))
+            with other:
+                cell.keep(kept, old, traits)
+    cell.count = kept.get()
+    return merged.get()
+
+
 def _write_value(shadow: Shadow, page: Page, word: Expr, new: Expr, value: Expr) -> Expr:
     """Gives the bytes that it changes."""
     values = plane_to_write(shadow, page, Plane.VALUE)
@@ -266,7 +298,7 @@ def visit(warp: Warp, page: Page, address: I64, new: I64, value: I32) -> None:
     """The address is the word's. If the stamp writes, `value` has the word's new bytes."""
     code, shadow, cluster, word = warp.code, warp.shadow, warp.cluster, word_of(address)
     cell, own = Cell(code.scratch(Cell.SIZE)), site_of(shadow, new).traits
-    _free_links(cluster, load_cell(shadow, page, word, oldest_stamp(cluster, address), cell))
+    _free_links(cluster, load_cell(shadow, page, word, oldest_stamp(warp, address), cell))
     changed = code.variable(code.const("i64", 0))
     with code.when(has(own, Trait.WRITES)):
         changed.set(_write_value(shadow, page, word, new, value))
@@ -274,9 +306,9 @@ def visit(warp: Warp, page: Page, address: I64, new: I64, value: I32) -> None:
     _check(warp, cell, sets, address, new, own)
     dropped, kept = _needless(warp, cell, sets.ordered, address, new, own), code.variable(own & 0)
     with cell.each() as (old, traits, bit), code.when((dropped & bit).eq(0)):
-        cell.stamps[kept.get()] = old | (sets.agreeing & bit).ne(0).select(AGREED, 0, "i64")
-        cell.traits[kept.get()] = traits
-        kept.set(kept.get() + 1)
-    cell.count = kept.get()
-    cell.add(shadow, new | sets.agreeing.ne(0).select(AGREED, 0, "i64"))
+        cell.keep(kept, old | (sets.agreeing & bit).ne(0).select(AGREED, 0, "i64"), traits)
+    cell.count, added = kept.get(), code.variable(new)
+    with code.when((cell.count >= len(SLOTS)) & ~is_shared(address)):
+        added.set(_absorb(shadow, cell, new, own))
+    cell.add(shadow, added.get() | sets.agreeing.ne(0).select(AGREED, 0, "i64"))
     _store_cell(cluster, page, word, cell)

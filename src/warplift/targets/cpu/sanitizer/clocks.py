@@ -13,6 +13,8 @@ from warplift.targets.cpu.sanitizer.functions import I1, I32, I64, Pointer, func
 from warplift.targets.cpu.sanitizer.pages import fail, zeros
 from warplift.targets.cpu.sanitizer.records import (
     BYTES,
+    MERGED,
+    SPREAD,
     SPREAD_AT,
     TRIE_BITS,
     Clock,
@@ -190,9 +192,9 @@ def order_lanes(warp: Warp, members: I32) -> None:
 
 
 def lane_at(stamp: Expr, byte: Expr) -> Expr:
-    """The lane that touched this byte of the word."""
+    """The lane that touched this byte of the word. Of merged accesses, the last one's."""
     size, beyond = stamp.field(SPREAD_AT, 2).to("i32"), byte - lowest(stamp & BYTES).to("i32")
-    return lane_of(stamp) + size.eq(0).select(0, beyond >> size.eq(2).to("i32"))
+    return lane_of(stamp) + size.eq(1).select(beyond, size.eq(2).select(beyond >> 1, 0))
 
 
 @function
@@ -200,6 +202,7 @@ def _precedes_in_warp(warp: Warp, old: I64, new: I64) -> I1:
     """Machine code may have lost a collective between any two sites that are on one path."""
     code, shadow = warp.code, warp.shadow
     give_if(has(site_of(shadow, old).traits | site_of(shadow, new).traits, Trait.TOGETHER), True)
+    give_if((old & SPREAD).eq(MERGED), True)
     with code.when(shadow.in_order):
         give_if(leads_to(shadow, old, new) | leads_to(shadow, new, old), True)
     with code.set_bits((old & new & BYTES).to("i32")) as byte:

@@ -76,8 +76,8 @@ def _trace_page(shadow: Shadow, latest: Pointer, page: Page, start: I64) -> None
                 add(reads[word])
             with irregular:
                 load_cell(shadow, page, word, code.const("i64", 1), cell)
-                with cell.each() as (stamp, _, _):
-                    add(stamp)
+                with cell.each() as (stamp, _, _), code.set_bits(stamp & BYTES) as byte:
+                    add(stamp & ~BYTES | 1 << byte)
 
 
 @entry(Entry.TRACE_FOOTPRINT)

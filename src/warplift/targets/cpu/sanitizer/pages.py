@@ -99,11 +99,6 @@ def host_pointer(cluster: Cluster, address: Expr) -> Expr:
     return is_shared(address).select(shared, address.to("ptr"))
 
 
-def oldest_stamp(cluster: Cluster, address: Expr) -> Expr:
-    """Anything less is no stamp, or one that an earlier cluster has left in shared memory."""
-    return is_shared(address).select(cluster.base, 0) + 1
-
-
 def directory_slot(shadow: Shadow, address: Expr) -> Expr:
     return shadow.top + address.field(DIRECTORY_BITS, ADDRESS_BITS - DIRECTORY_BITS) * 8
 

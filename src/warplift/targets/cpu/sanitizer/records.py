@@ -13,6 +13,7 @@ from warplift.targets.cpu.shadow_abi import WARP_RECORD_BYTES, Entry
 # follow, as wide as the launch needs them.
 BYTES = 0xF  # of the word
 SPREAD_AT, SPREAD = 4, 0x30  # if not 0, neighbouring lanes have so many of those bytes each
+MERGED = SPREAD  # as a spread: several accesses of one warp, whose lanes are no longer told apart
 SETTLED = 0x40  # on a read: two clusters have read the word, so more readers add nothing
 AGREED = 0x80  # on a write: another thread has written the same value, in no order with it
 THREAD_AT = 8
@@ -227,6 +228,12 @@ class Warp(Struct):
     has_released_widely = Field("i1")
     has_lane_times = Field("i1")
     own_copies = Field("i32")  # of its newest finished groups, each lane knows only its own
+
+    traits = Field("i32")  # of the access at hand, and what `shortcuts.prepare` finds for it
+    block_start = Field("i64")
+    block_floor = Field("i64")
+    own_bits = Field("i64")
+    who = Field("i64")
 
     issued = Field("i32")  # the site of the op that a routine is doing
     aim = Field("i64")  # that op's time and channel, if it counts bytes off an mbarrier

@@ -1,4 +1,4 @@
-"""The usual case of an access: plain, to whole words that lie side by side, in regular cells.
+"""A plain access to whole words that lie side by side, where others may have read them too.
 
 It goes a vector of words at a time, and leaves to `visit` any word that may have a race.
 """
@@ -7,16 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, NamedTuple
 
-from warplift.instrument.sites import Queue, Trait
-from warplift.targets.cpu.abi import GROUP_THREADS
-from warplift.targets.cpu.native.builder import Expr
+from warplift.targets.cpu.native.builder import Expr, vector_of
 from warplift.targets.cpu.native.structs import Elements
 from warplift.targets.cpu.sanitizer.cells import keeps_each_warp, visit
-from warplift.targets.cpu.sanitizer.clocks import keeps_order, precedes
+from warplift.targets.cpu.sanitizer.clocks import precedes
 from warplift.targets.cpu.sanitizer.functions import I1, I32, I64, Pointer, function, give_if
 from warplift.targets.cpu.sanitizer.pages import (
     is_shared,
-    oldest_stamp,
     plane_to_read,
     plane_to_write,
     word_of,
@@ -24,16 +21,15 @@ from warplift.targets.cpu.sanitizer.pages import (
 from warplift.targets.cpu.sanitizer.records import (
     SETTLED,
     SPREAD,
-    THREAD_AT,
     Page,
     Part,
     Plane,
     Shadow,
     Warp,
 )
-from warplift.targets.cpu.sanitizer.stamps import LANE, has, placed, site_of
+from warplift.targets.cpu.sanitizer.shortcuts import WIDTH, Glance, stamps_in_run
+from warplift.targets.cpu.sanitizer.stamps import LANE, placed
 
-WIDTH = 4
 _STAMPS, _VALUES, _WORDS = (f"<{WIDTH} x {type}>" for type in ("i64", "i32", "i1"))
 Stamps, Words = Annotated[Expr, _STAMPS], Annotated[Expr, _WORDS]
 
@@ -43,34 +39,24 @@ def _any(words: Expr) -> Expr:
 
 
 def _load(plane: Elements, word: Expr) -> Expr:
-    return plane.address_of(word).load(_STAMPS)
+    """Volatile, or LLVM would make a masked store of a blend, which is slow on AMD's cores."""
+    type = vector_of(plane.type, WIDTH)
+    return word.code.let(type, f"load volatile {type}, {plane.address_of(word)}, align 1")
 
 
 class _Past:
-    """Tells at a glance that most stamps precede a warp's access, as `precedes` would."""
+    """Finds the stamps that do not precede a warp's access."""
 
-    def __init__(self, warp: Warp, address: Expr, stamp: Expr) -> None:
-        shadow, self.warp, self.oldest = warp.shadow, warp, oldest_stamp(warp.cluster, address)
-        site, rank_at = site_of(shadow, stamp), shadow.starts[Part.RANK]
-        self.block_base = stamp >> rank_at << rank_at
-        self.block_span = placed(shadow, Part.TIME, warp.block.floor)
-        together = has(site.traits, Trait.TOGETHER) | shadow.in_order & warp.last_lanes.eq(-1)
-        synced = placed(shadow, Part.TIME, warp.clock.times[warp.index].max(warp.block.floor))
-        self.warp_span = together.select(1 << shadow.starts[Part.CHANNEL], synced)
-        # Work in a queue follows its thread's own, or else that queue's, whichever lane started it.
-        queued, channel = keeps_order(site.queue), shadow.masks[Part.CHANNEL]
-        self.kept = ~queued.select(0, channel << shadow.starts[Part.CHANNEL])
-        starters = site.queue.eq(Queue.PRODUCTS).select(GROUP_THREADS - 1 << THREAD_AT, LANE, "i64")
-        self.who = shadow.who & ~queued.select(starters, 0)
+    def __init__(self, warp: Warp, address: Expr) -> None:
+        self.warp, self.glance = warp, Glance(warp, address)
+        synced = placed(warp.shadow, Part.TIME, warp.clock.times[warp.index])
+        self.warp_floor = self.glance.start + synced
 
     def holds(self, old: Expr, new: Expr) -> Expr:
-        distance = (old ^ new & self.kept) & self.who
-        span = (distance <= LANE | SPREAD).select(self.warp_span, self.block_span)
-        return (
-            (old < self.oldest)
-            | (old >= self.block_base) & (old - self.block_base < span)
-            | (distance.eq(0))
-        )
+        """As at a glance, or by a collective of the whole warp."""
+        same_warp = ((old ^ new) & self.warp.shadow.who & ~(LANE | SPREAD)) - 1
+        is_synced = same_warp & old - self.warp_floor
+        return (self.glance.at(old, new) | is_synced) < 0
 
     def lacks(self, old: Expr, new: Expr, among: Expr, exact: Expr | bool = True) -> Expr:
         """The words whose stamps do not precede. Unless it is `exact`, a few more."""
@@ -121,8 +107,8 @@ def _write(past: _Past, page: Page, step: _Step, regular: Expr, data: Expr) -> E
             reads = Elements(page.planes[plane], "i64")
             reads.address_of(word).store(done.get().select(0, _load(reads, word)))
     writes.address_of(word).store(done.get().select(new, _load(writes, word)))
-    values = plane_to_read(shadow, page, Plane.VALUE).address_of(word)
-    values.store(done.get().select(data.load(_VALUES), values.load(_VALUES)))
+    values = plane_to_read(shadow, page, Plane.VALUE)
+    values.address_of(word).store(done.get().select(data.load(_VALUES), _load(values, word)))
     return done.get()
 
 
@@ -154,12 +140,11 @@ def sweep(
     data: Pointer, writes: bool,
 ) -> None:  # fmt: skip
     """For so many words. The first lies `into` bytes into a run, whose lanes have 2^shift each."""
-    code, shadow, past = warp.code, warp.shadow, _Past(warp, address, stamp)
+    code, shadow, past = warp.code, warp.shadow, _Past(warp, address)
     for plane in (Plane.WRITE, Plane.VALUE) if writes else (Plane.READ,):
         plane_to_write(shadow, page, plane)
     with _each_step(address, count) as (first, word, live):
-        lanes = code.listed("i64", range(0, 4 * WIDTH, 4)) + (into + first * 4) >> shift
-        step = _Step(word, live, (lanes << THREAD_AT) + stamp)
+        step = _Step(word, live, stamps_in_run(stamp, into + first * 4, shift, WIDTH))
         old = _load(plane_to_read(shadow, page, Plane.WRITE), word)
         regular = code.variable(live)
         with code.when(_any(old.ne(0))):
