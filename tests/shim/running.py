@@ -43,9 +43,9 @@ def link_program(text, *flags, release=13):
     return build(text, ".cu", command, ".exe")
 
 
-def run(*words, **options):
+def run(*words, timeout=SECONDS, **options):
     command = [*EXEC, *map(str, words)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=SECONDS, **options)
+    return subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
 
 
 def outcomes(done):

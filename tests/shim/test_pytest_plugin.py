@@ -7,9 +7,10 @@ import sys
 import pytest
 
 from tests.shim.running import EXEC, SECONDS
+from tests.support.sweeps import sweep
 from tests.support.toolchain import cubin
 
-KERNEL = 'extern "C" __global__ void put(int *out, int at) { out[at] = 7; }'
+KERNEL = 'extern "C" __global__ void put(int *out, int at) { out[at] = 7 + threadIdx.x; }'
 SUITE = """
 from ctypes import *
 import os, pytest
@@ -24,10 +25,10 @@ def put():
     cuda.cuModuleGetFunction(byref(kernel), module, b"put")
     cuda.cuMemAlloc_v2(byref(array), 4)
 
-    def launch(at, waits=True):
+    def launch(at, waits=True, threads=1):
         index, result = c_int(at), c_int()
         values = (c_void_p * 2)(addressof(array), addressof(index))
-        assert not cuda.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, None, values, None)
+        assert not cuda.cuLaunchKernel(kernel, 1, 1, 1, threads, 1, 1, 0, None, values, None)
         assert not (waits and cuda.cuMemcpyDtoH_v2(byref(result), array, 4))
         return result.value
 
@@ -74,3 +75,20 @@ def test_the_option_chooses_the_gpu(tmp_path):
 def test_it_does_nothing_unless_asked(tmp_path):
     suite = "import os\ndef test_plain(): assert 'warplift' not in os.getenv('LD_PRELOAD', '')"
     assert run_suite(tmp_path, suite).returncode == 0
+
+
+RACING = """
+def test_race(put): put(0, threads=2)
+def test_the_same_again(put): put(0, threads=2)
+def test_none(put): assert put(0) == 7
+"""
+OWN_OPTION = "def pytest_addoption(parser): parser.addoption('--sanitize', action='store_true')"
+
+
+@pytest.mark.parametrize("conftest", sweep([""], [OWN_OPTION]))
+def test_a_finding_fails_each_test_that_has_it(tmp_path, conftest):
+    (tmp_path / "conftest.py").write_text(conftest)
+    suite = SUITE.partition("def test_first")[0] + RACING
+    done = run_suite(tmp_path, suite, "--warplift", "--sanitize")
+    assert "2 failed, 1 passed" in done.stdout, done.stdout + done.stderr
+    assert "test_none PASSED" in done.stdout and "race between" in done.stdout

@@ -5,7 +5,8 @@ from functools import cache
 
 import pytest
 
-from tests.shim.running import case_names, outcomes, program, run
+from tests.shim.running import SECONDS, case_names, outcomes, program, run
+from tests.support.sweeps import sweep
 from warplift.shim.native.protocol import RECOVERY
 
 CASES = case_names("sanitized")
@@ -43,3 +44,9 @@ def test_a_finding_is_printed_once_and_counted_and_fails_the_command(tmp_path):
 def test_a_leak_is_only_a_note():
     done = run("--sanitize", sanitized(), "padding_may_reach_the_host")
     assert done.returncode == 0 and "256 bytes leak" in done.stderr
+
+
+@pytest.mark.parametrize("name", sweep([], ["algorithms", "partial_tiles"]))
+def test_thrust_and_cub_have_no_finding(name):
+    done = run("--sanitize", program(name, "-arch=sm_90"), *case_names(name), timeout=10 * SECONDS)
+    assert (outcomes(done), done.returncode) == (dict.fromkeys(case_names(name), "ok"), 0)

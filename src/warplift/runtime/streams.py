@@ -84,7 +84,8 @@ class Stream:
         with self.group.lock:
             if self.blocking or self.group.ahead:
                 self._follow_others()
-            self._put(work, cleans_up, self.group.ordering and self._step(self.group.ordering))
+            ordering = self.group.ordering
+            self._put(work, cleans_up, self._step(ordering) if ordering else None)
             if self.blocking:
                 self.group.ahead.add(self)
 

@@ -186,6 +186,10 @@ class Function:
         return self._lifted
 
     @cached_property
+    def for_sanitizer(self) -> Module:
+        return self.unit.lift_for_sanitizer(self.name) or self.lifted()
+
+    @cached_property
     def resources(self) -> Resources:
         version = arch_version(self.unit.arch)
         if isinstance(self.unit, SassUnit):

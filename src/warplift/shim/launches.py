@@ -228,9 +228,9 @@ def _launcher(
     start = time.perf_counter()
     try:
         with driver.unlocked(), compiling(function.name):
-            module = function.lifted()
+            module = function.for_sanitizer if variant.sanitize else function.lifted()
             require(module.block in (None, variant.block))
-            identity = function.unit.cache_key, function.name
+            identity = function.unit.cache_key, function.name, variant.sanitize
             kernel = context.kernels.get(function) or CpuKernel(module, storage, identity)
             compiled = kernel.compiled(variant, grid)
     except Error as error:

@@ -13,13 +13,13 @@ from warplift.instrument.sites import Kind as Sort
 from warplift.instrument.sites import Trait
 from warplift.runtime.memory import Allocation, Bytes, Memory
 from warplift.runtime.ordering import Ordering
-from warplift.runtime.sanitizer.findings import Access, Address, Finding
+from warplift.runtime.sanitizer.findings import Access, Finding
 from warplift.runtime.sanitizer.footprints import Footprint
 from warplift.runtime.unwritten import Span, Unwritten
 from warplift.shim.arena import Arena, Zone
 from warplift.shim.objects import Block, Kind
 from warplift.shim.report import Journal
-from warplift.shim.stream_races import StreamRaces
+from warplift.shim.stream_races import StreamRaces, address_in
 from warplift.targets.cpu.shadow_abi import RUN
 from warplift.targets.cpu.shadow_memory import COMPUTED, COPIED, PATTERN, VALID
 
@@ -45,7 +45,7 @@ class Sanitizer:
     def allocated(self, block: Block) -> None:
         if block.kind is Kind.MANAGED and block.size <= _MOST_PATTERNED:
             words = (ctypes.c_uint64 * -(-block.size // 8)).from_address(block.address)
-            np.frombuffer(words, np.uint64).fill(PATTERN)
+            np.ctypeslib.as_array(words).fill(PATTERN)
         self._unwritten.start_again(block.address, block.size)
 
     def exempt(self, allocation: Allocation) -> None:
@@ -106,7 +106,7 @@ class Sanitizer:
         """What nothing has written may be padding, or a part that the program will not look at."""
         if shadow.min() == VALID or not (stored := (shadow == COPIED) | (shadow == COMPUTED)).any():
             return
-        address = self._address(source.address_at(int(stored.argmax())))
+        address = address_in(self._memory, source.address_at(int(stored.argmax())))
         left = self._left.get(address.array) if address else None
         copy = Access("copy to the host", work=self._ordering.current.place)
         problem = "an uninitialised value that a kernel stored reaches the host"
@@ -126,7 +126,7 @@ class Sanitizer:
         self._touch(function, span, writes, f"{'write' if writes else 'read'} of {operand}")
         shadow = None if writes else self._unwritten.of(span)
         if shadow is not None and shadow.min() != VALID:
-            address = self._address(span.address_at(int((shadow != VALID).argmax())))
+            address = address_in(self._memory, span.address_at(int((shadow != VALID).argmax())))
             read = Access(f"read of {operand}", work=function)
             problem = "the output depends on an uninitialised value"
             self._journal.finding(function, Finding(Sort.UNINITIALISED, problem, (read,), address))
@@ -139,7 +139,3 @@ class Sanitizer:
         runs["start"], runs["end"], runs["traits"] = starts, starts + size, Trait.WRITES * writes
         for finding in self._races.add(name, Footprint(runs, lambda *_: access)):
             self._journal.finding("", finding)
-
-    def _address(self, address: int) -> Address | None:
-        found = self._memory.find(address)
-        return found and Address(found.name, address - found.address)

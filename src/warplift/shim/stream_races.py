@@ -17,7 +17,7 @@ from warplift.runtime.sanitizer.footprints import Footprint, Runs
 
 # Of the work that one stream has done in one allocation, and that the host has not waited for.
 _MOST_KEPT, _MOST_RUNS = 256, 1 << 20
-_ADVICE = "an event that one stream waits for would order them, as would a wait by the host"
+_ADVICE = "A cudaStreamWaitEvent() between the two would order them, as would a wait by the host."
 
 
 @dataclass(eq=False)
@@ -60,6 +60,11 @@ class _History(deque[_Visit]):
 
     def _drop_oldest(self) -> None:
         self.runs -= self.popleft().work.footprint.runs.size
+
+
+def address_in(memory: Memory, address: int) -> Address | None:
+    found = memory.find(address)
+    return Address(found.name, address - found.address) if found else None
 
 
 def _hull(runs: Runs) -> range:
@@ -119,6 +124,5 @@ class StreamRaces:
             return None
         accesses = zip(conflict.accesses, (first, second))
         named = tuple(replace(access, work=str(work)) for access, work in accesses)
-        found = self._memory.find(conflict.address)
-        address = found and Address(found.name, conflict.address - found.address)
-        return Finding(Kind.RACE, "a race between streams", named, address, _ADVICE)
+        address = address_in(self._memory, conflict.address)
+        return Finding(Kind.RACE, "race between streams", named, address, _ADVICE)

@@ -97,3 +97,11 @@ BUG(printed) {
   int x = written_below(1, in);
   if (I == (mended ? 0 : 1)) printf("%c%d\n", ' ', x);
 }
+
+// Each access is at a known offset, so outside the sanitizer the stack becomes registers.
+BUG(stack_at_fixed_offsets) {
+  volatile int own[2];
+  own[0] = in[I];
+  if (mended || T < in[99]) own[1] = 5;
+  out[I] = own[0] + own[1];
+}

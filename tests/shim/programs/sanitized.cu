@@ -205,6 +205,24 @@ CASE(only_its_edges_order_a_graph_s_nodes) {
   }
 }
 
+CASE(cublas_reads_and_writes_too) {
+  void *handle;
+  OK(((int (*)(void **))dlsym(RTLD_DEFAULT, "cublasCreate_v2"))(&handle));
+  using Axpy = int (*)(void *, int, const float *, int *, int, int *, int);
+  using Copy = int (*)(void *, int, int *, int, int *, int);
+  auto axpy = (Axpy)dlsym(RTLD_DEFAULT, "cublasSaxpy_v2");
+  int *x = zeros(), *y = fresh();
+  float one = 1;
+  OK(((Copy)dlsym(RTLD_DEFAULT, "cublasScopy_v2"))(handle, N / 2, x, 1, y, 2));
+  OK(axpy(handle, N / 2, &one, y, 2, x, 1));
+  CLEAN();
+  OK(axpy(handle, 2, &one, y, 1, x, 1));
+  TRUE(found("read of x by cublasSaxpy"));
+  OK(axpy(handle, N, &one, zeros(), 1, x, 1));
+  twice<<<1, N, 0, stream()>>>(y, x);
+  RACE();
+}
+
 CASE(registered_memory_brings_no_false_alarm) {
   int *middle = fresh(), *out = fresh();
   OK(cudaHostRegister(host, BYTES, 0));

@@ -12,7 +12,7 @@ UNSET = "use of a variable that nothing had set"
 
 def uninitialised(use: Use) -> Complaint:
     problem = f"{use} depends on an uninitialised value"
-    return Complaint(Kind.UNINITIALISED, problem, "a write before that read would define it")
+    return Complaint(Kind.UNINITIALISED, problem, "A write before that read would define it.")
 
 
 # No finding as yet: it is kept for the message, in case the program copies it to the host.
@@ -22,5 +22,5 @@ LEFT_ON_DEVICE = Complaint(Kind.UNINITIALISED, "an uninitialised value is left i
 ABSENT_LANE = Complaint(
     Kind.MEMBERS,
     "a value is uninitialised, as it was shuffled from a lane that is no member or has exited",
-    "select it away, or have that lane take part",
+    "Select it away, or have that lane take part.",
 )

@@ -97,7 +97,7 @@ def _multiply_rows(
     size = _ROW_BYTES << form.sparse
     columns = _lines(r, area, site, right, form.n, size, 2, form.transpose_b, 0, CHUNK)
     with r.loop(form.n // 4) as square:
-        row = (square & 1).eq(0).select(*rows)
+        row = (square & 1).eq(0).select(rows[0], rows[1])
         eight = (columns + (square >> 1) * 32).load("<8 x i32>")
         pair = [
             _graver(row, eight.shuffle([n % 4 * 2 + odd for n in range(LANES)])) for odd in (0, 1)
@@ -207,7 +207,8 @@ def _factor(
 ) -> Expr:
     """The tags of so many lines of A or B, from the first, in the block with a rank."""
     rank, first, lines = where
-    code, element, used = x.descriptor.field(products.FORMAT_AT[side], 3), r.const("i32", 1), CHUNK
+    code = x.descriptor.field(products.FORMAT_AT[side], 3)
+    element, used = r.const("i32", 1), r.const("i32", CHUNK)
     if kind is TmemKind.F16:
         element = code.eq(2).select(4, 2)
     elif kind in (TmemKind.F8F6F4, TmemKind.MXF8F6F4):  # those of 6 and of 4 bits are padded

@@ -89,8 +89,8 @@ def _show_skipped_loads(kernel: Function) -> None:
         kept = () if value in probes else value.args
         value.args = [x if chosen.get(x, value) is value else chosen[x] for x in kept]
     fold_implied_selects(kernel)
-    for probe, operands in probes.items():
-        probe.args = [x.resolved() for x in operands]
+    for probe, watched in probes.items():
+        probe.args = [x.resolved() for x in watched]
     remove_unused(kernel)
 
 
