@@ -18,7 +18,7 @@ KERNEL(unrolled_sum) {
 KERNEL(scan_in_a_loop) {
   __shared__ volatile int part[64];
   part[t] = data[t];
-  for (unsigned step = 1; step < 32; step *= 2)
+  for (unsigned step = 1; step < n; step *= 2)
     if (t % 32 >= step) part[t] += part[t - step];
   data[t] = part[t];
 }
