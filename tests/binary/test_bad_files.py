@@ -33,7 +33,7 @@ def assert_one_message(outcome, message):
         (gzip.compress(b"kernels", mtime=0), "unpack it"),
         (".version 8.0\n".encode("utf-16"), "save it as UTF-8"),
         (b".version 8.0\n.tar", "damaged or cut PTX"),
-        (b"\x03\x02\x23\x07" + bytes(16), "is not valid SPIR-V"),
+        (b"\x03\x02\x23\x07" + bytes(16), "is SPIR-V, which is not lifted"),
         (b"!<thin>\n", "thin archive"),
         (b"!<arch>\n", "does not contain device code"),
         (b"\x7fELF\x02\x01", "damaged or cut"),

@@ -29,6 +29,10 @@ class Container:
                 " `nvcc -dlto -dlink` first"
             )
 
+    @property
+    def is_spirv(self) -> bool:
+        return self._groups[0][0].kind == "spirv"
+
     def hidden_members(self) -> list[Member]:
         """The members among a host binary's data, which `hidden=True` would add."""
         if self._hidden or self._groups[0][0].name == self.path.name:  # or is its only member
@@ -53,7 +57,7 @@ class Container:
             raise InputError(f"level must be 'sass' or 'ptx', not {level!r}")
         if arch is not None:
             arch_version(arch)
-        if self._groups[0][0].kind == "spirv":
+        if self.is_spirv:
             if arch or level or unit is not None:
                 raise InputError(
                     f"{self.path} is SPIR-V, which has no arch, level or unit to choose"
@@ -96,7 +100,7 @@ class Container:
             for level, title in (("sass", "machine code"), ("ptx", "PTX"))
             if (archs := self.architectures(level))
         ]
-        other = "SPIR-V" if self._groups[0][0].kind == "spirv" else "Lua source"
+        other = "SPIR-V" if self.is_spirv else "Lua source"
         return " and ".join(parts) or other
 
 

@@ -44,7 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    chosen = selection(options, options.file)
+    chosen = selection(options, options.file, takes_spirv=True)
     found = chosen.matching(options.kernel, every_build=options.json)
     if options.uses:
         from warplift.api.opcodes import using

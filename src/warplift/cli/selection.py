@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from warplift.cli.output import say
 from warplift.errors import InputError
+from warplift.errors import InputError
 
 if TYPE_CHECKING:
     from warplift.api.kernel import Kernel
@@ -48,11 +49,13 @@ def _use_nvdisasm(program: str) -> str:
     return program
 
 
-def selection(options: argparse.Namespace, file: str) -> Selection:
+def selection(options: argparse.Namespace, file: str, takes_spirv: bool = False) -> Selection:
     from warplift.api.selection import Selection
     from warplift.binary.container import Container
 
     container = Container(Path(file), options.hidden)
+    if container.is_spirv and not takes_spirv:
+        raise InputError(f"{file} is SPIR-V, which is not lifted: `ls`, `run` and `spirv` take it")
     return Selection(container, options.arch, options.level, unit=options.unit)
 
 
