@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from warplift.cli.output import say
 from warplift.errors import InputError
-from warplift.errors import InputError
 
 if TYPE_CHECKING:
     from warplift.api.kernel import Kernel
