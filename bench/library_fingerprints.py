@@ -22,7 +22,10 @@ from warplift.passes.library.forms import COMPILERS, TABLE, Needs, compiler_of
 from warplift.passes.library.hashing import fingerprint_of_routine
 from warplift.passes.library.search import Search, anchor_of, floats_under
 
-BOTH = ["exp", "exp2", "exp10", "expm1", "log", "log2", "log10", "log1p", "tanh", "sinh", "cosh", "erf", "erfc", "atan", "asin", "acos", "rsqrt", "cbrt"]
+BOTH = [
+    "exp", "exp2", "exp10", "expm1", "log", "log2", "log10", "log1p", "tanh", "sinh", "cosh", "erf",
+    "erfc", "atan", "asin", "acos", "rsqrt", "cbrt",
+]  # fmt: skip
 TRIGONOMETRIC = ["sinf", "cosf", "tanf", "sincosf.0", "sincosf.1"]
 FLOAT_ONLY = [*TRIGONOMETRIC, "__expf", "__exp10f", "__logf", "__log2f", "__log10f", "erfinvf"]
 FLOAT_ONLY += ["sinpif", "cospif", "normcdff"]
@@ -43,9 +46,9 @@ NEGATED, WITH_COMPANION = 2, 3
 # Each with another call that is often beside it, and that nvcc shares code with.
 COMMON = {
     "sinf x": "cosf(x)", "cosf x": "sinf(x)", "tanf x": "sinf(x)", "logf x": "powf(x, y)",
-    "powf x y": "logf(x)", "powf x 2.0": "powf(y, 2.0f)", "erff x": "tanhf(x)", "tanhf x": "erff(x)",
-    "sin x": "cos(x)", "cos x": "sin(x)", "exp x": "log(x)", "log x": "exp(x) + pow(x, 2.0)",
-    "pow x y": "log(x) + pow(y, 2.0)", "pow x 2.0": "pow(y, 2.0)",
+    "powf x y": "logf(x)", "powf x 2.0": "powf(y, 2.0f)", "erff x": "tanhf(x)",
+    "tanhf x": "erff(x)", "sin x": "cos(x)", "cos x": "sin(x)", "exp x": "log(x)",
+    "log x": "exp(x) + pow(x, 2.0)", "pow x y": "log(x) + pow(y, 2.0)", "pow x 2.0": "pow(y, 2.0)",
 }  # fmt: skip
 KERNEL = """extern "C" __global__ void {}({type} *out, {type} *xs, {type} *ys, {type} *other, int n)
 {{ typedef {type} T; {body} }}
@@ -120,7 +123,7 @@ def examine(module, call, negated):
                 if anchor_of(value) is not None
                 and any(arguments[0].value in floats_under(arg) for arg in value.args[:2])
             ]
-            return site.fingerprint, anchor_of(max(uses, key=_rarity)), needs
+            return (site.fingerprint, anchor_of(max(uses, key=_rarity)), needs) if uses else None
     return None
 
 

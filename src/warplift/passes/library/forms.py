@@ -1,6 +1,6 @@
 """Reads the table of fingerprints, which `bench/library_fingerprints.py` makes from nvcc's output.
 
-A line has the compilers, a call in terms of `x` and `y`, and the fingerprints that they gave for it:
+A line has the compilers, a call in terms of `x` and `y`, and the fingerprints that they gave:
 
     75,100 powf x 2.0: 1f0c... 8e42...
 
