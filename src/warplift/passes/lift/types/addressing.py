@@ -20,8 +20,8 @@ def use_elements(function: Function, elements: dict[Value, Type]) -> None:
         address, offset = value.args
         offset, fixed = _without_constant(b, offset)
         for part in (offset, const(offset.type, fixed)):
-            unit = next(t for t in (element, element.element, I8) if _divisible(part, t.size))
-            address = b.offset(address, _divide(b, part, unit.size), unit)
+            unit = next(t for t in (element, element.element, I8) if is_divisible(part, t.size))
+            address = b.offset(address, divided(b, part, unit.size), unit)
         return address
 
     rewrite(function, IDENTITIES.then(Rules({ops.ELEMENT: (scale,)})))
@@ -47,17 +47,17 @@ def _factor(value: Value) -> int:
     return 1
 
 
-def _divisible(value: Value, size: int, depth: int = _MAX_DEPTH) -> bool:
+def is_divisible(value: Value, size: int, depth: int = _MAX_DEPTH) -> bool:
     if (value.op is ops.ADD or value.op is ops.SUB) and depth and size > 1:
-        return all(_divisible(arg, size, depth - 1) for arg in value.args)
+        return all(is_divisible(arg, size, depth - 1) for arg in value.args)
     return _factor(value) % size == 0
 
 
-def _divide(b: Builder, value: Value, size: int) -> Value:
+def divided(b: Builder, value: Value, size: int) -> Value:
     if size == 1:
         return value
     if value.op is ops.ADD or value.op is ops.SUB:
-        return b.binary(value.op, *(_divide(b, arg, size) for arg in value.args))
+        return b.binary(value.op, *(divided(b, arg, size) for arg in value.args))
     quotient = _factor(value) // size
     if value.op is CONST:
         return const(value.type, quotient)
