@@ -9,6 +9,7 @@ import traceback
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 from warplift.binary.member import Member
 from warplift.errors import KernelFault
@@ -30,6 +31,9 @@ from warplift.shim.registry import Registry
 from warplift.shim.report import Journal
 from warplift.shim.status import CudaError, require
 from warplift.targets.cpu.host import MachineCode
+
+if TYPE_CHECKING:
+    from warplift.shim.tracing import Tracer
 
 DEFAULT_HEAP_BYTES = 8 << 20
 
@@ -71,6 +75,11 @@ class Driver:
         self.lock = threading.Lock()
         self.allocator = Allocator(program, link, journal, options.sanitize)
         self.sanitizer = self.allocator.sanitizer
+        self.tracer: Tracer | None = None
+        if options.tracing:
+            from warplift.shim import tracing  # other programs do not load it
+
+            self.tracer = tracing.Tracer(options.tracing, journal)
         self.arena, self.memory = self.allocator.arena, self.allocator.memory
         self._control_words = self.arena.host.zeros(8 * len(Control))
         self.control = self._control_words.data.cast("Q")
@@ -102,6 +111,7 @@ class Driver:
         if first != "0" and not first.startswith("GPU-"):
             raise CudaError("NO_DEVICE", why=f"CUDA_VISIBLE_DEVICES={visible} hides device 0")
         self.launches_block = self.program.variable(link, "CUDA_LAUNCH_BLOCKING") == "1"
+        self.launches_block |= bool(self.tracer)  # so that a trace has the program's own order
         if self.options.arch:
             self.gpu = nearest_gpu(self.options.arch)
         else:

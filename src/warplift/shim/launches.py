@@ -84,6 +84,20 @@ class _SanitizingRunner(Runner):
         return time.perf_counter() - start
 
 
+class _TracingRunner(Runner):
+    def __init__(
+        self, function: Function, launcher: StreamLauncher, driver: Driver, variant: Variant
+    ) -> None:
+        super().__init__(function.name, launcher, driver.journal)
+        assert driver.tracer
+        self._trace = partial(driver.tracer.launch, function, launcher, variant)
+
+    def _launch(self, grid: Extent, parameters: bytes, cooperative: bool) -> float:
+        start = time.perf_counter()
+        self._trace((grid, parameters, cooperative))
+        return time.perf_counter() - start
+
+
 class Attributes(NamedTuple):
     """Those of a launch's attributes that do more than tune it."""
 
@@ -155,6 +169,8 @@ class KernelLaunch(Operation):
         if driver.sanitizer:
             kernel = self.context.kernels[function]
             launch.runner = _SanitizingRunner(function.name, launcher, driver, kernel, variant)
+        elif driver.tracer:
+            launch.runner = _TracingRunner(function, launcher, driver, variant)
         else:
             launch.runner = Runner(function.name, launcher, driver.journal)
         return launch
@@ -230,9 +246,11 @@ def _launcher(
         with driver.unlocked(), compiling(function.name):
             module = function.for_sanitizer if variant.sanitize else function.lifted()
             require(module.block in (None, variant.block))
-            identity = function.unit.cache_key, function.name, variant.sanitize
+            identity = function.unit.cache_key, function.name, variant.sanitize, bool(driver.tracer)
+            if driver.tracer:
+                module = driver.tracer.kernel(function).module
             kernel = context.kernels.get(function) or CpuKernel(module, storage, identity)
-            compiled = kernel.compiled(variant, grid)
+            compiled = kernel.compiled(variant, None if driver.tracer else grid)
     except Error as error:
         reason = str(error).removeprefix(f"{function.name}: ")
         driver.journal.refusal(function.name, reason)

@@ -141,17 +141,22 @@ class Copy(Operation):
             _check_live(
                 self.driver, self.source, self.source_place if self.staged is None else None
             )
-        self.show_sanitizer()
+        self.announce()
         if not self.needs_program:
             self.run(None)
             return
         with self.driver.program.agent() as link:
             self.run(link)
 
-    def show_sanitizer(self) -> None:
-        if self.driver.sanitizer and self.size.bytes:
-            spans = self.target.as_span(self.size), self.source.as_span(self.size)
-            self.driver.sanitizer.copied(*spans, to_host=self.target_place is not Place.DEVICE)
+    def announce(self) -> None:
+        """To the sanitizer or the tracer, just before it runs."""
+        tracer, sanitizer, size = self.driver.tracer, self.driver.sanitizer, self.size
+        from_host = self.source_place is not Place.DEVICE or self.staged is not None
+        to_host = self.target_place is not Place.DEVICE
+        if tracer and size.bytes and from_host and not to_host:
+            tracer.copied(self.target.as_span(size))
+        if sanitizer and size.bytes:
+            sanitizer.copied(self.target.as_span(size), self.source.as_span(size), to_host)
 
     def stage(self, link: Link) -> Copy:
         """The same copy, from what the program's memory holds now."""

@@ -57,6 +57,8 @@ def handler_for(declared: Declaration) -> Callable[[Caller], int]:
 
     def answer(c: Caller) -> int:
         call = Call(c, function, dict(zip(types, words.unpack_from(REQUEST.pack(*c.request)))))
+        if c.driver.tracer:
+            c.driver.journal.say("cuBLAS runs no kernels here, so its work is not in the trace")
         try:
             if has_session:
                 call.session = Session.at(c, call.handle)

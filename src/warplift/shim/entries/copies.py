@@ -54,7 +54,7 @@ def _copy_here(c: Caller, copy: Copy, stream: CudaStream, is_synchronous: bool) 
     steps = [stream.queue.step_aside(ordering, end)] if ordering else []
     try:
         with c.unlocked():
-            copy.show_sanitizer()
+            copy.announce()
             copy.run(c.link)
     finally:
         if is_synchronous:
@@ -79,6 +79,8 @@ def perform(c: Caller, copy: Copy, handle: int | None) -> None:
         with c.unlocked():
             staged = copy.stage(c.link)
         c.enqueue(stream, for_later(c, staged))
+    if c.driver.tracer and not capture:  # as with launches, so that the order is the program's
+        c.synchronise(stream)
 
 
 @entry("cudaMemcpy cudaMemcpyAsync")
