@@ -94,6 +94,7 @@ def _normalise_loops(c: Compilation) -> None:
 def _lower_memory(c: Compilation) -> None:
     c.layout = Layout.of(c.module, c.variant)
     if c.definedness:  # which lies at a fixed distance from shared memory
+        c.layout.shared_bytes = c.definedness.shared_bytes  # even if its last use has gone since
         c.layout.definedness_bytes = c.definedness.size
         c.layout.definedness_cleared = c.definedness.cleared_bytes
     elif c.any_size:
