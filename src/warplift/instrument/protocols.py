@@ -131,11 +131,10 @@ class Protocols:
         shared = [access for access in self.traits if access.args[0].type is SHARED]
         if not any(self.traits[access] & Trait.POLLS for access in shared):
             return
-        fences = {
-            f.block: f for f in self._fences if fence_traits(f.attr_as(Fence)) & Trait.RELEASES
-        }
+        fences = [x for x in self._fences if fence_traits(x.attr_as(Fence)) & Trait.RELEASES]
+        fenced = cfg.reachable(filter(None, (x.block for x in fences)), lambda block: block.succs)
         for store in (access for access in shared if access.op is ops.STORE):
-            if store.args[1].type.size <= 8 and any(_dominates(f, store) for f in fences.values()):
+            if store.args[1].type.size <= 8 and store.block in fenced:
                 self.traits[store] |= Trait.RELEASES
 
     @property

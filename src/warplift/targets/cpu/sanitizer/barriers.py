@@ -10,11 +10,11 @@ from warplift.targets.cpu.native.structs import nth
 from warplift.targets.cpu.sanitizer.clocks import acquire, after, clock_at, precedes, release, reset
 from warplift.targets.cpu.sanitizer.collectives import by_first, report_absent
 from warplift.targets.cpu.sanitizer.functions import I1, I32, I64, entry, function, give, give_if
-from warplift.targets.cpu.sanitizer.records import Barrier, Part, Reason, Shadow, Warp
+from warplift.targets.cpu.sanitizer.records import Barrier, Part, Reason, Warp
 from warplift.targets.cpu.sanitizer.reports import report
 from warplift.targets.cpu.sanitizer.stamps import (
     has,
-    leads_to,
+    is_past,
     lowest,
     part,
     share_warp,
@@ -34,11 +34,6 @@ def each_in_block(warp: Warp) -> Iterator[Warp]:
         yield warp.cluster.warp(index)
 
 
-@function
-def _is_past(shadow: Shadow, stamp: I64, barrier: I64) -> I1:
-    return leads_to(shadow, barrier, stamp) & ~leads_to(shadow, stamp, barrier)
-
-
 def _check_same_instruction(warp: Warp, stamp: Expr, number: Expr) -> None:
     """Between warps, machine code does not say which barriers may be met from another branch."""
     shadow, block, first = warp.shadow, warp.block, warp.block.first
@@ -46,7 +41,7 @@ def _check_same_instruction(warp: Warp, stamp: Expr, number: Expr) -> None:
     with warp.code.when(differs | block.number.ne(number), likely=False):
         aligned = has(site_of(shadow, first).traits & site_of(shadow, stamp).traits, Trait.ALIGNED)
         is_wrong = share_warp(shadow, first, stamp) | ~shadow.in_order & number.eq(0)
-        is_wrong |= _is_past(shadow, first, stamp) | _is_past(shadow, stamp, first)
+        is_wrong |= is_past(shadow, first, stamp) | is_past(shadow, stamp, first)
         with warp.code.when(aligned & is_wrong | block.number.ne(number)):
             report(shadow, Reason.OTHER_BARRIER, first, stamp)
 
@@ -74,7 +69,7 @@ def _open_for_all(warp: Warp) -> None:
     with each_in_block(warp) as each:
         latest.set(latest.get().max(each.times[Queue.NONE]))
         away, last = each.last_lanes & ~each.waiting, each.last_access
-        with code.when(away.ne(0) & aligned), code.when(_is_past(shadow, last, first)):
+        with code.when(away.ne(0) & aligned), code.when(is_past(shadow, last, first)):
             report(shadow, Reason.SKIPPED_BARRIER, first, by_first(last, away))
     block.floor, block.first = after(shadow, latest.get()), 0
     with each_in_block(warp) as each:

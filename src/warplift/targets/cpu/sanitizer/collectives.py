@@ -6,7 +6,7 @@ from warplift.targets.cpu.sanitizer.clocks import order_lanes
 from warplift.targets.cpu.sanitizer.functions import I32, I64, Pointer, entry, function
 from warplift.targets.cpu.sanitizer.records import THREAD_AT, Reason, Warp
 from warplift.targets.cpu.sanitizer.reports import report
-from warplift.targets.cpu.sanitizer.stamps import LANE, lowest, stamp_of
+from warplift.targets.cpu.sanitizer.stamps import LANE, is_past, lowest, stamp_of
 from warplift.targets.cpu.shadow_abi import Entry
 
 
@@ -31,6 +31,15 @@ def check_rejoining(warp: Warp, stamp: I64, lanes: I32) -> None:
         report_absent(warp, stamp, lanes)
 
 
+def _note_absent(warp: Warp, stamp: Expr, present: Expr, absent: Expr) -> None:
+    """They may have run on already, while the others waited."""
+    code, last = warp.code, warp.last_access
+    warp.absent |= absent
+    warp.present, warp.collective = present, stamp
+    with code.when(last.ne(0)), code.when(is_past(warp.shadow, last, stamp)):
+        report_absent(warp, last, warp.last_lanes)
+
+
 @entry(Entry.COLLECTIVE)
 def collective(warp: Warp, site: I32, lanes: I32, row: Pointer) -> None:
     """The lanes have done one, with these masks. Members that met them elsewhere come later."""
@@ -52,5 +61,4 @@ def collective(warp: Warp, site: I32, lanes: I32, row: Pointer) -> None:
                 check_rejoining(warp, stamp, group)
                 order_lanes(warp, mask | group)
                 with code.when((absent := mask & ~lanes).ne(0)):
-                    warp.absent |= absent
-                    warp.present, warp.collective = group, by_first(stamp, group)
+                    _note_absent(warp, by_first(stamp, group), group, absent)

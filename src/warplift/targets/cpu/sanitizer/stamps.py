@@ -83,3 +83,9 @@ def leads_to(shadow: Shadow, first: I64, second: I64) -> I1:
     row, column = site_of(shadow, first).region, site_of(shadow, second).region
     byte = (shadow.leads + (row * shadow.leads_pitch + (column >> 3))).load("i8")
     return (byte.to("i32") >> (column & 7) & 1).ne(0)
+
+
+@function
+def is_past(shadow: Shadow, stamp: I64, other: I64) -> I1:
+    """Whether a thread at the first stamp's site has left the other's behind for good."""
+    return leads_to(shadow, other, stamp) & ~leads_to(shadow, stamp, other)
