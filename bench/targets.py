@@ -28,6 +28,7 @@ RELEASED = "07dd800"
 # Each has `results(options)`, and is imported only if it is chosen.
 MODULES = {
     "tensor-cores": "bench.tensor_cores",
+    "spirv": "bench.spirv_kernels",
     "lua": "bench.lua_targets",
     "scaling": "bench.scaling_targets",
 }
