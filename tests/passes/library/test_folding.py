@@ -127,7 +127,9 @@ def every_call(arch):
 def test_every_call_in_the_table_gives_the_same_bits(arch, type, dtype):
     calls = every_call(arch)[type]
     groups = {f"k{n}": calls[n::8] for n in range(8)}
-    original = built("".join(kernel_source(n, type, each) for n, each in groups.items()), arch, "sass")
+    original = built(
+        "".join(kernel_source(n, type, each) for n, each in groups.items()), arch, "sass"
+    )
     text = original.cuda()
     recompiled = built(text, arch, "sass")
     folded = [x.partition("(")[0] in calls_in(text, n) for n, each in groups.items() for x in each]

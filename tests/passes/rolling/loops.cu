@@ -67,6 +67,19 @@ KERNEL(tile) {
     for (int k = 0; k < 16; k++) sum += s[threadIdx.y][k] * s[k][T];
     o[T] = sum;
 }
+// Each step is too long for ptxas to predicate.
+KERNEL(wavefront) {
+    __shared__ int s[1024];
+    const int t = T;
+    s[t] = q[t];
+#pragma unroll
+    for (int k = 0; k < 5; k++) {
+        __syncthreads();
+        int *at = s + 17 * k + 4 * t;
+        if (t <= 8 * k + 3) at[200] = max(max(at[1] + at[35], at[70] - m), max(at[105] - m, at[140] * n));
+    }
+    q[t] = s[t + 200];
+}
 // All its loads come before its stores, so it is no loop of copies.
 KERNEL(loads_first) {
     float kept[6];

@@ -23,7 +23,7 @@ GREATEST, LEAST = 2**31 - 1, -(2**31)
 SHAPES = {
     "integer_sum": (1, 1), "shifted_copy": (1, 1), "nearest": (1, 1), "between": (1, 1),
     "inclusive": (1, 1), "branches": (1, 2), "tree": (1, 4), "ladder": (1, 1), "taps": (2, 2),
-    "tile": (1, 3), "loads_first": (0, 6),
+    "tile": (1, 3), "wavefront": (1, 7), "loads_first": (0, 6),
 }  # fmt: skip
 ARCHES = [pytest.param(a, marks=[pytest.mark.every_arch] * (a != 90)) for a in ARCHITECTURES]
 

@@ -36,7 +36,7 @@ class Flow:
             *inside, latch = blocks = sorted(loop.blocks, key=self.rank.__getitem__)
             stays = all(s in loop.blocks and s is not blocks[0] for b in inside for s in b.succs)
             if loop not in outer and len(loop.entries) == 1 and stays and len(latch.succs) == 2:
-                if all(map(_is_supported, blocks)) and not loop.blocks.issuperset(latch.succs):
+                if all(map(_is_supported, blocks)) and _is_counted(blocks):
                     self.loops[blocks[0]] = blocks
 
     def successors(self, block: Block) -> list[Block]:
@@ -77,6 +77,22 @@ class Flow:
                     found.append(Region(head, blocks, end))
             head = head.idom
         return sorted(found, key=lambda region: -len(region.blocks))
+
+
+def _is_counted(blocks: list[Block]) -> bool:
+    """Whether it ends by a test of a variable that steps by constants. This only saves time."""
+    header, latch = blocks[0], blocks[-1]
+    test = latch.terminator.args[0]
+    if test.op is not ops.ICMP or all(successor in blocks for successor in latch.succs):
+        return False
+    phis = (x for x in map(_less_constants, test.args) if x in header.phis)
+    return any(_less_constants(phi.args[header.preds.index(latch)]) is phi for phi in phis)
+
+
+def _less_constants(value: Value) -> Value:
+    while value.op is ops.TRUNC or (value.op is ops.ADD and value.args[1].op is ops.CONST):
+        value = value.args[0]
+    return value
 
 
 def _is_supported_end(block: Block) -> bool:

@@ -19,6 +19,7 @@ from warplift.ir.types import I32, I64
 from warplift.passes.rolling.alignment import Alignment, Body, Mismatch, Seed, Shapes
 from warplift.passes.rolling.emission import Emitter, Induction
 from warplift.passes.rolling.marks import FULLY
+from warplift.passes.rolling.predication import predicate_like_branches
 from warplift.passes.rolling.seeds import find_seeds, variations
 from warplift.passes.rolling.terms import Term, Terms, below
 from warplift.passes.rolling.traces import Execution, Memory, Substitution, Surroundings, Trace
@@ -32,6 +33,7 @@ _EFFORT = 12  # the terms that guesses may visit, for each value of a block
 
 def roll_repeats(function: Function) -> None:
     cfg.sort_blocks(function)
+    predicate_like_branches(function)
     changed = set(function.blocks)
     for _ in range(_ROUNDS):
         uses = Counter(arg for value in function.values() for arg in value.args)

@@ -67,10 +67,18 @@ def _periodic_writes(order: dict[Term, int]) -> Iterator[list[Seed]]:
     start = 0
     while start < len(writes):
         period, count = _best_period(signs, start)
+        if count >= FEWEST and _stores_otherwise(writes[start], writes[start + period]):
+            count = period = 1  # it only sets things up, and would put the rest out of phase
         run = writes[start : start + period * count]
         if count >= FEWEST:
             yield [Seed(tuple(run[phase::period])) for phase in range(period)]
         start += len(run)
+
+
+def _stores_otherwise(first: Term, second: Term) -> bool:
+    return first.op is ops.STORE and is_ordinary_load(first.args[1]) != is_ordinary_load(
+        second.args[1]
+    )
 
 
 class Spines:

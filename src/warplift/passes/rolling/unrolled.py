@@ -24,26 +24,18 @@ from warplift.passes.rolling.traces import Substitution, Surroundings
 from warplift.passes.simplify.algebra import SIMPLIFICATIONS
 
 _MOST_REGIONS = 8  # that are tried for one loop
+_MOST_SETBACKS = 2  # the tries among those that may use up their allowance of work
 
 
 def roll_loops(function: Function) -> None:
     flow = Flow(function)
     if not flow.loops:
         return
-    users = defaultdict(set)  # the blocks that use each value, with a phi's use on its edge
-    for value in function.values():
-        sources = value.block.preds if value.block and value.op is ops.PHI else None
-        for n, arg in enumerate(value.args):
-            users[arg].add(sources[n] if sources else value.block)
-    bits, taken, tried, found = Bits(), set[Block](), set[object](), []
+    search = _Search(function, flow)
     for header in flow.loops:
-        for region in flow.regions(header, taken)[:_MOST_REGIONS] if header not in taken else ():
-            if (region.head, region.end) not in tried and _is_clear(region, found):
-                tried.add((region.head, region.end))
-                if proved := _prove(flow, region, _results(region, users), bits, taken):
-                    taken.update(region.blocks)
-                    found.append(proved)
-                    break
+        if header not in search.taken:
+            search.try_regions(header)
+    found = search.found
     for paths, rolled in found:
         _replace(function, paths, rolled)
     if found:
@@ -51,37 +43,57 @@ def roll_loops(function: Function) -> None:
         cfg.sort_blocks(function)
 
 
-def _is_clear(region: Region, found: list[tuple[Paths, Rolled]]) -> bool:
-    """Two regions may only touch, where one ends at the other's head."""
-    others = (paths.region for paths, _ in found)
-    return all(
-        x.head is not region.head and x.head not in region.blocks and x.end not in region.blocks
-        for x in others
-    )
+class _Search:
+    def __init__(self, function: Function, flow: Flow) -> None:
+        self.flow, self.bits = flow, Bits()
+        self.found: list[tuple[Paths, Rolled]] = []
+        self.taken: set[Block] = set()
+        self._tried: set[tuple[Block, Block | None]] = set()
+        # The blocks that use each value. A phi's use is at the end of a predecessor.
+        self._users: dict[Value, set[Block]] = defaultdict(set)
+        for block in function.blocks:
+            for phi in block.phis:
+                for source, arg in zip(block.preds, phi.args):
+                    self._users[arg].add(source)
+            for value in block.body:
+                for arg in value.args:
+                    self._users[arg].add(block)
 
+    def try_regions(self, header: Block) -> None:
+        setbacks = 0
+        for region in self.flow.regions(header, self.taken)[:_MOST_REGIONS]:
+            if setbacks < _MOST_SETBACKS and self._is_clear(region):
+                self._tried.add((region.head, region.end))
+                if proved := self._prove(region):
+                    self.taken.update(region.blocks)
+                    self.found.append(proved)
+                    return
+                setbacks += self.bits.is_spent()
 
-def _results(region: Region, users: dict[Value, set[Block | None]]) -> list[Value]:
-    inside = set(region.blocks)
-    values = (value for block in region.blocks for value in (*block.phis, *block.body))
-    escaping = [value for value in values if not inside.issuperset(users.get(value, ()))]
-    return [*(region.end.phis if region.end else ()), *escaping]
+    def _is_clear(self, region: Region) -> bool:
+        """Two regions may only touch, where one ends at the other's head."""
+        return (region.head, region.end) not in self._tried and all(
+            x.head is not region.head and x.head not in region.blocks and x.end not in region.blocks
+            for x in (paths.region for paths, _ in self.found)
+        )
 
-
-def _prove(
-    flow: Flow, region: Region, results: list[Value], bits: Bits, taken: set[Block]
-) -> tuple[Paths, Rolled] | None:
-    terms = Terms()
-    bits.renew()
-    try:
-        paths = Paths(flow, region, results, Arithmetic(terms, bits), Surroundings(terms, taken))
-        rolled = find_loop(paths)
-    except TooHard:
+    def _prove(self, region: Region) -> tuple[Paths, Rolled] | None:
+        terms, inside = Terms(), set(region.blocks)
+        values = (value for block in region.blocks for value in (*block.phis, *block.body))
+        escaping = [value for value in values if not inside >= self._users[value]]
+        results = [*(region.end.phis if region.end else ()), *escaping]
+        self.bits.renew()
+        try:
+            arithmetic, surroundings = Arithmetic(terms, self.bits), Surroundings(terms, self.taken)
+            paths = Paths(self.flow, region, results, arithmetic, surroundings)
+            rolled = find_loop(paths)
+        except TooHard:
+            return None
+        # A loop that was not unrolled gains only if one index takes the place of several.
+        trips = [leg.trip for leg in paths.all_legs() if leg.trip]
+        if rolled and (rolled.copies > 1 or all(trip.inductions > 1 for trip in trips)):
+            return paths, rolled
         return None
-    # A loop that was not unrolled gains only if one index takes the place of several.
-    trips = [leg.trip for leg in paths.all_legs() if leg.trip]
-    if rolled and (rolled.copies > 1 or all(trip.inductions > 1 for trip in trips)):
-        return paths, rolled
-    return None
 
 
 def _replace(function: Function, paths: Paths, rolled: Rolled) -> None:

@@ -24,8 +24,14 @@ class Bits:
         self._choices: dict[tuple[Bit, Bit, Bit], Bit] = {}
         self._limit = _MOST_STEPS
 
+    def is_spent(self) -> bool:
+        return len(self._choices) > self._limit
+
     def renew(self) -> None:
-        """Starts the allowance of work again. What was worked out before still serves."""
+        """Starts on an unrelated question. What was worked out serves again, unless it is much."""
+        if len(self._choices) > 4 * _MOST_STEPS:
+            del self._nodes[YES + 1 :]
+            self._numbers, self._choices = {}, {}
         self._limit = len(self._choices) + _MOST_STEPS
 
     def _node(self, level: int, low: Bit, high: Bit) -> Bit:
