@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 
 from warplift.analysis.uniformity import divergent_blocks
 from warplift.instrument import exemptions
@@ -21,12 +21,13 @@ from warplift.instrument.protocols import (
 )
 from warplift.instrument.race_probes import Probe, Queued
 from warplift.instrument.regions import regions_and_leads
-from warplift.instrument.relevance import Piece, Relevance
+from warplift.instrument.relevance import Condition, Piece, Relevance
 from warplift.instrument.sites import NO_TRAITS, Queue, Sites, Trait, Watch
 from warplift.instrument.tickets import tickets_of_uses
 from warplift.ir import ops
 from warplift.ir.builder import Builder, index_type
 from warplift.ir.core import ALL_ONES, TRUE, ZERO, Block, Module, Value
+from warplift.ir.identities import uncast
 from warplift.ir.op import Op
 from warplift.ir.ops import BulkUpdate, Collective, Groups, IntCC, Scope, TmemOrder
 from warplift.ir.types import GENERIC, I1, I32, I64, LOCAL, VOID
@@ -94,6 +95,7 @@ class _Prober:
         self.protocols, self.relevance = Protocols(module), Relevance(kernel)
         self.homes: list[Block] = []  # of the sites
         self.tickets: dict[Value, Value] = {}
+        self.changes_if: dict[Value, Condition] = {}  # of stores that may put back what was there
         self.has_stack = kernel.has(ops.FRAME)
         counts = any(x.op in ops.BARRIERS and x.args[1] is not ZERO for x in kernel.values())
         self.has_clocks = counts or kernel.has(*_NEED_CLOCKS)
@@ -119,7 +121,9 @@ class _Prober:
         for place, value in reversed(list(enumerate(body))):
             self._places[value] = place, limit
             limit = place if self._may_order(value) else limit
-        self.exempt.update(filter(None, map(self._load_under, body)))
+        for store in body:
+            if load := self._load_under(store):
+                self._note_update(load, store)
         if block is self.kernel.blocks[0]:
             b.emit(probes.START, VOID)
         for value in body:
@@ -133,7 +137,7 @@ class _Prober:
                 probe()
 
     def _load_under(self, store: Value) -> Value | None:
-        """In `x += y`, whatever races with the load races with the store."""
+        """The load that it updates, if nothing between the two may order threads."""
         if (
             store.op is not ops.STORE
             or not self.protocols.traits.get(store, NO_TRAITS) & Trait.UPDATES
@@ -145,6 +149,16 @@ class _Prober:
         is_same = load.args[1] is store.args[2] and load.type.size == store.args[1].type.size
         return load if is_same else None
 
+    def _note_update(self, load: Value, store: Value) -> None:
+        """In `x += y`, whatever races with the load races with the store. `x = c ? y : x` only
+        writes if `c` holds."""
+        stored = uncast(store.args[1])
+        arms = list(map(uncast, stored.args[1:])) if stored.op is ops.SELECT else []
+        if load in arms:
+            self.changes_if[store] = stored.args[0], load is arms[1]
+        else:
+            self.exempt.add(load)
+
     def _may_order(self, value: Value) -> bool:
         if value.op is ops.LOAD or value.op is ops.STORE:
             return bool(
@@ -152,9 +166,15 @@ class _Prober:
             )
         return not value.op.removable or value.op in ops.COLLECTIVES
 
+    def _also(self, guard: Value, condition: Condition) -> Value:
+        predicate, truth = condition
+        return self.b.and_(guard, predicate if truth else self.b.not_(predicate))
+
     def guard(self, access: Value) -> Value:
-        """A thread's stack is its own."""
+        """When it counts. A thread's stack is its own."""
         address, guard, b = access.args[0], access.args[-1], self.b
+        if access in self.changes_if:
+            guard = self._also(guard, self.changes_if[access])
         if address.type is not GENERIC or not self.has_stack:
             return guard
         return b.and_(guard, b.not_(b.emit(ops.IN_SPACE, I1, address, attr=LOCAL)))
@@ -171,10 +191,8 @@ class _Prober:
                 place, last = self._places[condition][0], condition
 
         def probe() -> None:
-            b, guard = self.b, self.guard(load)
-            for condition, truth in conditions:
-                guard = b.and_(guard, condition if truth else b.not_(condition))
-            self.accessed(b.offset(load.args[0], piece.offset), guard, piece.size, site)
+            guard = reduce(self._also, conditions, self.guard(load))
+            self.accessed(self.b.offset(load.args[0], piece.offset), guard, piece.size, site)
 
         self._postponed[last].append(probe)
 
