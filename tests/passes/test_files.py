@@ -21,6 +21,7 @@ from warplift.ir.text import parse, show
 from warplift.ir.verify import verify
 from warplift.passes.pipeline import LIFT
 from warplift.targets.cpu import compile as cpu
+from warplift.targets.cuda_cpp import module as cuda
 from warplift.targets.nvvm import module as nvvm
 from warplift.targets.spirv import compile as spirv
 
@@ -35,6 +36,7 @@ PIPELINES = {
     "lua": (LUA, lambda module: module),
     "cpu": (cpu.CPU, lambda m: cpu.Compilation(m, cpu.Variant(m.block or (64, 1, 1), 0, True))),
     "nvvm": (nvvm.NVVM, lambda module: nvvm.Job(module, "sm_90")),
+    "cuda": (cuda.CUDA, lambda module: cuda.Job(module, cuda.CudaWriter("sm_90", []))),
     "spirv": (spirv.SPIRV, lambda m: spirv.Program(m, INTEL_CPU._replace(block=m.block))),
 }
 
