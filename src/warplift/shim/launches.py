@@ -250,6 +250,8 @@ def _launcher(
             if driver.tracer:
                 module = driver.tracer.kernel(function).module
             kernel = context.kernels.get(function) or CpuKernel(module, storage, identity)
+            if driver.sanitizer:
+                driver.sanitizer.prepare()
             compiled = kernel.compiled(variant, None if driver.tracer else grid)
     except Error as error:
         reason = str(error).removeprefix(f"{function.name}: ")

@@ -20,6 +20,7 @@ from warplift.shim.arena import Arena, Zone
 from warplift.shim.objects import Block, Kind
 from warplift.shim.report import Journal
 from warplift.shim.stream_races import StreamRaces, address_in
+from warplift.targets.cpu.sanitizer.library import library
 from warplift.targets.cpu.shadow_abi import RUN
 from warplift.targets.cpu.shadow_memory import COMPUTED, COPIED, PATTERN, VALID
 
@@ -71,6 +72,11 @@ class Sanitizer:
         self._journal.leaks([(x.name, x.size) for x in sorted(kept, key=lambda x: x.id)])
 
     # Kernels
+
+    @staticmethod
+    def prepare() -> None:
+        """Compiles in the launching call, since the program may not wait for its stream."""
+        library()
 
     def launched(self, kernel: str, findings: list[Finding], footprint: Footprint | None) -> None:
         name = demangle(kernel).partition("(")[0] or demangle(kernel)

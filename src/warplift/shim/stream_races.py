@@ -93,7 +93,7 @@ class StreamRaces:
         return [found for other in suspects if (found := self._race(other, work))]
 
     def _visits(self, work: _Work) -> Iterator[tuple[Allocation, _Visit]]:
-        runs, first = np.sort(work.footprint.runs, order="start"), 0
+        runs, first = work.footprint.runs[work.footprint.runs["start"].argsort()], 0
         starts = np.ascontiguousarray(runs["start"])
         while first < runs.size:
             allocation, end = self._memory.find(int(starts[first])), first + 1
