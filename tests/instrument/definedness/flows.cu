@@ -16,9 +16,11 @@ __device__ int written_below(int lane, const int *in) {
   return ((volatile int *)words)[T];
 }
 
-BUG(shift_and_permute) {
+BUG(shift_merge_and_permute) {
   unsigned word = partly_written<3>(in);
-  out[I] = (word << 8) + __byte_perm(word, in[I], mended ? 0x4210 : 0x4230);
+  unsigned merged;
+  asm("lop3.b32 %0, %1, %2, %3, 0xca;" : "=r"(merged) : "r"(in[254] << 24), "r"(in[I]), "r"(word));
+  out[I] = (word << 8) + merged + __byte_perm(word, in[I], mended ? 0x4210 : 0x4230);
 }
 
 BUG(half_of_a_pair) {

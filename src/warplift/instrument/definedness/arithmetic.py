@@ -1,6 +1,8 @@
 """The rules of the pure ops that can keep some bits defined while others are not."""
 
-from functools import reduce
+import itertools
+from collections.abc import Callable
+from functools import partial, reduce
 
 from warplift.instrument.definedness.shadows import DEFINED, Shadow
 from warplift.instrument.definedness.tracker import Outcome, Tracker, rule
@@ -13,6 +15,8 @@ from warplift.ir.types import I1, I32, I64, INTEGERS
 
 _FIELD_OPS = (ops.AND, ops.SHL, ops.LSHR)
 _MOST_FIELD_OPS = 3
+_BITWISE = (ops.AND, ops.OR, ops.XOR)
+_LOGIC_DEPTH, _MOST_UNKNOWN = 2, 2
 
 
 def _as_field(t: Tracker, x: Value) -> Shadow:
@@ -143,8 +147,44 @@ def _logic(t: Tracker, value: Value) -> Shadow:
     return t.b.picked(mask, _as_field(t, x), _as_field(t, y))
 
 
+def _logic_below(x: Value, depth: int = _LOGIC_DEPTH) -> list[Value]:
+    """It, and what the few bitwise ops that make it take."""
+    below = x.args if depth and x.op in _BITWISE else ()
+    return [x, *(each for arg in below for each in _logic_below(arg, depth - 1))]
+
+
+def _in_case(case: dict[Value, Value], x: Value) -> Value:
+    return case.get(x, x)
+
+
+def _cancelling(t: Tracker, value: Value) -> Shadow | None:
+    """For a formula that takes an operand twice, as `a ^ (a ^ b) & mask`: it tries each case."""
+    left, right = (_logic_below(x) for x in value.args)
+    twice = next((x for x in left if x in right and not t[x].is_defined), None)
+    if twice is None:
+        return None
+
+    def evaluate(x: Value, given: Callable[[Value], Value], depth: int = _LOGIC_DEPTH + 1) -> Value:
+        if x is twice or twice not in _logic_below(x, depth):
+            return given(x)
+        return b.binary(x.op, *(evaluate(arg, given, depth - 1) for arg in x.args))
+
+    b, leaves = t.b, dict[Value, None]()
+    evaluate(value, lambda x: leaves.setdefault(x) or x)
+    unknown = [x for x in leaves if not t[x].is_defined]
+    if len(unknown) > _MOST_UNKNOWN:
+        return None
+    ends = [(b.and_(x, b.not_(t.mask(x))), b.or_(x, t.mask(x))) for x in unknown]
+    cases = [dict(zip(unknown, case)) for case in itertools.product(*ends)]
+    first, *others = (evaluate(value, partial(_in_case, case)) for case in cases)
+    mask = reduce(b.or_, [b.xor(first, other) for other in others])
+    return b.picked(mask, *(t[x] for x in unknown))
+
+
 @rule(ops.XOR)
 def _exclusive_or(t: Tracker, value: Value) -> Shadow:
+    if exact := _cancelling(t, value):
+        return exact
     x, y = value.args
     if t[x].mask is None and t[y].mask is None:
         return t.smeared(x, y)

@@ -177,7 +177,7 @@ def _is_padding(r: Routine, mask: Expr, tag: Expr, count: Expr, in_every_lane: E
 
 
 def _is_followed(r: Routine, area: Area) -> Expr:
-    """Whether a host looks at what is left in device memory. Only `exec` has managed memory."""
+    """Whether it is a program's device memory, and no mere heap. Only that has managed memory."""
     return _setting(r, "managed_size").ne(0) if area.tracks_global else r.const("i1", 0)
 
 
@@ -199,8 +199,9 @@ def deposit(r: Routine, area: Area, site: Expr, address: Expr, count: Expr, *sto
         bits = _is_code(~mask).select(~mask | 0xF, ~mask)
         held.set(mask.eq(-1).select(is_harmless.select(FRESH, code), bits))
         with r.when(in_global & ~is_harmless):
-            is_output = place.eq(0) | (~is_message & (tag & (COMPUTED | SCRATCH)).ne(0))
-            with r.when(is_output | _is_followed(r, area)):
+            is_result = ~is_message & (tag & (COMPUTED | SCRATCH)).ne(0)
+            is_output = place.eq(0) | is_result & (is_followed := _is_followed(r, area))
+            with r.when(is_output | is_followed):
                 _report(r, area, site + (~is_output).to("i32"), tag, is_output.select(0, address))
             held.set(is_output.select(VALID, held.get()))  # one finding is enough
     with r.when(place.ne(0)):
