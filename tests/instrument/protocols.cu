@@ -56,6 +56,20 @@ KERNEL(half_of_a_word) {
   if (I == 300) ((short *)state)[!bug] = 5;
 }
 
+// The first guess of a swap loop is a plain load, here of another type.
+KERNEL(greatest_float) {
+  __shared__ float sums[8];
+  if (T < 8) sums[T] = 0;
+  if (!bug) __syncthreads();
+  atomicAdd(&sums[T % 8], 1);
+  float *place = (float *)state + T % 7;
+  int seen, old = __float_as_int(*place);
+  do {
+    seen = old;
+    old = atomicCAS(state + T % 7, seen, __float_as_int(fmaxf(I, __int_as_float(seen))));
+  } while (old != seen);
+}
+
 KERNEL(every_thread_locks) {
   for (bool done = false; !done;) {
     if (atomicCAS(state, 0, 1)) continue;

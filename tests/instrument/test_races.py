@@ -22,6 +22,7 @@ BUGS = {
     "thrown_away": ["race between warps"],
     "written_back": ["race between warps"],
     "half_of_a_word": ["atomic update"],
+    "greatest_float": ["race between warps"],
     "every_thread_locks": ["flag that was not acquired", "race between"],
     "last_block": ["race between"],
     "phases_of_a_grid": ["race between blocks"] * 7,

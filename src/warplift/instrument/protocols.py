@@ -8,12 +8,13 @@ from warplift.analysis.polling import barrier_free_loops, branch_inputs
 from warplift.instrument.sites import NO_TRAITS, Trait
 from warplift.ir import cfg, ops
 from warplift.ir.core import Module, Value
-from warplift.ir.identities import is_const
+from warplift.ir.identities import CASTS, is_const
 from warplift.ir.ops import Access, Atomic, Fence, Operation, Ordering, Scope, WideSwap
 from warplift.ir.types import SHARED
 
 ACCESSES = ops.GUARDED | {ops.SWAP_WIDE}
 _SWAPPING = (Operation.XCHG, Operation.OR, Operation.AND)
+_COPYING = CASTS | {ops.PHI}
 _MOST_TRACED = 32  # values between a load and the store that updates it
 
 
@@ -96,8 +97,10 @@ class Protocols:
         """
         updating = set()
         for swap in (access for access in self.traits if access.op is ops.CMPXCHG):
-            for load in self._loads[_place(swap)]:
-                if _dominates(load, swap):
+            earlier = [load for load in self._loads[_place(swap)] if _dominates(load, swap)]
+            copied = cfg.reachable([swap.args[1]], lambda x: x.args if x.op in _COPYING else ())
+            for load in (*earlier, *(x for x in copied if x.op is ops.LOAD and x in self.traits)):
+                if load in earlier or swap in copied:  # the next guess is the swap's result
                     self.traits[load] |= scope_traits(ops.scope_of(swap))
                     updating |= {load, swap} if swap.args[1].op is not ops.CONST else set()
         return updating

@@ -100,9 +100,8 @@ class _Prober:
         counts = any(x.op in ops.BARRIERS and x.args[1] is not ZERO for x in kernel.values())
         self.has_clocks = counts or kernel.has(*_NEED_CLOCKS)
         self.exempt = exemptions.of_inputs(kernel) if distinct else set()
-        self.divergent = (
-            divergent_blocks(kernel) if kernel.has(*ops.BARRIERS, *ops.COLLECTIVES) else set()
-        )
+        waits = kernel.has(*ops.BARRIERS, *ops.COLLECTIVES)
+        self.divergent = divergent_blocks(kernel) if waits else set()
         if not self.has_clocks and not clustered:
             self.exempt |= exemptions.between_barriers(kernel, self.divergent)
         # In the block at hand: the place of each value, and of the next op that may order threads.
@@ -150,8 +149,10 @@ class _Prober:
         return load if is_same else None
 
     def _note_update(self, load: Value, store: Value) -> None:
-        """In `x += y`, whatever races with the load races with the store. `x = c ? y : x` only
-        writes if `c` holds."""
+        """Whatever races with the load of `x += y` races with its store.
+
+        But `x = c ? y : x` is taken to write only if `c` holds.
+        """
         stored = uncast(store.args[1])
         arms = list(map(uncast, stored.args[1:])) if stored.op is ops.SELECT else []
         if load in arms:
@@ -390,10 +391,8 @@ def _arrive(p: _Prober, arrival: Value) -> None:
 
 @_after(ops.MBARRIER_TEST)
 def _test(p: _Prober, test: Value) -> None:
-    word, site = (
-        _phase_word(p, test),
-        p.site(test, "wait at an mbarrier", Trait.STRONG | Trait.WIDE),
-    )
+    word = _phase_word(p, test)
+    site = p.site(test, "wait at an mbarrier", Trait.STRONG | Trait.WIDE)
     p.accessed(word, test, 4, site)
     p.b.emit(probes.OBSERVED, VOID, word, test, attr=Probe(site, 4))
 

@@ -7,7 +7,15 @@ from warplift.targets.cpu.native.structs import Elements
 from warplift.targets.cpu.sanitizer.cells import SLOTS, visit
 from warplift.targets.cpu.sanitizer.clusters import note_visit
 from warplift.targets.cpu.sanitizer.collectives import check_rejoining
-from warplift.targets.cpu.sanitizer.functions import I32, I64, Pointer, entry, function, give_if
+from warplift.targets.cpu.sanitizer.functions import (
+    I32,
+    I64,
+    Pointer,
+    entry,
+    fresh,
+    function,
+    give_if,
+)
 from warplift.targets.cpu.sanitizer.pages import (
     PAGE_BYTES,
     host_pointer,
@@ -34,13 +42,12 @@ _ADDRESSES = f"<{LANES} x i64>"
 _ONE_LANE = 62  # as the shift of a run that is all one thread's
 
 
-def _whole_words(warp: Warp, page: Page, start: Expr, count: Expr, *run: Expr) -> None:
+def _whole_words(
+    warp: Warp, page: Page, start: Expr, count: Expr, run: tuple[Expr, Expr, Expr, Expr]
+) -> None:
     """Tries the quickest way first."""
-    code, given, is_done = (
-        warp.code,
-        (warp, page, start, count, *run),
-        warp.code.variable(count < 0),
-    )
+    code, given = warp.code, (warp, page, start, count, *run)
+    is_done = fresh(code, "i1")
     with code.either((count % WIDTH).eq(0)) as (wide, narrow):
         with wide:
             is_done.set(replace_quietly(*given, True))
@@ -55,7 +62,7 @@ def _whole_words(warp: Warp, page: Page, start: Expr, count: Expr, *run: Expr) -
 
 @function
 def _one_word(warp: Warp, page: Page, word: I64, stamp: I64, data: Pointer) -> None:
-    code, value = warp.code, warp.code.variable(warp.code.const("i32", 0))
+    code, value = warp.code, fresh(warp.code, "i32")
     with code.when(has(warp.traits, Trait.STRONG) & has(warp.traits, Trait.UPDATES)):
         give_if(join_atomics(warp, page, word, stamp))
     with code.when(has(warp.traits, Trait.WRITES)):
@@ -76,15 +83,14 @@ def _in_page(
         with code.either(is_usual, likely=True) as (usual, other):
             with usual:
                 count = end - here >> 2
-                _whole_words(warp, page, here, count, stamp | spread, into, shift, data + into)
+                _whole_words(warp, page, here, count, (stamp | spread, into, shift, data + into))
                 at.set(here + count * 4)
             with other:
                 size = end.min((word := here & -4) + 4) - here
                 own = stamp & ~BYTES | (1 << size) - 1 << (here & 3)
                 own |= (size >> shift > 1).select(spread, 0)
-                _one_word(
-                    warp, page, word, stamps_in_run(own, into, shift, 0), data + (word - origin)
-                )
+                own = stamps_in_run(own, into, shift, 0)
+                _one_word(warp, page, word, own, data + (word - origin))
                 at.set(here + size)
 
 
@@ -98,7 +104,7 @@ def _run(warp: Warp, stamp: I64, start: I64, size: I64, shift: I64, data: Pointe
     with code.repeat(lambda: at.get() < end):
         here, page = at.get(), page_of(warp.cluster, at.get())
         at.set(stop := end.min((here | PAGE_BYTES - 1) + 1))
-        is_needed = code.variable(code.const("i1", True))
+        is_needed = fresh(code, "i1", True)
         with code.when(~has(traits, Trait.WRITES)):
             is_needed.set(~are_settled(shadow, page, here, stop - (here & -4) + 3 >> 2))
         with code.when(is_needed.get()), locked(shadow, page.address_of("lock"), ~is_shared(here)):
@@ -140,7 +146,7 @@ def access(
         check_rejoining(warp, stamp, active)
     addresses = row.load(_ADDRESSES)
     steps, paired = addresses - addresses.shuffle([0, *range(LANES - 1)]), lanes & lanes << 1
-    follows, repeats = _bits(steps.eq(1 << shift)) & paired, code.variable(lanes & 0)
+    follows, repeats = _bits(steps.eq(1 << shift)) & paired, fresh(code, "i32")
     with code.when(follows.ne(lanes & lanes - 1)):
         repeats.set(_bits(steps.eq(0)) & paired)
         is_ascending = (_bits(steps > 0) & paired).eq(lanes & lanes - 1)

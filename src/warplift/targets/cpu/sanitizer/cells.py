@@ -14,7 +14,7 @@ from warplift.instrument.sites import Trait
 from warplift.targets.cpu.native.builder import Expr, Variable
 from warplift.targets.cpu.native.structs import Array, Field, Struct, nth
 from warplift.targets.cpu.sanitizer.clocks import clock_at, covers, lane_at, precedes
-from warplift.targets.cpu.sanitizer.functions import I32, I64, Pointer, function, give_if
+from warplift.targets.cpu.sanitizer.functions import I32, I64, Pointer, fresh, function, give_if
 from warplift.targets.cpu.sanitizer.pages import (
     PAGE_BYTES,
     each_linked,
@@ -126,9 +126,9 @@ def _free_links(cluster: Cluster, links: Expr) -> None:
 def _linked(cluster: Cluster, stamp: I64, following: Pointer) -> Pointer:
     code = cluster.code
     with code.when(cluster.free_links.eq(0)):
-        fresh = _Link(zeros(cluster.shadow, PAGE_BYTES))
+        links = _Link(zeros(cluster.shadow, PAGE_BYTES))
         with code.loop(PAGE_BYTES // _Link.SIZE) as n:
-            _free_links(cluster, nth(fresh, n).pointer)
+            _free_links(cluster, nth(links, n).pointer)
     link = _Link(cluster.free_links)
     cluster.free_links, link.following, link.stamp = link.following, following, stamp
     return link.pointer
@@ -137,7 +137,7 @@ def _linked(cluster: Cluster, stamp: I64, following: Pointer) -> Pointer:
 def _irregular_slots(cluster: Cluster, cell: Cell) -> list[Expr]:
     code = cluster.code
     first, second, third = ((cell.count > n).select(cell.stamps[n], 0) for n in range(len(SLOTS)))
-    links = code.variable(code.const("ptr", 0))
+    links = fresh(code, "ptr")
     with code.when(cell.count > len(SLOTS)), code.loop(cell.count - 2) as n:
         links.set(_linked(cluster, cell.stamps[cell.count - 1 - n], links.get()))
     last = links.get().eq(0).select(third, links.get().to("i64") | IRREGULAR)
@@ -147,8 +147,8 @@ def _irregular_slots(cluster: Cluster, cell: Cell) -> list[Expr]:
 @function
 def _store_cell(cluster: Cluster, page: Page, word: I64, cell: Cell) -> None:
     code, shadow = cluster.code, cluster.shadow
-    write, read, other = slots = [code.variable(code.const("i64", 0)) for _ in SLOTS]
-    is_regular = code.variable(code.const("i1", True))
+    write, read, other = slots = [fresh(code, "i64") for _ in SLOTS]
+    is_regular = fresh(code, "i1", True)
     with cell.each() as (stamp, traits, _):
         writes = has(traits, Trait.WRITES)
         fits = writes.select(write.get().eq(0), other.get().eq(0) & ~has(traits, Trait.STRONG))
@@ -190,7 +190,7 @@ def _only_stores(traits: Expr) -> Expr:
 
 def _classify(warp: Warp, cell: Cell, new: Expr, own: Expr, changed: Expr) -> _Sets:
     code, writes = warp.code, has(own, Trait.WRITES)
-    sets = [code.variable(code.const("i64", 0)) for _ in _Sets._fields]
+    sets = [fresh(code, "i64") for _ in _Sets._fields]
     with cell.each() as (old, traits, bit), code.when((common := old & new & BYTES).ne(0)):
         ordered = _is_ordered(warp, old, traits, new)
         suspect = ~ordered & (writes | has(traits, Trait.WRITES))
@@ -247,32 +247,26 @@ def keeps_each_warp(shadow: Shadow, address: Expr) -> Expr:
 def _needless(warp: Warp, cell: Cell, ordered: Expr, address: Expr, new: Expr, own: Expr) -> Expr:
     """Those that the new stamp stands for, and all of its own kind but the furthest from it."""
     code, shadow = warp.code, warp.shadow
-    dropped, furthest, greatest = (code.variable(code.const("i64", 0)) for _ in range(3))
+    dropped, furthest, greatest = (fresh(code, "i64") for _ in range(3))
     with cell.each() as (old, traits, bit):
-        is_weaker = ~has(traits & ~own, Trait.WRITES) & ~has(
-            own & ~traits, Trait.STRONG | Trait.WIDE
-        )
+        is_weaker = ~has(traits & ~own, Trait.WRITES)
+        is_weaker &= ~has(own & ~traits, Trait.STRONG | Trait.WIDE)
         is_covered = (ordered & bit).ne(0) & (old & ~new & BYTES).eq(0) & is_weaker
         distance = (old ^ new) & shadow.who
         is_alike = ((old ^ new) & BYTES).eq(0) & ((traits ^ own) & _KIND).eq(0)
         is_alike &= ~keeps_each_warp(shadow, address) | (distance <= LANE | SPREAD)
         dropped.set(dropped.get() | (is_covered | is_alike).select(bit, 0))
-        _keep_further(is_alike & ~is_covered & distance.ne(0), distance, bit, greatest, furthest)
+        with code.when(is_alike & ~is_covered & (distance >= greatest.get().max(1))):
+            greatest.set(distance)
+            furthest.set(bit)
     is_full = cell.count.eq(_MOST_STAMPS)  # then the second oldest goes, as the oldest may write
     return dropped.get() & ~furthest.get() | is_full.select(2, 0, "i64")
 
 
-def _keep_further(
-    counts: Expr, distance: Expr, bit: Expr, greatest: Variable, at: Variable
-) -> None:
-    with counts.code.when(counts & (distance >= greatest.get())):
-        greatest.set(distance)
-        at.set(bit)
-
-
 def _absorb(shadow: Shadow, cell: Cell, new: Expr, own: Expr) -> Expr:
     """Merges into the new stamp those like it from its warp, so that bytes need no list."""
-    code, merged, kept = shadow.code, shadow.code.variable(new), shadow.code.variable(own & 0)
+    code = shadow.code
+    merged, kept = code.variable(new), fresh(code, "i32")
     with cell.each() as (old, traits, _):
         is_alike = share(shadow, old, new, Part.TIME) & share_warp(shadow, old, new)
         with code.either(is_alike & ((traits ^ own) & _KIND).eq(0)) as (absorbed, other):
@@ -299,12 +293,12 @@ def visit(warp: Warp, page: Page, address: I64, new: I64, value: I32) -> None:
     code, shadow, cluster, word = warp.code, warp.shadow, warp.cluster, word_of(address)
     cell, own = Cell(code.scratch(Cell.SIZE)), site_of(shadow, new).traits
     _free_links(cluster, load_cell(shadow, page, word, oldest_stamp(warp, address), cell))
-    changed = code.variable(code.const("i64", 0))
+    changed = fresh(code, "i64")
     with code.when(has(own, Trait.WRITES)):
         changed.set(_write_value(shadow, page, word, new, value))
     sets = _classify(warp, cell, new, own, changed.get())
     _check(warp, cell, sets, address, new, own)
-    dropped, kept = _needless(warp, cell, sets.ordered, address, new, own), code.variable(own & 0)
+    dropped, kept = _needless(warp, cell, sets.ordered, address, new, own), fresh(code, "i32")
     with cell.each() as (old, traits, bit), code.when((dropped & bit).eq(0)):
         cell.keep(kept, old | (sets.agreeing & bit).ne(0).select(AGREED, 0, "i64"), traits)
     cell.count, added = kept.get(), code.variable(new)

@@ -9,7 +9,16 @@ from warplift.instrument.sites import Queue, Trait
 from warplift.targets.cpu.abi import LANES
 from warplift.targets.cpu.native.builder import Expr
 from warplift.targets.cpu.native.structs import Elements, nth
-from warplift.targets.cpu.sanitizer.functions import I1, I32, I64, Pointer, function, give, give_if
+from warplift.targets.cpu.sanitizer.functions import (
+    I1,
+    I32,
+    I64,
+    Pointer,
+    fresh,
+    function,
+    give,
+    give_if,
+)
 from warplift.targets.cpu.sanitizer.pages import fail, zeros
 from warplift.targets.cpu.sanitizer.records import (
     BYTES,
@@ -58,7 +67,7 @@ def _raise_times(shadow: Shadow, target: Expr, source: Expr) -> None:
 @function
 def _merged_leaves(shadow: Shadow, old: Pointer, new: Pointer) -> Pointer:
     code = shadow.code
-    old_leads, new_leads = (code.variable(code.const("i1", 0)) for _ in range(2))
+    old_leads, new_leads = (fresh(code, "i1") for _ in range(2))
     with code.loop(_times_bytes(shadow), step=_TIMES_BYTES) as at:
         x, y = (old + at).load(_TIMES), (new + at).load(_TIMES)
         old_leads.set(old_leads.get() | (x > y).reduce("or"))
@@ -94,8 +103,14 @@ def _merged(shadow: Shadow, old: Pointer, new: Pointer, levels: I32) -> Pointer:
     return _node(shadow, both.get())
 
 
-def merged(shadow: Shadow, old: Expr, new: Expr) -> Expr:
-    return _merged(shadow, old, new, shadow.trie_levels)
+@function
+def merged(shadow: Shadow, old: Pointer, new: Pointer) -> Pointer:
+    """Neighbouring flags and warps often ask for the same. Only a launch on one core has tries."""
+    give_if(new.eq(0), old)
+    last = shadow.last_merge
+    with shadow.code.when(last[0].ne(old) | last[1].ne(new)):
+        last[0], last[1], last[2] = old, new, _merged(shadow, old, new, shadow.trie_levels)
+    return last[2]
 
 
 def _branch(cluster: Expr, levels: Expr) -> Expr:
@@ -131,8 +146,7 @@ def covers(shadow: Shadow, trie: Pointer, stamp: I64) -> I1:
 def join(shadow: Shadow, target: Clock, source: Clock) -> None:
     _raise_times(shadow, target.times.pointer, source.times.pointer)
     for name in _TRIES:
-        with shadow.code.when(getattr(source, name).ne(0)):
-            setattr(target, name, merged(shadow, getattr(target, name), getattr(source, name)))
+        setattr(target, name, merged(shadow, getattr(target, name), getattr(source, name)))
 
 
 def reset(shadow: Shadow, clock: Clock) -> None:

@@ -44,7 +44,7 @@ def _note_absent(warp: Warp, stamp: Expr, present: Expr, absent: Expr) -> None:
 def collective(warp: Warp, site: I32, lanes: I32, row: Pointer) -> None:
     """The lanes have done one, with these masks. Members that met them elsewhere come later."""
     code, shadow, masks = warp.code, warp.shadow, row.load(f"<{LANES} x i32>")
-    stamp, left = stamp_of(warp, site, site & 0), code.variable(lanes)
+    stamp, left = stamp_of(warp, site, code.const("i32", 0)), code.variable(lanes)
     with code.repeat(lambda: left.get().ne(0)):
         mask = masks[lowest(left.get())]
         group = masks.eq(mask).cast("i32") & lanes

@@ -21,7 +21,15 @@ from warplift.targets.cpu.sanitizer.clocks import (
     tick,
     with_times,
 )
-from warplift.targets.cpu.sanitizer.functions import I32, I64, Pointer, entry, function, give_if
+from warplift.targets.cpu.sanitizer.functions import (
+    I32,
+    I64,
+    Pointer,
+    entry,
+    fresh,
+    function,
+    give_if,
+)
 from warplift.targets.cpu.sanitizer.pages import (
     host_pointer,
     is_shared,
@@ -120,7 +128,7 @@ def _is_valid(warp: Warp, address: Expr) -> Expr:
 @contextmanager
 def _each_word(warp: Warp, lanes: Expr, row: Expr, size: Expr) -> Iterator[Expr]:
     code, addresses = warp.code, Elements(row, "i64")
-    last = code.variable(code.const("i64", 0))
+    last = fresh(code, "i64")
     with code.set_bits(lanes) as lane, code.when(addresses[lane].ne(last.get())):
         last.set(start := addresses[lane])
         with code.loop(start + size, start & -4, 4) as word, code.when(_is_valid(warp, word)):

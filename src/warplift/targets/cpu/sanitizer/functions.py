@@ -14,11 +14,13 @@ from functools import cache, wraps
 from types import NoneType
 from typing import Annotated, Any, TypeVar, cast, get_args, get_type_hints
 
-from warplift.targets.cpu.native.builder import Expr, FunctionBuilder, Operand
+from warplift.targets.cpu.native.builder import Expr, FunctionBuilder, Operand, Variable
 from warplift.targets.cpu.native.structs import Struct
 from warplift.targets.cpu.shadow_abi import Entry
 
-I1, I32, I64 = Annotated[Expr, "i1"], Annotated[Expr, "i32"], Annotated[Expr, "i64"]
+I1 = Annotated[Expr, "i1"]
+I32 = Annotated[Expr, "i32"]
+I64 = Annotated[Expr, "i64"]
 Pointer = Annotated[Expr, "ptr"]
 
 _Build = TypeVar("_Build", bound=Callable[..., Any])
@@ -30,6 +32,10 @@ class _Code(FunctionBuilder):
     def __init__(self, module: dict[str, str]) -> None:
         super().__init__()
         self.module = module  # the text of each function, by its name
+
+
+def fresh(code: FunctionBuilder, type: str, number: int = 0) -> Variable:
+    return code.variable(code.const(type, number))
 
 
 def give(code: FunctionBuilder, result: Expr | None = None) -> None:

@@ -7,7 +7,7 @@ from warplift.ir.ops import RANK_SHIFT
 from warplift.passes.legalize.pointers import SHARED_WINDOW
 from warplift.targets.cpu.native.builder import Expr
 from warplift.targets.cpu.native.structs import Elements, nth
-from warplift.targets.cpu.sanitizer.functions import I64, Pointer, function, give_if
+from warplift.targets.cpu.sanitizer.functions import I64, Pointer, fresh, function, give_if
 from warplift.targets.cpu.sanitizer.records import (
     ADDRESS_BITS,
     DIRECTORY_BITS,
@@ -63,7 +63,7 @@ def push(head: Expr, item: Expr) -> None:
 @function
 def _take_lock(shadow: Shadow, lock: Pointer) -> None:
     code = shadow.code
-    spins = code.variable(code.const("i32", 0))
+    spins = fresh(code, "i32")
     with code.repeat(lambda: code.let("i32", f"atomicrmw xchg {lock}, i32 1 acquire").ne(0)):
         looked = f"load atomic i32, {lock} monotonic, align 4"
         with code.repeat(lambda: code.let("i32", looked).ne(0)):
@@ -123,7 +123,7 @@ def _add_directory(shadow: Shadow, address: I64) -> Pointer:
 def page_of(cluster: Cluster, address: Expr) -> Page:
     """The address is a valid one, in global or shared memory."""
     shadow, code = cluster.shadow, cluster.code
-    found = code.variable(code.const("ptr", 0))
+    found = fresh(code, "ptr")
     with code.either(is_shared(address)) as (shared, elsewhere):
         with shared:
             number = (offset_in_block(address) >> PAGE_BITS).to("i32")
@@ -154,8 +154,8 @@ def plane_to_read(shadow: Shadow, page: Page, plane: Plane) -> Elements:
 
 def plane_to_write(shadow: Shadow, page: Page, plane: Plane) -> Elements:
     with shadow.code.when(page.planes[plane].eq(0), likely=False):
-        fresh = zeros(shadow, PAGE_BYTES + LINE if plane is Plane.VALUE else PLANE_BYTES)
-        shadow.code.do(f"store atomic {fresh}, {page.planes.address_of(plane)} release, align 8")
+        made = zeros(shadow, PAGE_BYTES + LINE if plane is Plane.VALUE else PLANE_BYTES)
+        shadow.code.do(f"store atomic {made}, {page.planes.address_of(plane)} release, align 8")
     return Elements(page.planes[plane], _element(plane))
 
 

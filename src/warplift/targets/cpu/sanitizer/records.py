@@ -119,6 +119,7 @@ class Shadow(Struct):
     cursor = Field("i64")
     directories = Field("ptr")
     clusters = Field("ptr")
+    last_merge = Array("ptr", 3)  # two tries, and what they gave
     lock = Field("i32")
     finding_count = Field("i32")
     failure = Field("i32")

@@ -2,7 +2,7 @@
 
 from warplift.targets.cpu.native.builder import Expr
 from warplift.targets.cpu.native.structs import nth
-from warplift.targets.cpu.sanitizer.functions import I32, I64, entry, function
+from warplift.targets.cpu.sanitizer.functions import I32, I64, entry, fresh, function
 from warplift.targets.cpu.sanitizer.pages import locked
 from warplift.targets.cpu.sanitizer.records import (
     MOST_FINDINGS,
@@ -27,7 +27,7 @@ def _record(
     x, y = (part(shadow, stamp, Part.SITE).to("i64") for stamp in (first, second))
     key = (reason.to("i64") << _SITE_BITS | x.min(y)) << _SITE_BITS | x.max(y)
     with locked(shadow, shadow.address_of("lock"), code.const("i1", True)):
-        count, at = shadow.finding_count, code.variable(code.const("i32", 0))
+        count, at = shadow.finding_count, fresh(code, "i32")
         with code.repeat(lambda: (at.get() < count) & nth(shadow.findings, at.get()).key.ne(key)):
             at.set(at.get() + 1)
         with code.when(at.get() < MOST_FINDINGS):
@@ -56,7 +56,7 @@ def report(
 @entry(Entry.COMPLAIN)
 def complain(warp: Warp, site: I32, lane: I32, origin: I32, thread: I32, address: I64) -> None:
     """The `origin`, unless it is below 0, is an earlier site of that thread of the block."""
-    own = stamp_of(warp, origin.max(0), lane & 0)
+    own = stamp_of(warp, origin.max(0), warp.code.const("i32", 0))
     threads = warp.shadow.masks[Part.THREAD] << THREAD_AT & -(1 << WARP_AT)
     first = (origin >= 0).select(own & ~threads | thread.to("i64") << THREAD_AT, 0)
     report(warp.shadow, Reason.COMPLAINT, first, stamp_of(warp, site, lane), address)

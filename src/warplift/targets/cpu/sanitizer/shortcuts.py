@@ -6,7 +6,7 @@ from warplift.targets.cpu.native.builder import Expr, vector_of
 from warplift.targets.cpu.native.structs import Elements
 from warplift.targets.cpu.sanitizer.cells import SLOTS, keeps_each_warp, oldest_stamp
 from warplift.targets.cpu.sanitizer.clocks import keeps_order
-from warplift.targets.cpu.sanitizer.functions import I1, I64, Pointer, function, give_if
+from warplift.targets.cpu.sanitizer.functions import I1, I64, Pointer, fresh, function, give_if
 from warplift.targets.cpu.sanitizer.pages import plane_to_read, plane_to_write, word_of
 from warplift.targets.cpu.sanitizer.records import (
     BYTES,
@@ -44,11 +44,8 @@ class Glance:
     """
 
     def __init__(self, warp: Warp, address: Expr) -> None:
-        self.oldest, self.start, self.floor = (
-            oldest_stamp(warp, address),
-            warp.block_start,
-            warp.block_floor,
-        )
+        self.oldest = oldest_stamp(warp, address)
+        self.start, self.floor = warp.block_start, warp.block_floor
         self.own_bits, self.who = warp.own_bits, warp.who
 
     def at(self, old: Expr, new: Expr) -> Expr:
@@ -76,7 +73,7 @@ def replace_quietly(
     for plane in SLOTS:
         slots = Elements(page.planes[plane], "i64")
         with code.when(slots.pointer.ne(0)):
-            quiet = code.variable(code.const(stamps, -1))
+            quiet = fresh(code, stamps, -1)
             with code.loop(count, step=step) as n:
                 new = stamps_in_run(stamp, into + n * 4, shift, width)
                 quiet.set(quiet.get() & glance.at(slots.address_of(first + n).load(stamps), new))

@@ -11,7 +11,7 @@ from warplift.targets.cpu.native.builder import Expr, vector_of
 from warplift.targets.cpu.native.structs import Elements
 from warplift.targets.cpu.sanitizer.cells import keeps_each_warp, visit
 from warplift.targets.cpu.sanitizer.clocks import precedes
-from warplift.targets.cpu.sanitizer.functions import I1, I32, I64, Pointer, function, give_if
+from warplift.targets.cpu.sanitizer.functions import I1, I64, Pointer, function, give_if
 from warplift.targets.cpu.sanitizer.pages import (
     is_shared,
     plane_to_read,
@@ -30,8 +30,9 @@ from warplift.targets.cpu.sanitizer.records import (
 from warplift.targets.cpu.sanitizer.shortcuts import WIDTH, Glance, stamps_in_run
 from warplift.targets.cpu.sanitizer.stamps import LANE, placed
 
-_STAMPS, _VALUES, _WORDS = (f"<{WIDTH} x {type}>" for type in ("i64", "i32", "i1"))
-Stamps, Words = Annotated[Expr, _STAMPS], Annotated[Expr, _WORDS]
+_VALUES = vector_of("i32", WIDTH)
+Stamps = Annotated[Expr, vector_of("i64", WIDTH)]
+Words = Annotated[Expr, vector_of("i1", WIDTH)]  # a set of those of a vector
 
 
 def _any(words: Expr) -> Expr:
@@ -122,9 +123,8 @@ def _read(past: _Past, page: Page, step: _Step, regular: Expr, address: Expr) ->
         others = plane_to_write(shadow, page, Plane.OTHER_READ)
         other = _load(others, word)
         near = is_apart.select((last ^ new) & shadow.who, 0)
-        far = past.lacks(other, new, regular, shadow.has_clocks).select(
-            (other ^ new) & shadow.who, 0
-        )
+        is_too = past.lacks(other, new, regular, shadow.has_clocks)
+        far = is_too.select((other ^ new) & shadow.who, 0)
         done.set(regular & ~(near.ne(0) & far.ne(0) & keeps_each_warp(shadow, address)))
         kept = (far > near).select(other, near.eq(0).select(0, last))
         others.address_of(word).store(done.get().select(kept, other))
@@ -155,7 +155,7 @@ def sweep(
         else:
             done = _read(past, page, step, regular.get(), address)
         with code.set_bits((live & ~done).cast(f"i{WIDTH}").to("i64")) as n:
-            value: I32 = (data + (first + n) * 4).load("i32") if writes else code.const("i32", 0)
+            value = (data + (first + n) * 4).load("i32") if writes else code.const("i32", 0)
             visit(warp, page, address + (first + n) * 4, step.stamps[n], value)
 
 
