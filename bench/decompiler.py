@@ -63,7 +63,9 @@ def row(name: str, kernels: list[Figures]) -> str:
     _, gotos, lines, instructions, size, recompiled = zip(*kernels)
     cells = [f"{name[:48]:48}", f"{len(kernels):7}", f"{sum(gotos):9}", f"{sum(lines):7}"]
     cells.append(f"{sum(lines) / sum(instructions):15.2f}")
-    return "  ".join(cells + [f"{sum(recompiled) / sum(size):10.2f}"] if sum(size) else cells)
+    if sum(size):
+        cells.append(f"{sum(recompiled) / sum(size):10.2f}")
+    return "  ".join(cells)
 
 
 def main() -> None:

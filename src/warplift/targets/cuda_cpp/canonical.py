@@ -6,17 +6,41 @@ They also keep the text the same when a compiler only exchanges operands or inve
 from warplift.analysis.loops import find_loops
 from warplift.ir import cfg, ops
 from warplift.ir.builder import IDENTITIES, Builder, Rules
-from warplift.ir.core import ZERO, Function, Value, signed_value
+from warplift.ir.core import FALSE, TRUE, ZERO, Function, Module, Value, signed_value
 from warplift.ir.identities import complement_of
 from warplift.ir.op import Op
 from warplift.ir.ops import FloatCC, IntCC
 from warplift.ir.types import F64, I1, I32, VOID
 from warplift.passes.rewrite import rewrite
+from warplift.targets.cuda_cpp.intervals import Intervals
 
 _RULES = Rules()
 _DEEPEST_NEGATION = 3
 _SPECIALS = (*ops.CTAID, *ops.NCTAID, *ops.NTID, *ops.TID)
 _KEY_ENDS = 3  # how much of each end of an expression decides its order
+
+
+def drop_decided_tests(function: Function, module: Module) -> None:
+    """A compiler leaves tests that the thread's indices, or the branches before, already decide."""
+    intervals, decided = Intervals(function, module), {}
+    for value in function.values():
+        if (
+            value.op is ops.ICMP
+            and value.args[0].type.kind == "int"
+            and value.args[0].type is not I1
+        ):
+            if (truth := intervals.outcome(value)) is not None:
+                decided[value] = TRUE if truth else FALSE
+        elif (
+            value.op is ops.ABS and value.block and intervals.at(value.args[0], value.block)[0] >= 0
+        ):
+            decided[value] = value.args[0]
+
+    def replace(_: Builder, value: Value) -> Value | None:
+        return decided[value].resolved() if value in decided else None
+
+    if decided:
+        rewrite(function, Rules(dict.fromkeys((ops.ICMP, ops.ABS), (replace,))).then(IDENTITIES))
 
 
 def canonicalise(function: Function) -> None:
@@ -84,8 +108,9 @@ def _order_operands(function: Function) -> None:
             return (signed_value(value),)
         return origins.get(value) or (len(_SPECIALS) + position.get(value, 0),)
 
-    def key(value: Value) -> tuple[bool, bool, tuple[int, ...]]:
-        return value.op is ops.CONST, value not in varying, origin(value)
+    def key(value: Value, user: Value) -> tuple[bool, bool, bool, tuple[int, ...]]:
+        is_thread = user.op is ops.ICMP and value.op is ops.SPECIAL and value.attr in ops.TID
+        return value.op is ops.CONST, not is_thread, value not in varying, origin(value)
 
     for value in function.values():
         op, args = value.op, list(value.args)
@@ -96,7 +121,7 @@ def _order_operands(function: Function) -> None:
             origins[value] = (-1,)
             varying.add(value)
         elif args:
-            if _commutes(value) and key(args[1]) < key(args[0]):
+            if _commutes(value) and key(args[1], value) < key(args[0], value):
                 args[:2] = args[1], args[0]
                 value.args = args
                 if isinstance(value.attr, IntCC):

@@ -134,7 +134,7 @@ class Names:
             scope = set(visible) if isinstance(statement, cpp.Loop) else visible
             for variable in _declared(statement):
                 if variable.role == COUNTER:
-                    names = chain("ijklm", (f"i{number}" for number in count(2)))
+                    names = chain("ijkm", (f"i{number}" for number in count(2)))
                     variable.name = next(
                         n for n in names if n not in scope and not self.is_taken(n)
                     )

@@ -69,11 +69,14 @@ class Flow:
         self.graph.blocks = blocks
 
     def _skip_empty_blocks(self) -> None:
+        """A loop keeps its header."""
         onward: dict[Block, Block] = {}
+        later: set[Block] = set()
         for block in reversed(self.graph.blocks[1:]):
+            later.add(block)
             code = self.code[block]
-            if len(block.succs) == 1 and not code.statements and not code.test:
-                if len(block.preds) == 1 or block.succs[0] in onward or self.is_end(block.succs[0]):
+            if len(block.succs) == 1 and not (code.statements or code.test):
+                if later.isdisjoint(block.preds):
                     onward[block] = onward.get(block.succs[0], block.succs[0])
         for block in self.graph.blocks:
             block.succs = [onward.get(successor, successor) for successor in block.succs]

@@ -50,7 +50,7 @@ class _Sources:
             if access.op is ops.STORE:
                 self._earlier[access] = [access.args[1], *filter(None, [latest.get(space)])]
                 latest[space] = access
-            else:
+            elif ops.is_plain(access):
                 found = latest.items()
                 self._earlier[access] = [s for t, s in found if t is space or GENERIC in (t, space)]
 

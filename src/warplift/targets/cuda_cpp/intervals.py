@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from warplift.analysis.ranges import upper_bound
 from warplift.ir import cfg, ops
-from warplift.ir.core import Block, Function, Module, Value, signed_value
-from warplift.ir.identities import complement_of
+from warplift.ir.core import Block, Function, Module, Value, const, signed_value
+from warplift.ir.identities import complement_of, is_const
 from warplift.ir.op import Op
 from warplift.ir.ops import IntCC, Special
 from warplift.ir.types import I1, Type
@@ -64,6 +64,20 @@ class Comparison(NamedTuple):
     @property
     def swapped(self) -> Comparison:
         return Comparison(self.order.swapped, self.y, self.x)
+
+    @property
+    def normal(self) -> Comparison:
+        """One form for each of `0 < n`, `n > 0` and `n >= 1`."""
+        is_reversed = self.x.op is ops.CONST or (
+            self.y.op is not ops.CONST and id(self.x) > id(self.y)
+        )
+        order, x, y = self.swapped if is_reversed else self
+        if y.op is ops.CONST and order.relation in ("le", "ge"):
+            edge = (y.type.sign_bit if order.is_signed else 0) - order.is_less
+            if not is_const(y, edge):
+                order = IntCC.of("lt" if order.is_less else "gt", order.is_signed)
+                y = const(y.type, y.imm + (1 if order.is_less else -1))
+        return Comparison(IntCC.NE if order is IntCC.UGT and is_const(y, 0) else order, x, y)
 
 
 def implied(test: Value, truth: bool) -> Iterator[Comparison]:
@@ -136,21 +150,19 @@ class Intervals:
 
     def holds(self, test: Comparison, source: Block, target: Block) -> bool:
         """Whether it is sure to be true on that edge."""
-        order, x, y = test
+        order, x, y = test = test.normal
         facts = [fact for home, fact in self._facts.get(x, ()) if home.dominates(source)]
-        for fact in (*facts, *_on_edge(source, target)):
+        for fact in (each.normal for each in (*facts, *_on_edge(source, target))):
             is_strict = fact.order.relation in ("lt", "gt")
-            if fact[1:] == (x, y) and (fact.order is order or (is_strict and order is IntCC.NE)):
+            if fact == test or (fact[1:] == (x, y) and is_strict and order is IntCC.NE):
                 return True
-        a, b = self.leaving(x, source, target), self.leaving(y, source, target)
-        if order.is_equality:
-            if order is IntCC.EQ:
-                return a == b and a[0] == a[1]
-            return a[1] < b[0] or b[1] < a[0]
-        if not order.is_signed and min(a[0], b[0]) < 0:
-            return False
-        low, high = (a, b) if order.is_less else (b, a)
-        return low[1] + (order.relation in ("lt", "gt")) <= high[0]
+        return _is_sure(order, self.leaving(x, source, target), self.leaving(y, source, target))
+
+    def outcome(self, test: Value) -> bool | None:
+        """Of a comparison of integers, if the bounds where it stands decide it."""
+        assert test.block is not None
+        order, (x, y) = test.attr_as(IntCC), (self.at(arg, test.block) for arg in test.args)
+        return True if _is_sure(order, x, y) else False if _is_sure(order.negated, x, y) else None
 
     def _merged(self, phi: Value) -> Interval:
         block = phi.block
@@ -202,6 +214,15 @@ class Intervals:
             blocks = _GRID_LIMITS["xyz".index(register[-1])]
             return (0, blocks - 1) if register in ops.CTAID else (1, blocks)
         return None
+
+
+def _is_sure(order: IntCC, x: Interval, y: Interval) -> bool:
+    if order.is_equality:
+        return x == y == x[::-1] if order is IntCC.EQ else x[1] < y[0] or y[1] < x[0]
+    if not order.is_signed and min(x[0], y[0]) < 0:
+        return False
+    low, high = (x, y) if order.is_less else (y, x)
+    return low[1] + (order.relation in ("lt", "gt")) <= high[0]
 
 
 def _is_in_header(phi: Value) -> bool:

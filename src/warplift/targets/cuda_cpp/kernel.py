@@ -19,7 +19,7 @@ from warplift.targets.cuda_cpp.facts import Facts
 from warplift.targets.cuda_cpp.layouts import Layout, find_sites
 from warplift.targets.cuda_cpp.operations import Preamble
 from warplift.targets.cuda_cpp.printer import COLUMNS, INDENT, Printer, comment, wrapped
-from warplift.targets.cuda_cpp.roles import Roles
+from warplift.targets.cuda_cpp.roles import UNUSED, Roles
 from warplift.targets.cuda_cpp.scratch import declare_scratch
 from warplift.targets.cuda_cpp.signatures import (
     Declaration,
@@ -27,6 +27,7 @@ from warplift.targets.cuda_cpp.signatures import (
     check_scalar_offset,
     launch_attributes,
     result_fields,
+    unused_type,
 )
 from warplift.targets.cuda_cpp.structs import struct_for
 from warplift.targets.cuda_cpp.syntax import NOTHING, CType, Variable
@@ -57,7 +58,8 @@ class KernelWriter:
     ) -> None:
         self._module, self._file, self._declaration_of = module, file, declaration_of
         self._printer = Printer(file.preamble, sources)
-        self._facts = Facts(module, declaration_of(module.kernel.name).types)
+        self._declared = declaration_of(module.kernel.name)
+        self._facts = Facts(module, self._declared.types)
         self._roles, self._sites = Roles(self._facts), find_sites(self._facts)
         self._sections: list[str] = []  # what goes before the kernel
         self._layouts: dict[Value, Layout] = {}
@@ -74,7 +76,7 @@ class KernelWriter:
     def text(self, note: str) -> str:
         kernel = self._module.kernel
         if not symbols.is_identifier(kernel.name):
-            raise UnsupportedError(f"C++ cannot declare a function named {kernel.name!r}")
+            raise UnsupportedError("C++ cannot declare a function with this name")
         self._define_variables()
         self._signatures[kernel] = Signature(kernel.name, self._kernel_parameters())
         callees = [f for f in cfg.postorder(kernel, _callees) if f is not kernel]
@@ -104,6 +106,7 @@ class KernelWriter:
                 self._file_names.update(member.name for member in layout.members)
 
     def _declare_scratch(self) -> None:
+        """Shared memory that several functions use goes at the top of the file."""
         for root, sites in self._sites.items():
             if root not in self._layouts:
                 user, *others = {site.function: None for site in sites}
@@ -126,11 +129,14 @@ class KernelWriter:
 
     def _parameter(self, function: Function, number: int) -> Variable:
         """Until the body is written, its name only marks it as declared."""
-        argument, given = function.arguments[number], self._declaration_of(function.name).names
-        role = self._roles.of_parameter([argument]).name or f"p{number}"
-        if function is self._module.kernel and len(given) == len(function.arguments):
-            role = plain_name(given[number], role)
-        return Variable(self._facts.type_of(argument), role, role)
+        argument = function.arguments[number]
+        role, use = self._roles.of_parameter([argument])
+        role, type = role or f"p{number}", self._facts.type_of(argument)
+        if function is self._module.kernel:
+            declared, name = self._declared.parameter(number, len(function.arguments))
+            role = plain_name(name, role)
+            type = unused_type(declared, argument.slot.size) or type if use == UNUSED else type
+        return Variable(type, role, role)
 
     def _kernel_parameters(self) -> list[Variable]:
         kernel, parameters, end = self._module.kernel, [], 0
@@ -148,15 +154,14 @@ class KernelWriter:
                     "__grid_constant__ {} {}" if struct.is_addressed else "{} {}"
                 )
             else:
-                check_scalar_offset(kernel, argument, end)
+                check_scalar_offset(argument, end)
                 if argument in self._facts.restricted:
                     self._qualifiers[parameter] = "{} __restrict__ {}"
             end = argument.slot.offset + argument.slot.size
         return parameters
 
     def _struct_name(self, number: int) -> str:
-        types = self._declaration_of(self._module.kernel.name).types
-        declared = types[number] if len(types) == len(self._module.kernel.arguments) else ""
+        declared, _ = self._declared.parameter(number, len(self._module.kernel.arguments))
         name = plain_name(declared.partition("<")[0].rpartition("::")[2], "Params")
         return name[0].upper() + name[1:]
 
@@ -205,7 +210,6 @@ class KernelWriter:
         kernel, names = self._module.kernel, dict[str, list[str]]()
         for argument, parameter in zip(kernel.arguments, self._signatures[kernel].parameters):
             use = self._roles.of_parameter([argument]).use
-            use = "a struct" if argument.type is PARAM and use != "unused" else use
             names.setdefault(use, []).append(parameter.name)
         yield from (f"{', '.join(alike)}: {use}." for use, alike in names.items())
         if self._module.block and not self._module.grid_of_clusters:

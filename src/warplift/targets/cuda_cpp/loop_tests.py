@@ -13,8 +13,7 @@ from typing import NamedTuple
 from warplift.analysis.loops import Loop, find_loops
 from warplift.ir import cfg, ops
 from warplift.ir.builder import Builder
-from warplift.ir.core import FALSE, TRUE, Block, Function, Module, Value, const, signed_value, undef
-from warplift.ir.identities import is_const
+from warplift.ir.core import FALSE, TRUE, Block, Function, Module, Value, signed_value, undef
 from warplift.ir.ops import IntCC
 from warplift.ir.types import I1
 from warplift.passes.simplify.loop_form import normalise_loops
@@ -77,10 +76,8 @@ def split_loop_edges(function: Function) -> None:
 
 def _tests_old_value(latch: Block, header: Block) -> bool:
     updates = {phi.args[header.preds.index(latch)] for phi in header.phis}
-    opaque = {*updates, *latch.phis}
-    parts = cfg.reachable(
-        [latch.terminator], lambda x: x.args * (x.block is latch and x not in opaque)
-    )
+    computed = set(latch.body) - updates
+    parts = cfg.reachable([latch.terminator], lambda x: x.args if x in computed else ())
     return not parts.isdisjoint(set(header.phis) - updates)
 
 
@@ -194,19 +191,6 @@ def _uses_outside(loop: Loop, uses: dict[Value, list[Use]]) -> Iterator[Use]:
             yield from (use for use in uses.get(value, ()) if use[0].block not in loop.blocks)
 
 
-def _normal(test: Comparison) -> Comparison:
-    """One form for each of `0 < n`, `n > 0` and `n >= 1`."""
-    if test.x.op is ops.CONST or (test.y.op is not ops.CONST and id(test.x) > id(test.y)):
-        test = test.swapped
-    order, x, y = test
-    if y.op is ops.CONST and order.relation in ("le", "ge"):
-        edge = (y.type.sign_bit if order.is_signed else 0) - order.is_less
-        if not is_const(y, edge):
-            order = IntCC.of("lt" if order.is_less else "gt", order.is_signed)
-            y = const(y.type, y.imm + (1 if order.is_less else -1))
-    return Comparison(IntCC.NE if order is IntCC.UGT and is_const(y, 0) else order, x, y)
-
-
 def _guard(before: Block, header: Block, latch: Block, wanted: list[Comparison]) -> Block | None:
     """The block whose branch skips the loop just when its first test fails."""
     guard, entered = before, header
@@ -222,7 +206,7 @@ def _guard(before: Block, header: Block, latch: Block, wanted: list[Comparison])
     if skipped_to is not follower and not (_only_exits(skipped_to) and _only_exits(follower)):
         return None
     tested = _conjuncts(guard.terminator.args[0], guard.succs[0] is entered)
-    return guard if tested and set(map(_normal, tested)) == set(map(_normal, wanted)) else None
+    return guard if tested and {x.normal for x in tested} == {x.normal for x in wanted} else None
 
 
 def _is_harmless(value: Value) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from warplift.errors import UnsupportedError
 from warplift.ir.copy import copy_module
 from warplift.ir.core import Function, Module, collector_paused
 from warplift.passes.legalize.guards import expand_guards
@@ -15,12 +16,14 @@ from warplift.passes.rolling.unrolled import roll_loops
 from warplift.passes.simplify.cleanup import clean_up
 from warplift.passes.steps import Pipeline
 from warplift.targets.architectures import check_architecture, default_target
-from warplift.targets.cuda_cpp.canonical import canonicalise, keep_endless_loops
+from warplift.targets.cuda_cpp.canonical import canonicalise, drop_decided_tests, keep_endless_loops
 from warplift.targets.cuda_cpp.declarations import Names
+from warplift.targets.cuda_cpp.indices import scale_indices
 from warplift.targets.cuda_cpp.kernel import FileScope, KernelWriter
 from warplift.targets.cuda_cpp.loop_tests import make_reducible, split_loop_edges, unrotate_loops
 from warplift.targets.cuda_cpp.operations import Preamble, bundle_registers, prepare
 from warplift.targets.cuda_cpp.signatures import Declaration
+from warplift.targets.cuda_cpp.stores import order_stores
 from warplift.targets.cuda_cpp.symbols import is_declared
 
 Declarations = Callable[[str], Declaration]
@@ -107,13 +110,21 @@ def _fold_library(job: Job) -> None:
     clean_up(job.module)
 
 
-def _unrotate(job: Job) -> None:
-    _per_function(lambda function: unrotate_loops(function, job.module))(job)
+def _with_module(step: Callable[[Function, Module], object]) -> Callable[[Job], None]:
+    return lambda job: _per_function(lambda function: step(function, job.module))(job)
+
+
+def _as_it_is(step: Callable[[Function], object]) -> Callable[[Job], object]:
+    """With no clean-up, which would undo it or find nothing."""
+    return lambda job: list(map(step, job.module.functions))
 
 
 def _write(job: Job) -> str:
-    writer = job.writer
-    return KernelWriter(job.module, writer.file, writer.declarations, writer.sources).text(job.note)
+    module, writer = job.module, job.writer
+    try:
+        return KernelWriter(module, writer.file, writer.declarations, writer.sources).text(job.note)
+    except UnsupportedError as refusal:
+        raise UnsupportedError(f"{module.kernel.name}: {refusal}") from None
 
 
 CUDA = Pipeline[Job](
@@ -125,12 +136,15 @@ CUDA = Pipeline[Job](
         "helpers": lambda job: call_helpers(job.module),
         "prepare": lambda job: prepare(job.module, job.writer.arch),
         "guards": _per_function(expand_guards),
-        "canonical": _per_function(canonicalise),
         "reducible": _per_function(make_reducible),
-        "loop_tests": _unrotate,
-        "endless_loops": _per_function(keep_endless_loops),
+        "decided": _with_module(drop_decided_tests),
+        "indices": _per_function(scale_indices),
+        "canonical": _per_function(canonicalise),
+        "loop_tests": _with_module(unrotate_loops),
+        "endless_loops": _as_it_is(keep_endless_loops),
+        "stores": _as_it_is(order_stores),
         "bundle": _per_function(bundle_registers),
-        "loop_edges": lambda job: list(map(split_loop_edges, job.module.functions)),
+        "loop_edges": _as_it_is(split_loop_edges),
         "write": _write,
     },
 )

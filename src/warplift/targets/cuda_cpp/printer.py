@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import groupby
 
 from warplift.errors import printable
@@ -262,7 +263,7 @@ def _update(target: Expr, value: Expr) -> tuple[str, Expr] | None:
         return ("+", index) if base == target else None
     if not value.is_binary(*_COMPOUND):
         return None
-    x, y = value.operands
+    (x, y), target = value.operands, replace(target, type=target.type.unqualified)
     if x == target:
         return value.text, y
     return (value.text, x) if y == target and value.text in "+*&|^" else None

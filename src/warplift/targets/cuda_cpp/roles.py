@@ -11,10 +11,11 @@ from warplift.ir.core import Value
 from warplift.ir.identities import is_const
 from warplift.ir.op import Op
 from warplift.ir.ops import IntCC, Special
-from warplift.ir.types import I1
+from warplift.ir.types import I1, PARAM
 from warplift.targets.cuda_cpp.declarations import COUNTER
 from warplift.targets.cuda_cpp.facts import Facts
 
+UNUSED = "unused"
 _WIDENING = (ops.SEXT, ops.ZEXT)
 _TOTALS: dict[Op, str] = {
     ops.FADD: "sum", ops.FMA: "sum", ops.ADD: "sum", ops.FMUL: "product", ops.FMAX: "greatest",
@@ -63,6 +64,15 @@ def _is_counter(phi: Value) -> bool:
     return bool(steps) and not any(x.args and x.block and header.dominates(x.block) for x in parts)
 
 
+def _is_stride(phi: Value) -> bool:
+    """Whether each round halves or doubles it."""
+    steps = [
+        x for x in phi.args if x.op in (ops.SHL, ops.LSHR, ops.ASHR, ops.SDIV) and x.args[0] is phi
+    ]
+    is_given = any(x.op is ops.ARGUMENT or x.op is ops.LOAD for x in phi.args)
+    return phi.op is ops.PHI and not is_given and any(x.args[1].op is ops.CONST for x in steps)
+
+
 def _total(group: list[Value]) -> str:
     """What it holds, if its values build on each other by one kind of op."""
     kinds = {_TOTALS.get(value.op) for value in group[1:] if value.op is not ops.PHI}
@@ -99,6 +109,8 @@ class Roles:
         if type.kind == "int" and any(map(_is_counter, group)):
             is_tested = any(user.op is ops.ICMP for x in group for user in self._users[x])
             return COUNTER if is_tested else "index" if self._is_index(group) else "count"
+        if type.kind == "int" and any(map(_is_stride, group)):
+            return "stride"
         if type.kind == "int" and (role := self._of_integer(group)):
             return role
         if type.count > 1 and type.bits > 32 and any(value.op is ops.PHI for value in group):
@@ -125,7 +137,9 @@ class Roles:
         """For an argument, or for the reads of one field."""
         users = [user for value in values for user in self._users[value]]
         if not users:
-            return Role("", "unused")
+            return Role("", UNUSED)
+        if values[0].type is PARAM:
+            return Role("params", "a struct")
         if values[0].type.kind == "pointer":
             return self._of_pointer(values[0])
         near = [u for u in users if u.op is ops.ADD and u.args[1].op is ops.CONST]

@@ -22,7 +22,7 @@ from warplift.targets.cuda_cpp.layouts import Layout, Member, Site, member_for, 
 from warplift.targets.cuda_cpp.printer import Printer
 from warplift.targets.readable import short_name
 
-_MOST_ARRAYS = 12
+_MOST_ARRAYS = 8
 _WIDEST_ACCESS = 16
 
 
@@ -34,41 +34,51 @@ class Scratch(NamedTuple):
 def declare_scratch(
     root: Value, sites: list[Site], facts: Facts, names: Names, printer: Printer
 ) -> Scratch:
-    """Memory that several functions use is one array, for the top of the file."""
     is_shared = root.op is ops.SYMBOL
     size, align = (root.variable.size, root.variable.align) if is_shared else (root.imm or 1, 16)
-    role, space = ("shared", "__shared__ ") if is_shared else ("stack", "")
     symbols = {a.start: a for site in sites for x in site.accesses if (a := array_of(x))}
-    starts = sorted({0, *symbols}) if symbols else _guessed_starts(sites, size, is_shared)
-    if len({site.function for site in sites}) > 1:
-        starts = [0]
-    groups = sites_by_member(starts, sites)
-    members = []
-    for start, end, group in zip(starts, [*starts[1:], size], groups):
-        wanted = short_name(symbols[start].name) if start in symbols else role
-        span = range(
-            start,
-            start + (symbols[start].size or end - start)
-            if start in symbols and len(starts) > 1
-            else end,
-        )
-        members.append(member_for(wanted, span, group, facts))
-    is_apart = len(members) > 1 and all(
-        _stays_within(site, member, symbols, facts)
-        for member, g in zip(members, groups)
-        for site in g
-    )
+    arrays = _arrays(sites, symbols, size, is_shared)
+    groups = sites_by_member([span.start for _, span in arrays], sites)
+    members = [member_for(*array, group, facts) for array, group in zip(arrays, groups)]
+    placed = [(site, member) for member, group in zip(members, groups) for site in group]
+    is_apart = len(members) > 1 and all(_stays_within(*each, symbols, facts) for each in placed)
     if not is_apart:
         members[0] = member_for(members[0].name, range(size), groups[0], facts)
+        _make_alike(members, sites, facts)
     lines = []
     for member, group in zip(members, groups):
         if member is members[0] or is_apart:
             needed = _alignment(member, group if is_apart else sites, align)
-            lines.append(_definition(member, space, needed, names, printer))
+            lines.append(_definition(member, "__shared__ " * is_shared, needed, names, printer))
         else:
-            member.name, member.is_array = names.fresh(member.name), True
+            member.name = names.fresh(member.name)
             lines.append(_view(member, members[0], printer))
     return Scratch(Layout(members), lines)
+
+
+def _arrays(
+    sites: list[Site], symbols: dict[int, SharedArray], size: int, is_shared: bool
+) -> list[tuple[str, range]]:
+    """The name and the bytes of each. What several functions use is one array."""
+    starts = sorted({0, *symbols}) if symbols else _guessed_starts(sites, size, is_shared)
+    if len({site.function for site in sites}) > 1:
+        starts = [0]
+    arrays = []
+    for start, end in pairwise([*starts, size]):
+        name = "stack" if not is_shared else "shared" if start < size else "dynamic"
+        if symbol := symbols.get(start):
+            name, end = short_name(symbol.name), start + (symbol.size or end - start)
+        arrays.append((name, range(start, end)))
+    return arrays
+
+
+def _make_alike(members: list[Member], sites: list[Site], facts: Facts) -> None:
+    """Parts of one array that have one type also get one sign and qualifier, which saves casts."""
+    common = member_for("", range(members[0].size), sites, facts).element
+    for member in members:
+        member.is_array |= len(members) > 1
+        if member.element.base is common.base:
+            member.element = common
 
 
 def _guessed_starts(sites: list[Site], size: int, is_shared: bool) -> list[int]:
@@ -80,14 +90,15 @@ def _guessed_starts(sites: list[Site], size: int, is_shared: bool) -> list[int]:
     def is_read(site: Site) -> bool:
         return not any(access.op in STORES for access in site.accesses)
 
-    known = [site for site in sites if site.accesses and site.address.offset >= 0]
+    known = [s for s in sites if s.accesses and s.address.offset >= 0 and (is_shared or not s.is_fixed)]
     known.sort(key=lambda site: (site.address.offset, is_read(site)))
     last_read = max((site.address.offset for site in known if is_read(site)), default=0)
+    is_unrolled = len({site.address.offset for site in known if not is_read(site)}) > _MOST_ARRAYS
     starts = [0]
     for before, site in pairwise(known):
         offset = site.address.offset
         is_new = is_shared and is_read(before) and not is_read(site) and offset <= last_read
-        is_new = is_new and not (before.is_fixed and site.is_fixed)
+        is_new = is_new and not is_unrolled and not (before.is_fixed and site.is_fixed)
         stride = max([before.size, *(step for _, step in before.address.terms)])
         is_clear = offset >= max(before.address.offset + before.size, starts[-1] + 2 * stride)
         if is_clear and (is_new or kind(site) is not kind(before)) and offset != size:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from warplift.errors import UnsupportedError
 from warplift.ir import ops
 from warplift.ir.core import Function, Module, Value
+from warplift.ir.types import F32, F64, GENERIC
 from warplift.passes.simplify.cleanup import returns
 from warplift.targets.cuda_cpp.facts import Facts
 from warplift.targets.cuda_cpp.syntax import NOTHING, CType, Variable, c_type
@@ -23,6 +24,17 @@ class Declaration(NamedTuple):
     text: str = ""  # the demangled signature
     types: Sequence[str] = ()  # of its parameters, in C++
     names: Sequence[str] = ()
+
+    def parameter(self, number: int, count: int) -> tuple[str, str]:
+        """Its type and name. The lists are passed over if the code has other parameters."""
+        type, name = (each[number] if len(each) == count else "" for each in self[1:])
+        return type, name
+
+
+def unused_type(declared: str, size: int) -> CType | None:
+    """For a parameter of which the code shows nothing but the size."""
+    type = GENERIC if declared.endswith("*") else {"float": F32, "double": F64}.get(declared)
+    return c_type(type) if type and type.size == size else None
 
 
 @dataclass
@@ -45,10 +57,10 @@ def result_fields(function: Function, facts: Facts) -> list[Variable]:
     return [Variable(type_of(n), name=f"r{n}") for n in range(len(function.results))]
 
 
-def check_scalar_offset(kernel: Function, argument: Value, previous_end: int) -> None:
+def check_scalar_offset(argument: Value, previous_end: int) -> None:
     size, slot = max(argument.type.size, 1), argument.slot
     if slot.size != size or slot.offset != previous_end + -previous_end % size:
-        raise UnsupportedError(f"{kernel.name}: C++ cannot put a parameter at offset {slot.offset}")
+        raise UnsupportedError(f"C++ cannot put a parameter at offset {slot.offset}")
 
 
 def launch_attributes(module: Module) -> list[str]:
