@@ -1,8 +1,7 @@
-"""Writes the list of names that nvcc's headers take, which decompiled code must keep clear of.
+"""Writes the lists of names that nvcc's headers take, which decompiled code must keep clear of.
 
-nvcc says which they are: every word of its preprocessed headers is declared as a kernel, and those
-that it objects to are kept. Names that start with an underscore or with CUDA's prefixes are left
-out, since the decompiler avoids them all.
+They are the macros, the other global names, and those that no kernel can have even in a namespace.
+nvcc says which: each word of its headers is declared, and those that it objects to are kept.
 """
 
 import re
@@ -14,9 +13,10 @@ from pathlib import Path
 from warplift.binary.tools import find_tool
 from warplift.targets.cuda_cpp import symbols
 
-HEADERS = "".join(
-    f"#include <{name}>\n" for name in ("cuda_fp16.h", "cuda_bf16.h", "cassert", "cstdio")
-)
+INCLUDED = ("cuda_fp16.h", "cuda_bf16.h", "cassert", "cstdio")
+HEADERS = "".join(f"#include <{name}>\n" for name in INCLUDED)
+AT_THE_TOP = 'extern "C" {{ struct {{}} {0}; struct {0} {{}}; }}\n'
+IN_A_NAMESPACE = 'namespace in_{0} {{ extern "C" __global__ void {0}(struct P*) {{}} }}\n'
 TABLE = Path(symbols.__file__).with_name("header_names.txt")
 
 
@@ -32,19 +32,20 @@ def usable(words: list[str]) -> set[str]:
     return {word for word in words if not symbols.RESERVED.match(word)} - symbols.KEYWORDS
 
 
+def refused(words: set[str], declaration: str) -> set[str]:
+    listed = sorted(words)
+    source = f"{HEADERS}#line 1\n{''.join(map(declaration.format, listed))}"
+    report = nvcc(source, "-ptx", "-w", "-Xcudafe", f"--error_limit={10 * len(listed)}")
+    return {listed[int(line) - 1] for line in re.findall(r"(?m)^names\.cu\((\d+)\): error", report)}
+
+
 def main() -> None:
     macros = usable(re.findall(r"#define (\w+)", nvcc(HEADERS, "-E", "-Xcompiler", "-dM")))
     macros |= {"linux", "unix"}  # without -std, the host compiler defines these
-    words = sorted(usable(re.findall(r"\b[A-Za-z]\w*", nvcc(HEADERS, "-E"))) - macros)
-    probes = "".join(
-        f'extern "C" {{ struct {{}} {word}; struct {word} {{}}; }}\n' for word in words
-    )
-    report = nvcc(
-        f"{HEADERS}#line 1\n{probes}", "-ptx", "-Xcudafe", f"--error_limit={10 * len(words)}"
-    )
-    taken = {words[int(line) - 1] for line in re.findall(r"(?m)^names\.cu\((\d+)\): error", report)}
-    lists = (textwrap.fill(" ".join(sorted(names)), 100) for names in (macros, taken | {"main"}))
-    TABLE.write_text("\n\n".join(lists) + "\n")
+    words = usable(re.findall(r"\b[A-Za-z_]\w*", nvcc(HEADERS, "-E"))) - macros
+    declared = refused(words, AT_THE_TOP)
+    lists = macros, declared | {"main"}, refused(declared, IN_A_NAMESPACE)
+    TABLE.write_text("\n\n".join(textwrap.fill(" ".join(sorted(x)), 100) for x in lists) + "\n")
 
 
 if __name__ == "__main__":

@@ -45,9 +45,7 @@ def test_a_struct_has_fields(original, rebuilt):
     assert out.tolist() == [*expected, 0]
     text = original["weigh"].cuda()
     assert "// void filters::weigh<6>(char, Settings, unsigned int, double*)" in text
-    assert re.search(
-        r"struct Settings \{\n  signed char field_0;\n  double field_8;\n", text
-    )
+    assert re.search(r"struct Settings \{\n  signed char field_0;\n  double field_8;\n", text)
 
 
 def test_variables_keep_their_symbols_and_values(original, rebuilt):
@@ -107,17 +105,21 @@ def ptx_with(*names):
 
 
 def test_a_kernel_may_be_named_like_something_of_cudas():
-    names = ["exp", "fmaf", "float4", "threadIdx", "EOF", "inout", "a$b"]
+    names = ["exp", "index", "float4", "threadIdx", "EOF", "inout", "a$b"]
     again = warplift.load(nvcc(ptx_with(*names).cuda(), "-arch=sm_90", "-c", suffix=".o"))
     assert {kernel.name for kernel in again.kernels} == set(names)
     x = np.array([3], "f4")
-    again["fmaf"].launch(1, 1, x)
+    again["exp"].launch(1, 1, x)
     assert x[0] == 12
 
 
-def test_a_kernel_that_is_named_like_a_keyword_is_refused():
-    with pytest.raises(UnsupportedError, match=r"new: C\+\+ cannot declare"):
-        ptx_with("new").cuda()
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [("new", "cannot declare"), ("max", "cannot declare"), ("fmaf", "needs CUDA's")],
+)
+def test_a_name_that_cannot_be_kept_is_refused(name, reason):
+    with pytest.raises(UnsupportedError, match=f"{name}: .* {reason}"):
+        ptx_with(name).cuda()
 
 
 def test_parameters_have_the_names_of_debug_information():

@@ -75,7 +75,7 @@ class KernelWriter:
 
     def text(self, note: str) -> str:
         kernel = self._module.kernel
-        if not symbols.is_identifier(kernel.name):
+        if not symbols.can_name_kernel(kernel.name):
             raise UnsupportedError("C++ cannot declare a function with this name")
         self._define_variables()
         self._signatures[kernel] = Signature(kernel.name, self._kernel_parameters())
@@ -200,7 +200,6 @@ class KernelWriter:
         paragraphs = [self._declaration_of(function.name).text]
         if function is self._module.kernel:
             paragraphs.append(" ".join(self._uses()))
-            body = self._unhidden() + body
         for text in paragraphs:
             notes += map(comment, textwrap.wrap(text, COLUMNS - 4, break_long_words=False))
         return "\n".join([*notes, *wrapped(self._head(function) + " {"), *body, "}"])
@@ -214,12 +213,6 @@ class KernelWriter:
         yield from (f"{', '.join(alike)}: {use}." for use, alike in names.items())
         if self._module.block and not self._module.grid_of_clusters:
             yield f"A block must be {' by '.join(map(str, self._module.block))} threads."
-
-    def _unhidden(self) -> list[str]:
-        """A kernel that is named like one of CUDA's functions must still reach that."""
-        name = self._module.kernel.name
-        is_hiding = name in self._file.preamble.names and symbols.may_clash(name)
-        return [f"{INDENT}using ::{name};"] * is_hiding
 
     def _in_scope(self, definition: str) -> str:
         """A C function keeps its symbol in a namespace, where its name clashes with nothing."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ from warplift.targets.cuda_cpp.loop_tests import make_reducible, split_loop_edge
 from warplift.targets.cuda_cpp.operations import Preamble, bundle_registers, prepare
 from warplift.targets.cuda_cpp.signatures import Declaration
 from warplift.targets.cuda_cpp.stores import order_stores
-from warplift.targets.cuda_cpp.symbols import is_declared
+from warplift.targets.cuda_cpp.symbols import is_declared, may_clash
 
 Declarations = Callable[[str], Declaration]
 
@@ -47,7 +48,7 @@ def kernel_text(module: Module, arch: str, declarations: Declarations = _undecla
     writer = CudaWriter(arch, [module.kernel.name], False, declarations)
     with collector_paused():
         writer.consume(copy_module(module))
-    return writer.kernels[0] + "\n"
+    return writer.kernels[0]
 
 
 class CudaWriter:
@@ -63,12 +64,21 @@ class CudaWriter:
         check_architecture(arch)
         self.arch, self.sources, self.declarations = default_target(arch), sources, declarations
         self.kernels: list[str] = []
-        taken = set(kernels)
-        preamble = Preamble(taken)
-        names = Names(
-            lambda name: name in taken or name in self.file.preamble.names or is_declared(name)
+        self._symbols = set(kernels)
+        self._clashing = set(filter(may_clash, self._symbols))
+        self.file = FileScope(Preamble(self._symbols), Names(self._is_taken))
+
+    def _is_taken(self, name: str) -> bool:
+        return name in self._symbols or name in self.file.preamble.names or is_declared(name)
+
+    def check_mentions(self) -> None:
+        """A kernel that is named like a function of CUDA's would be called in its place."""
+        preamble = self.file.preamble
+        words = (
+            {*preamble.names, *re.findall(r"\w+(?=\()", preamble.text())} if self._clashing else ()
         )
-        self.file = FileScope(preamble, names)
+        for name in sorted(self._clashing.intersection(words)):
+            raise UnsupportedError(f"it needs CUDA's {name}, which is also the name of a kernel")
 
     def consume(self, module: Module, note: str = "") -> None:
         """The module is rewritten on the way, and is left empty.
@@ -85,7 +95,7 @@ class CudaWriter:
             function.dismantle()
 
     def text(self) -> str:
-        return self.file.preamble.text() + "\n\n".join(self.kernels) + "\n"
+        return self.file.preamble.text() + "\n".join(self.kernels)
 
 
 class Job(NamedTuple):
@@ -122,9 +132,11 @@ def _as_it_is(step: Callable[[Function], object]) -> Callable[[Job], object]:
 def _write(job: Job) -> str:
     module, writer = job.module, job.writer
     try:
-        return KernelWriter(module, writer.file, writer.declarations, writer.sources).text(job.note)
+        text = KernelWriter(module, writer.file, writer.declarations, writer.sources).text(job.note)
+        writer.check_mentions()
     except UnsupportedError as refusal:
         raise UnsupportedError(f"{module.kernel.name}: {refusal}") from None
+    return text + "\n"
 
 
 CUDA = Pipeline[Job](

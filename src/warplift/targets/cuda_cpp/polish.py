@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from itertools import takewhile
 
 from warplift.targets.cuda_cpp import pointers
@@ -14,9 +15,16 @@ _FURTHEST_START = 64
 
 
 def polish(body: Body) -> Body:
+    reads = Counter(x for statement in cpp.walk(body) for x in cpp.variables_read(statement))
+    return _polished(body, reads)
+
+
+def _polished(body: Body, reads: Counter[Variable]) -> Body:
     result: Body = []
     for statement in body:
-        statement = cpp.with_bodies(statement, [polish(inner) for inner in statement.bodies()])
+        statement = cpp.with_bodies(
+            statement, [_polished(inner, reads) for inner in statement.bodies()]
+        )
         if isinstance(statement, If):
             _add_if(result, statement)
         elif isinstance(statement, Loop) and statement.test is None:
@@ -24,9 +32,28 @@ def polish(body: Body) -> Body:
         elif isinstance(statement, cpp.Switch):
             idle = cpp.Case((), [cpp.BREAK])
             result.append(cpp.Switch(statement.selector, [c for c in statement.cases if c != idle]))
+        elif result and (merged := _passed_on(result[-1], statement, reads)):
+            result[-1] = merged
         else:
             result.append(statement)
     return result
+
+
+def _passed_on(first: Statement, second: Statement, reads: Counter[Variable]) -> Statement | None:
+    """One statement, if the second only stores or returns what the first has just chosen."""
+    variable = cpp.assigned(first)
+    if not isinstance(first, Assign) or not variable or reads[variable] != 1:
+        return None
+    if isinstance(second, cpp.Return) and second.value and second.value.variable is variable:
+        return cpp.Return(first.value) if first.value.type == variable.type else None
+    if not isinstance(second, Assign) or second.value.variable is not variable or second.is_copy:
+        return None
+    is_alike = second.target.type.unqualified == variable.type
+    is_free = first.value.kind is Kind.CONDITIONAL and not second.target.has_call
+    is_free = is_free and not (
+        first.value.has_call and any(x.may_touch_memory for x in second.target.operands)
+    )
+    return Assign(second.target, first.value, second.location) if is_alike and is_free else None
 
 
 def _add_if(result: Body, statement: If) -> None:

@@ -90,7 +90,9 @@ def _guessed_starts(sites: list[Site], size: int, is_shared: bool) -> list[int]:
     def is_read(site: Site) -> bool:
         return not any(access.op in STORES for access in site.accesses)
 
-    known = [s for s in sites if s.accesses and s.address.offset >= 0 and (is_shared or not s.is_fixed)]
+    known = [
+        s for s in sites if s.accesses and s.address.offset >= 0 and (is_shared or not s.is_fixed)
+    ]
     known.sort(key=lambda site: (site.address.offset, is_read(site)))
     last_read = max((site.address.offset for site in known if is_read(site)), default=0)
     is_unrolled = len({site.address.offset for site in known if not is_read(site)}) > _MOST_ARRAYS

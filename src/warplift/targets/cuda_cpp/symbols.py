@@ -3,6 +3,7 @@
 import re
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from warplift.targets.readable import plain_name
 
@@ -21,20 +22,31 @@ _KEYWORDS = """
 KEYWORDS = frozenset(_KEYWORDS.split())
 
 
+class _HeaderNames(NamedTuple):
+    """From `tools/header_names.py`. The `RESERVED` names are left out."""
+
+    macros: frozenset[str]
+    declared: frozenset[str]
+    defined: frozenset[str]  # as C functions, which no namespace hides
+
+
 @cache
-def _header_names() -> tuple[frozenset[str], frozenset[str]]:
-    """The macros, and the other global names, of the headers that nvcc includes."""
-    macros, _, others = Path(__file__).with_name("header_names.txt").read_text().partition("\n\n")
-    return frozenset(macros.split()), frozenset(others.split())
+def _header_names() -> _HeaderNames:
+    lists = Path(__file__).with_name("header_names.txt").read_text().split("\n\n")
+    return _HeaderNames(*(frozenset(each.split()) for each in lists))
 
 
 def is_macro(name: str) -> bool:
-    return name in _header_names()[0]
+    return name in _header_names().macros
 
 
 def is_declared(name: str) -> bool:
-    """Whether it has a meaning at the top of a file. The table lacks the `RESERVED` names."""
-    return name in _header_names()[1] or is_macro(name) or name in KEYWORDS
+    """Whether it has a meaning at the top of a file."""
+    return name in _header_names().declared or is_macro(name) or name in KEYWORDS
+
+
+def can_name_kernel(name: str) -> bool:
+    return is_identifier(name) and name not in _header_names().defined
 
 
 def may_clash(name: str) -> bool:
