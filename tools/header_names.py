@@ -1,7 +1,7 @@
 """Writes the lists of names that nvcc's headers take, which decompiled code must keep clear of.
 
-They are the macros, the other global names, and those that no kernel can have even in a namespace.
-nvcc says which: each word of its headers is declared, and those that it objects to are kept.
+They are the macros, and then the other global names. nvcc says which those are: each word of its
+headers is declared, and those that it objects to are kept.
 """
 
 import re
@@ -15,8 +15,7 @@ from warplift.targets.cuda_cpp import symbols
 
 INCLUDED = ("cuda_fp16.h", "cuda_bf16.h", "cassert", "cstdio")
 HEADERS = "".join(f"#include <{name}>\n" for name in INCLUDED)
-AT_THE_TOP = 'extern "C" {{ struct {{}} {0}; struct {0} {{}}; }}\n'
-IN_A_NAMESPACE = 'namespace in_{0} {{ extern "C" __global__ void {0}(struct P*) {{}} }}\n'
+PROBE = 'extern "C" {{ struct {{}} {0}; struct {0} {{}}; }}\n'
 TABLE = Path(symbols.__file__).with_name("header_names.txt")
 
 
@@ -32,9 +31,9 @@ def usable(words: list[str]) -> set[str]:
     return {word for word in words if not symbols.RESERVED.match(word)} - symbols.KEYWORDS
 
 
-def refused(words: set[str], declaration: str) -> set[str]:
+def refused(words: set[str]) -> set[str]:
     listed = sorted(words)
-    source = f"{HEADERS}#line 1\n{''.join(map(declaration.format, listed))}"
+    source = f"{HEADERS}#line 1\n{''.join(map(PROBE.format, listed))}"
     report = nvcc(source, "-ptx", "-w", "-Xcudafe", f"--error_limit={10 * len(listed)}")
     return {listed[int(line) - 1] for line in re.findall(r"(?m)^names\.cu\((\d+)\): error", report)}
 
@@ -43,8 +42,7 @@ def main() -> None:
     macros = usable(re.findall(r"#define (\w+)", nvcc(HEADERS, "-E", "-Xcompiler", "-dM")))
     macros |= {"linux", "unix"}  # without -std, the host compiler defines these
     words = usable(re.findall(r"\b[A-Za-z_]\w*", nvcc(HEADERS, "-E"))) - macros
-    declared = refused(words, AT_THE_TOP)
-    lists = macros, declared | {"main"}, refused(declared, IN_A_NAMESPACE)
+    lists = macros, refused(words) | {"main"}
     TABLE.write_text("\n\n".join(textwrap.fill(" ".join(sorted(x)), 100) for x in lists) + "\n")
 
 

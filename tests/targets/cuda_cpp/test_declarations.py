@@ -115,7 +115,7 @@ def test_a_kernel_may_be_named_like_something_of_cudas():
 
 @pytest.mark.parametrize(
     ("name", "reason"),
-    [("new", "cannot declare"), ("max", "cannot declare"), ("fmaf", "needs CUDA's")],
+    [("new", "cannot declare"), ("fmaf", "needs CUDA's")],
 )
 def test_a_name_that_cannot_be_kept_is_refused(name, reason):
     with pytest.raises(UnsupportedError, match=f"{name}: .* {reason}"):

@@ -75,7 +75,7 @@ class KernelWriter:
 
     def text(self, note: str) -> str:
         kernel = self._module.kernel
-        if not symbols.can_name_kernel(kernel.name):
+        if not symbols.is_identifier(kernel.name):
             raise UnsupportedError("C++ cannot declare a function with this name")
         self._define_variables()
         self._signatures[kernel] = Signature(kernel.name, self._kernel_parameters())

@@ -27,7 +27,6 @@ class _HeaderNames(NamedTuple):
 
     macros: frozenset[str]
     declared: frozenset[str]
-    defined: frozenset[str]  # as C functions, which no namespace hides
 
 
 @cache
@@ -43,10 +42,6 @@ def is_macro(name: str) -> bool:
 def is_declared(name: str) -> bool:
     """Whether it has a meaning at the top of a file."""
     return name in _header_names().declared or is_macro(name) or name in KEYWORDS
-
-
-def can_name_kernel(name: str) -> bool:
-    return is_identifier(name) and name not in _header_names().defined
 
 
 def may_clash(name: str) -> bool:
