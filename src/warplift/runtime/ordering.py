@@ -83,6 +83,10 @@ class Ordering:
         step: Step = self._current.step
         return step
 
+    def follow_host(self) -> None:
+        """The current step has waited for the host, and so for all that the host has seen end."""
+        self.current.clock = joined(self.current.clock, self._host)
+
     def follow_started(self) -> None:
         """The current step has waited for a word in memory, which any earlier one may have set."""
         with self._lock:

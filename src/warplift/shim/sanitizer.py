@@ -38,6 +38,7 @@ class Sanitizer:
         )
         memory.unwritten, memory.ordering = self._unwritten, (ordering := Ordering())
         self._ordering, self._races = ordering, StreamRaces(memory, ordering)
+        self._shared = arena.host.range
         self._exempt: set[Allocation] = set()  # what is written where it cannot be seen
         self._left: dict[str, Finding] = {}  # a store of garbage, by its allocation's name
 
@@ -86,8 +87,14 @@ class Sanitizer:
             elif finding.address:
                 accesses = tuple(replace(access, work=name) for access in finding.accesses)
                 self._left[finding.address.array] = replace(finding, accesses=accesses)
+        if footprint and self._waited_for_host(footprint):
+            self._ordering.follow_host()
         for finding in self._races.add(name, footprint) if footprint else ():
             self._journal.finding("", finding)
+
+    def _waited_for_host(self, footprint: Footprint) -> bool:
+        polled = footprint.runs["start"][footprint.runs["traits"] & int(Trait.POLLS) != 0]
+        return bool(((polled >= self._shared.start) & (polled < self._shared.stop)).any())
 
     def launched_unseen(self) -> None:
         """It may have written anything."""

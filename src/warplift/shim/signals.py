@@ -62,7 +62,9 @@ class HostCall(Operation):
 
 
 def call_from_stream(driver: Driver, function: int, *args: int) -> None:
-    """The function may tell any of the host's threads that the stream has come so far."""
+    """The function may tell the host that the stream has come so far, or wait for it."""
     if ordering := driver.memory.ordering:
         ordering.tell_host([ordering.current])
     driver.call_back(function, *args)
+    if ordering:
+        ordering.follow_host()

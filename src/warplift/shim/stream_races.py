@@ -11,7 +11,7 @@ import numpy as np
 
 from warplift.instrument.sites import Kind, Trait
 from warplift.runtime.memory import Allocation, Memory
-from warplift.runtime.ordering import Ordering, Step
+from warplift.runtime.ordering import Ordering, Step, joined
 from warplift.runtime.sanitizer.findings import Address, Finding
 from warplift.runtime.sanitizer.footprints import Footprint, Runs
 
@@ -90,6 +90,9 @@ class StreamRaces:
                 histories = self._histories.setdefault(allocation, defaultdict(_History))
                 suspects |= dict.fromkeys(self._unordered(histories, visit))
                 histories[work.step.timeline].add(visit)
+        for other in suspects:
+            if other.footprint.signals_to(footprint):  # so what follows this follows that too
+                work.step.clock = joined(work.step.clock, other.step.clock)
         return [found for other in suspects if (found := self._race(other, work))]
 
     def _visits(self, work: _Work) -> Iterator[tuple[Allocation, _Visit]]:

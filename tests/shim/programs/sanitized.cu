@@ -154,11 +154,30 @@ CASE(a_callback_or_a_word_may_pass_the_news_on) {
     while (!told) usleep(100);
   });
   using Access = int (*)(cudaStream_t, int *, unsigned, unsigned);
-  auto await = (Access)dlsym(RTLD_DEFAULT, "cuStreamWaitValue32_v2");
+  auto wait = (Access)dlsym(RTLD_DEFAULT, "cuStreamWaitValue32_v2");
   auto write = (Access)dlsym(RTLD_DEFAULT, "cuStreamWriteValue32_v2");
   int *word = zeros();
-  hand_over(a, b, [&] { await(b, word, 1, 0), write(a, word, 1, 0); });
+  hand_over(a, b, [&] { wait(b, word, 1, 0), write(a, word, 1, 0); });
   CLEAN();
+}
+
+__global__ void await(volatile int *flag) { while (!*flag) continue; }
+
+CASE(a_stream_may_wait_for_the_host) {
+  int *flag;
+  OK(cudaMallocHost(&flag, 4));
+  for (bool in_kernel : {false, true}) {
+    cudaStream_t a = stream(), b = stream();
+    int *in = zeros(), *middle = zeros();
+    *flag = 0;
+    if (in_kernel) await<<<1, 1, 0, b>>>(flag);
+    else cudaLaunchHostFunc(b, [](void *flag) { while (!*(volatile int *)flag) usleep(100); }, flag);
+    twice<<<1, N, 0, b>>>(in, middle);
+    twice<<<1, N, 0, a>>>(middle, in);
+    OK(cudaStreamSynchronize(a));
+    *flag = 1;
+    CLEAN();
+  }
 }
 
 CASE(copies_sets_and_frees_race_too) {
