@@ -26,6 +26,9 @@ PROMISES = re.compile(r"\b(atom|red|membar|fence|bar|barrier)\.|\.(volatile|maxn
 
 
 def read(text, arch, level):
+    """The level "cuda" is the machine code that nvcc makes of the decompiled machine code."""
+    if level == "cuda":
+        return read(ptx(read(text, arch, "sass").cuda(), arch), arch, "sass")
     return warplift.load(ptxas(text, arch) if level == "sass" else saved(text))
 
 

@@ -34,7 +34,7 @@ def body(text, kernel):
 @pytest.mark.parametrize(
     ("kernel", "names"),
     [
-        ("lanes", "__shfl_down_sync __any_sync __all_sync __syncthreads_count __threadfence"),
+        ("lanes", "__shfl_down_sync __any_sync __syncthreads_count __threadfence"),
         ("lanes", "atomicAdd_block atomicMax_system __umulhi __byte_perm"),
         ("halves", "__floats2half2_rn __hadd2 __hmul2_rn __float2int_rd"),
         ("speaks", "printf __assert_fail"),

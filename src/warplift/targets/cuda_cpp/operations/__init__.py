@@ -6,6 +6,7 @@ An op has CUDA's own name where that means exactly the same, and otherwise a hel
 
 from warplift.ir import ops
 from warplift.ir.core import Value
+from warplift.ir.types import I32, I64
 from warplift.targets.cuda_cpp.operations import types
 from warplift.targets.cuda_cpp.operations.bundles import bundle_registers
 from warplift.targets.cuda_cpp.operations.calls import CALL, PURE_CALL, spell_call
@@ -17,7 +18,14 @@ from warplift.targets.cuda_cpp.operations.instructions import (
 )
 from warplift.targets.cuda_cpp.operations.memory import needs_only_volatile
 from warplift.targets.cuda_cpp.operations.preparation import prepare
-from warplift.targets.cuda_cpp.operations.spelling import Operand, Preamble, Sign, Spelling
+from warplift.targets.cuda_cpp.operations.spelling import (
+    FREE,
+    UNSIGNED,
+    Operand,
+    Preamble,
+    Sign,
+    Spelling,
+)
 from warplift.targets.cuda_cpp.operations.table import SPELLERS, spells
 from warplift.targets.cuda_cpp.operations.types import spell_constant, spell_type
 
@@ -39,4 +47,15 @@ def spell(value: Value) -> Spelling | None:
     spelling = speller(value) if speller else None
     if spelling is None:
         return None
+    if spelling.helpers or value.op is CALL:
+        spelling = _with_unsigned_constants(spelling, value)
     return spelling.needing(*{spell_type(x.type): None for x in (value, *value.args)})
+
+
+def _with_unsigned_constants(spelling: Spelling, value: Value) -> Spelling:
+    """The integer parameters of helpers and votes are unsigned, and nvcc warns of a -1 there."""
+    operands = [
+        UNSIGNED if operand == FREE and arg.op is ops.CONST and arg.type in (I32, I64) else operand
+        for operand, arg in zip(spelling.operands, value.args)
+    ]
+    return spelling._replace(operands=tuple(operands))

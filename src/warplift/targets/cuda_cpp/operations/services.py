@@ -19,7 +19,6 @@ from warplift.targets.cuda_cpp.operations.spelling import (
     Sign,
     Spelling,
     call,
-    call_helper,
 )
 from warplift.targets.cuda_cpp.operations.table import spells
 
@@ -27,15 +26,19 @@ _LITERALS = ("$str", "__unnamed_")  # how the compiler's names for string litera
 _MOST_ARGUMENTS = 32  # that printf takes
 _MOST_SEARCHED = 1024  # ops before a print, for the stores of its arguments
 _ESCAPES = {b"\n": b"\\n", b"\t": b"\\t", b'"': b'\\"', b"\\": b"\\\\", b"?": b"\\?"}
-_PRINT_PACKED = Helper(
-    "print_packed",
-    '__device__ int $print_packed(const void* format, const void* arguments) asm("vprintf");',
+# In a namespace, since the host's vprintf has other parameters.
+_DRIVER = Helper(
+    "driver",
+    """#pragma nv_diag_suppress 338
+namespace $driver {
+extern "C" __device__ int vprintf(const void* format, const void* arguments);
+}""",
 )
 
 
 @spells(ops.PRINT)
 def _print_packed(_: Value) -> Spelling:
-    return call_helper(_PRINT_PACKED, FREE, FREE, result=Sign.SIGNED)
+    return Spelling("$driver::vprintf({0}, {1})", (FREE, FREE), Sign.SIGNED, (_DRIVER,))
 
 
 @spells(ops.FAIL)
