@@ -41,6 +41,7 @@ def test_a_finding_is_printed_once_and_counted_and_fails_the_command(tmp_path):
     assert report["leaks"] == [{"allocation": "allocation 1 (cudaMalloc)", "bytes": 128}]
 
 
+@pytest.mark.every_arch
 def test_a_leak_is_only_a_note():
     done = run("--sanitize", sanitized(), "padding_may_reach_the_host")
     assert done.returncode == 0 and "256 bytes leak" in done.stderr

@@ -19,7 +19,10 @@ BUILDS = {
     "hopper": [("90a", "ptx"), ("90a", "sass")],
     "blackwell": [("100a", "ptx"), ("100a", "sass")],
 }
-RARER = {"unwritten_tensor_memory", "padded_rows_in_tensor_memory", "printed"}
+RARER = {
+    "unwritten_tensor_memory", "padded_rows_in_tensor_memory", "printed", "distributed",
+    "recursive_call", "bulk_store", "padded_warpgroup_tiles",
+}  # fmt: skip
 ONLY_IN_PTX = {"variable_set_in_a_branch"}  # its register holds some earlier value
 
 
