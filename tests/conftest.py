@@ -6,6 +6,8 @@ import warplift
 from tests.spirv.khronos import validate
 from tests.support.toolchain import SAMPLE, cubin
 from warplift.passes import steps
+from warplift.runtime import devices
+from warplift.runtime.cpu.launcher import CpuKernel
 from warplift.runtime.opencl.devices import choose_device
 from warplift.targets.spirv.module import SpirvWriter
 
@@ -48,6 +50,14 @@ def _private_cache(request, tmp_path_factory):
         patch.setenv("WARPLIFT_CACHE_DIR", str(run / "cache"))
         patch.delenv("WARPLIFT_CACHE_SIZE", raising=False)
         patch.delenv("WARPLIFT_NO_CACHE", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _always_translated():
+    """Tests verify each step and pretend to be on other CPUs, so here the cache skips no steps."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(devices, "CpuKernel", lambda module, storage, _: CpuKernel(module, storage))
         yield
 
 

@@ -12,13 +12,18 @@ import pytest
 
 import warplift
 from tests.support.started import started
-from tests.support.toolchain import TYPED, cubin
+from tests.support.toolchain import TYPED, cubin, nvcc
 from warplift import cache
 from warplift.api.explain import explain
 from warplift.ir.text import show
 from warplift.ir.verify import verify
 
-pytestmark = pytest.mark.usefixtures("empty_cache")
+
+@pytest.fixture(autouse=True)
+def _no_entries(empty_cache):
+    """The first use in a process makes an entry, for the version."""
+    cache.read(())
+    shutil.rmtree(empty_cache, ignore_errors=True)
 
 
 def noise(seed, size=10_000):
@@ -174,30 +179,75 @@ def test_a_second_run_starts_nothing(sample_path, tmp_path, empty_cache):
     np.save(x := tmp_path / "x.npy", np.arange(4, dtype=np.float32))
     np.save(y := tmp_path / "y.npy", np.ones(4, np.float32))
     words = ["run", sample_path, "-k", "saxpy", "--grid", 1, "--block", 4, 4, 2, x, y, "--in-place"]
-    assert started(*words).keys() == {"nvdisasm", "passes", "llvm"}
+    everything = {"nvdisasm", "passes", "translation", "llvm"}
+    assert started(*words).keys() == everything
     assert started(*words) == {}
     for entry in entries(empty_cache):
         entry.write_bytes(entry.read_bytes()[:-1])
     damaged = [entry.read_bytes() for entry in entries(empty_cache)]
-    assert started(*words, "--no-cache").keys() == {"nvdisasm", "passes", "llvm"}
+    assert started(*words, "--no-cache").keys() == everything
     assert [entry.read_bytes() for entry in entries(empty_cache)] == damaged
-    assert started(*words).keys() == {"nvdisasm", "passes", "llvm"}
+    assert started(*words).keys() == everything
     assert np.load(y).tolist() == [1, 9, 17, 25]
 
 
+@pytest.mark.parametrize("level", ["sass", "ptx"])
 @pytest.mark.parametrize("kept", [["advance"], ["report"], ["advance", "report"]])
-def test_kernels_from_the_cache_share_their_variables(kept):
+def test_kernels_from_the_cache_share_their_variables(kept, level):
+    code = cubin(VARIABLES) if level == "sass" else nvcc(VARIABLES, "-ptx", suffix=".ptx")
     for name in kept:
-        assert warplift.load(cubin(VARIABLES))[name].params is not None
-    module, out = warplift.load(cubin(VARIABLES)), np.zeros(1, np.float32)
+        assert warplift.load(code)[name].params is not None
+    module, out = warplift.load(code), np.zeros(1, np.float32)
     module.variables["step"].view(np.int32)[:] = 0, 21
     module["advance"].launch(1, 1)
     module["report"].launch(1, 1, out)
     assert (out[0], module.variables["total"].view(np.int32)[0]) == (42.5, 42)
 
 
-def test_a_kernel_from_the_cache_reads_as_a_new_one():
-    path = cubin(TYPED, 90)
+COUNTERS = """
+.version 8.0
+.target sm_90
+.address_size 64
+.global .u32 total;
+.func (.reg .u32 before) count() {
+  .global .u32 other = 3;
+  .global .u32 total = 10;
+  atom.global.add.u32 before, [total], 1;
+}
+""" + "".join(
+    f"""
+.entry {name}(.param .u64 out) {{
+  .reg .u32 x;
+  .reg .u64 at;
+  call (x), count, ();
+  ld.param.u64 at, [out];
+  st.u32 [at], x;
+}}"""
+    for name in ("first", "second")
+)
+
+
+def test_they_share_a_variable_that_a_function_declares():
+    assert warplift.load(COUNTERS.encode())["second"].params
+    module, out = warplift.load(COUNTERS.encode()), np.zeros(2, np.uint32)
+    module["second"].launch(1, 1, out[:1])
+    module["first"].launch(1, 1, out[1:])
+    assert out.tolist() == [10, 11]
+
+
+def test_a_lua_kernel_is_translated_again_only_if_it_differs(tmp_path):
+    (script := tmp_path / "scale.lua").write_text("""
+        local factors = { tonumber(arg[1]), 1 }
+        local scaled = require("warplift").map(function(x) return factors[1] * x end, { 1, 2 })
+        assert(scaled[2] == 2 * factors[1])""")
+    assert started("lua", script, 3)["translation"] == 1
+    assert started("lua", script, 5) == {}
+    assert started("lua", script, 0.5)["translation"] == 1
+
+
+@pytest.mark.parametrize("level", ["sass", "ptx"])
+def test_a_kernel_from_the_cache_reads_as_a_new_one(level):
+    path = cubin(TYPED, 90) if level == "sass" else nvcc(TYPED, "-ptx", suffix=".ptx")
 
     def texts():
         modules = [kernel._lifted for kernel in warplift.load(path).kernels]

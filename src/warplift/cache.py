@@ -136,14 +136,26 @@ def _version_of(files: Sources) -> bytes:
 
 @cache
 def _version() -> bytes:
-    """A digest of warplift's source, since a version number misses the changes in a checkout."""
-    sources: list[bytes] = []
+    """A digest of warplift's source, since a version number misses the changes in a checkout.
+
+    To read it all is slow, so the digest is itself an entry, whose key is the files' statuses.
+    """
+    paths = _source_files()
+    statuses = [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(os.stat, paths)]
+    python = sys.implementation.cache_tag
+
+    def of_contents() -> bytes:
+        return digest((python, *(Path(path).read_bytes() for path in paths)))
+
+    return remember(("version", python, repr(statuses)), of_contents, ("cache.py",))
+
+
+def _source_files() -> list[str]:
+    paths: list[str] = []
     for parent, children, names in os.walk(Path(__file__).parent):
         children[:] = sorted(child for child in children if child != "__pycache__")
-        for name in sorted(name for name in names if not name.startswith(".")):
-            with open(os.path.join(parent, name), "rb", buffering=0) as file:
-                sources.append(file.read())
-    return digest((sys.implementation.cache_tag, *sources))
+        paths += [f"{parent}/{name}" for name in sorted(names) if not name.startswith(".")]
+    return paths
 
 
 def _limit() -> int:

@@ -7,7 +7,7 @@ from collections import Counter
 
 
 def started(*words):
-    """Gives the runs of nvdisasm, of warplift's passes, and of LLVM."""
+    """Gives the runs of nvdisasm, of warplift's passes and its translation, and of LLVM."""
     done = subprocess.run([sys.executable, __file__, *map(str, words)], capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     return Counter(json.loads(done.stderr.splitlines()[-1]))
@@ -17,6 +17,7 @@ def _count_and_run():
     from warplift.cli import main
     from warplift.passes import pipeline
     from warplift.targets import isolation
+    from warplift.targets.cpu import compile
 
     counts = Counter()
 
@@ -35,6 +36,7 @@ def _count_and_run():
 
     sys.addaudithook(audit)
     watch(pipeline, "run_passes", "passes")
+    watch(compile, "translate", "translation")
     watch(isolation, "_take", "llvm")
     status = main()
     print(json.dumps(counts), file=sys.stderr)

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from warplift.api.params import Param, describe
-from warplift.api.unit import Facts, Unit
+from warplift.api.unit import SANITIZED_WITHOUT, Facts, Unit
 from warplift.binary.names import demangle
 from warplift.errors import Error, InputError, printable
+from warplift.ir.core import Module, collector_paused
 
 if TYPE_CHECKING:
-    from warplift.ir.core import Module
+    from warplift import cache
     from warplift.runtime.devices import Runner
     from warplift.runtime.launch import Launch
     from warplift.runtime.parameters import Parameter
@@ -146,6 +148,8 @@ class Kernel:
         `cluster` is the shape of the thread-block clusters, if the kernel does not carry it.
         With `sanitize=True`, a race or the use of an uninitialised value raises a `KernelFault`.
         """
+        if device == "cpu" and "_bind" not in vars(self):
+            self._lift_for_cpu()
         bind = self._bind
         try:
             given = grid, block, args, shared_bytes, checked, reachable, timeout
@@ -159,6 +163,12 @@ class Kernel:
         except Error as error:
             error.args = (f"{printable(self.demangled)}: {error}",)  # it keeps its findings
             raise error.with_traceback(None) from None
+
+    def _lift_for_cpu(self) -> Module:
+        from warplift.binary.tools import meanwhile
+
+        with meanwhile(_load_compiler):
+            return self._lifted
 
     @cached_property
     def _bind(self) -> Callable[..., Launch]:
@@ -193,12 +203,29 @@ class Kernel:
         from warplift.runtime.devices import runner_for
 
         module = self._unit.lift_for_sanitizer(self._name)
-        return module and runner_for("cpu", module, self._unit.storage)
+        identity = self._unit.identity(self._name, SANITIZED_WITHOUT)
+        return module and runner_for("cpu", module, self._unit.storage, identity)
 
     def _runner(self, device: str) -> Runner:
         from warplift.runtime.devices import runner_for
 
         with self._unit.lock:
             if device not in self._runners:
-                self._runners[device] = runner_for(device, self._lifted, self._unit.storage)
+                given = self._lifted, self._unit.storage, self._identity()
+                self._runners[device] = runner_for(device, *given)
             return self._runners[device]
+
+    def _identity(self) -> cache.Key | None:
+        """With it, the cache can spare a launch the translation for the CPU."""
+        return self._unit.identity(self._name)
+
+
+def _load_compiler() -> None:
+    """A kernel that has to be disassembled will have to be compiled too."""
+    from warplift.targets import isolation
+
+    isolation.start_early()
+    with collector_paused():
+        import_module("warplift.runtime.devices")
+        import_module("warplift.targets.cpu.compile")
+        import_module("llvmlite.binding")

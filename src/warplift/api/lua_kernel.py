@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
+from warplift import cache
 from warplift.api.kernel import Kernel
 from warplift.api.lua_unit import LuaUnit
 from warplift.api.unit import Unit
@@ -18,6 +19,7 @@ from warplift.frontends.lua.driver import Compiled
 from warplift.frontends.lua.emitter import REFUSED
 from warplift.frontends.lua.output import WORDS
 from warplift.frontends.lua.signature import Parameter
+from warplift.ir import packing
 from warplift.ir.core import Module
 
 _OUTPUT = Scratch("output")
@@ -128,6 +130,12 @@ class Specialised(Kernel):
         self.compiled = compiled
         self._lifted = compiled.module
         self._has_scratch = any(isinstance(key, Scratch) for key, _, _ in compiled.parameters)
+
+    def _identity(self) -> cache.Key | None:
+        """Its code also depends on the values that it captures, so only its IR stands for it."""
+        if not cache.folder():
+            return None
+        return "lua", cache.digest((packing.pack(self._lifted, lambda _: None),))
 
     def run(
         self,

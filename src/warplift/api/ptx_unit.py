@@ -44,12 +44,18 @@ class PtxUnit(Unit):
         assert isinstance(routine, Routine)
         return routine
 
-    def translate(self, name: str, counted: bool) -> Module:
-        from warplift.frontends.ptx.lifter import KernelLifter
-        from warplift.frontends.ptx.probes import lift_for_counting
+    @property
+    def shared_globals(self) -> Data:
+        return self.data
 
-        data, routine = self.data, self.routine(name)
-        return lift_for_counting(data, routine) if counted else KernelLifter(data, routine).lift()
+    def translate(self, name: str, counted: bool) -> Module:
+        if counted:
+            from warplift.frontends.ptx.probes import lift_for_counting
+
+            return lift_for_counting(self.data, self.routine(name))
+        from warplift.frontends.ptx.lifter import KernelLifter
+
+        return KernelLifter(self.data, self.routine(name)).lift()
 
     def parameter_types(self, name: str) -> list[str]:
         declared = self.routine(name).signature.parameters

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from warplift import cache
 from warplift.api.unit import Facts, Unit
 from warplift.binary.cubin import Cubin, KernelInfo
 from warplift.binary.reader import read_cubin
@@ -20,6 +20,11 @@ if TYPE_CHECKING:
 # The front end is imported when first used, so that listing a file does without it.
 
 _FIRST_WITH_16_BYTES = 70  # to an instruction
+
+
+def _load_lifter() -> None:
+    import_module("warplift.frontends.sass.lifter")
+    import_module("warplift.passes.pipeline")
 
 
 class SassUnit(Unit):
@@ -77,26 +82,26 @@ class SassUnit(Unit):
             for name, kernel in cubin.kernels.items()
         }
 
+    @property
+    def shared_globals(self) -> Data | None:
+        """Reading a saved listing warns of what it lacks, which must be said every time."""
+        return self.data if self.member.kind == "cubin" else None
+
     def translate(self, name: str, counted: bool) -> Module:
-        from warplift.frontends.sass.lifter import KernelLifter
-        from warplift.frontends.sass.probes import lift_for_counting
+        from warplift.binary.tools import meanwhile
 
         kernel = self.cubin.kernels[name]
+        if self.member.kind == "cubin" and not kernel.code.refusals:
+            with meanwhile(_load_lifter):
+                self.listing(kernel.code.name)
         given = self.data, self.listing_for(kernel), kernel
-        return lift_for_counting(*given) if counted else KernelLifter.run(*given).kernel.module
+        if counted:
+            from warplift.frontends.sass.probes import lift_for_counting
 
-    def lift(self, name: str, counted: bool = False, without: tuple[str, ...] = ()) -> Module:
-        if counted or self.member.kind != "cubin" or not cache.folder():
-            return super().lift(name, counted, without)
-        from warplift.ir import packing
+            return lift_for_counting(*given)
+        from warplift.frontends.sass.lifter import KernelLifter
 
-        with self.lock:
-            key = ("kernel", self.cache_key, name, self.without + without)
-            if cached := cache.read(key):  # it must share its globals with the other kernels
-                return packing.unpack(cached, self.data.global_numbered)
-            module = super().lift(name, without=without)
-            cache.write(key, packing.pack(module, self.data.number_of))
-            return module
+        return KernelLifter.run(*given).kernel.module
 
     def instructions(self, name: str) -> list[str]:
         from warplift.frontends.sass.listing import parse_section, with_callees

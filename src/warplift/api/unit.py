@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from warplift import cache, forks
 from warplift.binary.member import LEVELS, Member, release_pages
@@ -17,6 +17,8 @@ from warplift.ir.core import Global, Module, collector_paused
 if TYPE_CHECKING:
     from warplift.runtime.storage import Storage
     from warplift.targets.cuda_cpp.signatures import Declaration
+
+SANITIZED_WITHOUT = ("frame",)  # the passes that the sanitizer leaves out
 
 
 def cache_key(member: Member) -> bytes:
@@ -53,6 +55,15 @@ class Facts:
     @property
     def parameter_bytes(self) -> int | None:
         return None if self.parameters is None else max(map(sum, self.parameters), default=0)
+
+
+class Globals(Protocol):
+    """The globals that a unit's kernels share, by numbers that are the same in every process."""
+
+    def number_of(self, variable: Global) -> int | None:
+        """None if it is a kernel's own."""
+
+    def global_numbered(self, number: int) -> Global: ...
 
 
 class Unit(ABC):
@@ -106,6 +117,17 @@ class Unit(ABC):
         """The global that holds a variable, and the variable's offset and size in it."""
         raise KeyError(variable)
 
+    @property
+    def shared_globals(self) -> Globals | None:
+        """None if its lifted kernels are not to be cached."""
+        return None
+
+    def identity(self, name: str, without: tuple[str, ...] = ()) -> cache.Key | None:
+        """What stands for a lifted kernel in the cache's keys, if it is cached."""
+        if cache.folder() and self.shared_globals:
+            return "kernel", self.cache_key, name, self.without + without
+        return None
+
     @cached_property
     def cache_key(self) -> bytes:
         return cache_key(self.member)
@@ -122,19 +144,31 @@ class Unit(ABC):
 
     def lift(self, name: str, counted: bool = False, without: tuple[str, ...] = ()) -> Module:
         """Translates a kernel and runs the passes, unless `counted`: they would fold its probes."""
-        from warplift.passes.pipeline import run_passes
-
         with self.lock, collector_paused():
-            try:
-                module = self.translate(name, counted)
-            except RecursionError:
-                raise UnsupportedError(f"{name}: its calls or pointers nest too deeply") from None
-            if not counted:
-                run_passes(module, self.without + without)
+            key = None if counted else self.identity(name, without)
+            if key is None or (shared := self.shared_globals) is None:
+                return self._lift(name, counted, without)
+            from warplift.ir import packing
+
+            if cached := cache.read(key):
+                return packing.unpack(cached, shared.global_numbered)
+            module = self._lift(name, counted, without)
+            cache.write(key, packing.pack(module, shared.number_of))
+            return module
+
+    def _lift(self, name: str, counted: bool, without: tuple[str, ...]) -> Module:
+        try:
+            module = self.translate(name, counted)
+        except RecursionError:
+            raise UnsupportedError(f"{name}: its calls or pointers nest too deeply") from None
+        if not counted:
+            from warplift.passes.pipeline import run_passes
+
+            run_passes(module, self.without + without)
         return module
 
     def lift_for_sanitizer(self, name: str) -> Module | None:
         """With its stack left in memory, where what is unwritten shows. None if it has none."""
         if self.level not in ("sass", "ptx") or self.kernels[name].local_bytes == 0:
             return None
-        return self.lift(name, without=("frame",))
+        return self.lift(name, without=SANITIZED_WITHOUT)

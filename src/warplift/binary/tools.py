@@ -6,7 +6,9 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 
 from warplift.errors import InputError, UnsupportedError
 
@@ -14,6 +16,20 @@ TOOL_VARIABLE, TIMEOUT_VARIABLE = "WARPLIFT_NVDISASM", "WARPLIFT_NVDISASM_TIMEOU
 # Each is over ten times what nvdisasm takes.
 _START_SECONDS, _BYTES_PER_SECOND = 15, 50_000
 _START_MEMORY, _MEMORY_PER_BYTE = 4 << 30, 1000
+_chores: ContextVar[tuple[Callable[[], object], ...]] = ContextVar("chores", default=())
+
+
+@contextmanager
+def meanwhile(chore: Callable[[], object]) -> Iterator[None]:
+    """Within this context, the thread does the chore whenever it has just started nvdisasm.
+
+    That takes half a second to list anything, which is time enough to load what comes next.
+    """
+    token = _chores.set((*_chores.get(), chore))
+    try:
+        yield
+    finally:
+        _chores.reset(token)
 
 
 def find_tool(name: str) -> str | None:
@@ -50,6 +66,8 @@ def _run(command: list[str], name: str, cubin: bytes) -> bytes:
                 with suppress(OSError, ValueError):  # it has ended, or has a lower limit already
                     resource.prlimit(tool.pid, limit, (most, most))
             try:
+                for chore in _chores.get():
+                    chore()
                 output, errors = tool.communicate(timeout=seconds)
             except subprocess.TimeoutExpired:
                 raise InputError(

@@ -1,19 +1,14 @@
 """Run a Lua program, which can launch its own functions as kernels."""
 
 import argparse
-import gc
-import os
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from warplift import luahost
 from warplift.cli.output import say
+from warplift.cli.starting import starting_quickly
 from warplift.errors import InputError
-
-_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,28 +21,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("words", nargs=argparse.REMAINDER, metavar="ARG", help="what the script gets as `arg`")
 
 
-@contextmanager
-def _starting_quickly() -> Iterator[None]:
-    """Loads modules with no search for garbage, and without NumPy's threads, which go unused."""
-    is_ours = _BLAS_THREADS not in os.environ
-    os.environ.setdefault(_BLAS_THREADS, "1")
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-        if is_ours:  # the program's own commands are not to see it
-            del os.environ[_BLAS_THREADS]
-
-
 def run(options: argparse.Namespace) -> int:
     if options.definitions:
         print(Path(luahost.__file__).with_name("definitions.lua").read_text(), end="")
         return 0
     if options.script is None:
         raise InputError("name a script to run")
-    with _starting_quickly():
+    with starting_quickly():
         from warplift.luahost.program import Program
 
     if threading.current_thread() is threading.main_thread():

@@ -9,6 +9,7 @@ from warplift import cache
 from warplift.cli.arguments import add_launch_options, read_arguments
 from warplift.cli.output import new_file, say
 from warplift.cli.selection import add_selection_options, named_kernel
+from warplift.cli.starting import starting_quickly
 from warplift.errors import InputError, printable
 
 
@@ -35,9 +36,10 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _launch(options: argparse.Namespace) -> None:
-    import numpy as np  # `--help` does without it
+    with starting_quickly():
+        import numpy as np  # `--help` does without it
 
-    kernel = named_kernel(options)
+        kernel = named_kernel(options)
     args, arrays = read_arguments(options.args)
     before = {path: array.tobytes("A") for path, array in arrays.items()}
     destinations = _destinations(list(arrays), options)

@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from warplift import cache
 from warplift.errors import InputError
 from warplift.ir.core import Module
 from warplift.runtime.cpu.launcher import CpuKernel
@@ -15,9 +16,12 @@ class Runner(Protocol):
     def run(self, launch: Launch) -> None: ...
 
 
-def runner_for(device: str, module: Module, storage: Storage) -> Runner:
+def runner_for(
+    device: str, module: Module, storage: Storage, identity: cache.Key | None = None
+) -> Runner:
+    """An `identity` stands for the module in the cache's keys."""
     if device == "cpu":
-        return CpuKernel(module, storage)
+        return CpuKernel(module, storage, identity)
     if device == "cuda":
         from warplift.runtime.cuda.launcher import CudaKernel
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import count
 
 from warplift.frontends.ptx.body import Body, parse_body
 from warplift.frontends.ptx.declarations import MOST_BYTES, Variable
@@ -16,6 +17,8 @@ from warplift.ir.core import Global, Part
 _PLAIN_BYTES = re.compile(r"\{(?:\s*+(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)\s*+(?:,|(?=\})))++\}")
 _PIECES = re.compile(r"[{}]|[^{},]++")
 _DECLARES_CONSTANT = re.compile(r"\.(?<![\w.]\.)const\b")
+_BANK = -1  # the number of constant memory's global
+_SCOPE = 1 << 32  # the numbers that the module, and then each function, has for its variables
 _MOVED_NAME = re.compile(rf"mov\.[bsu]64\s[^,;]*+,\s*+({NAME})")
 
 
@@ -33,6 +36,9 @@ class Data:
     def __init__(self, source: Source) -> None:
         self.source = source
         self._globals: dict[Variable, Global] = {}
+        self._sources: dict[Global, Variable] = {}
+        self._outermost = source.variables()
+        self._numbers = {variable: n for n, variable in enumerate(self._outermost)}
         self._bodies: dict[Routine, Body] = {}
         self._filled: set[Global] = set()
 
@@ -41,12 +47,12 @@ class Data:
         body = self._bodies.get(routine) or parse_body(self.source, routine)
         if any(variable.space in ("global", "const") for variable in body.variables):
             self._bodies[routine] = body
+            self._numbers.update(zip(body.variables, count((routine.number + 1) * _SCOPE)))
         return body
 
     def variables(self) -> list[Variable]:
         """The variables that the source declared `__device__` or `__constant__`."""
-        found = self.source.variables()
-        return [each for each in found if each.space in ("global", "const") and not each.extern]
+        return [v for v in self._outermost if v.space in ("global", "const") and not v.extern]
 
     @cached_property
     def _constants(self) -> dict[Variable, int]:
@@ -79,6 +85,22 @@ class Data:
         self._fill(holder, self._members(variable))
         return holder, offset
 
+    def number_of(self, variable: Global) -> int | None:
+        """A number for a global that is the same in every process, or None if it is not ours."""
+        if variable.space == "constant":
+            return _BANK
+        source = self._sources.get(variable)
+        return None if source is None else self._numbers[source]
+
+    def global_numbered(self, number: int) -> Global:
+        if number == _BANK:
+            return self.bank()
+        scope, index = divmod(number, _SCOPE)
+        if not scope:
+            return self.place(self._outermost[index])[0]
+        routine = next(each for each in self.source.routines() if each.number == scope - 1)
+        return self.place(self.body(routine).variables[index])[0]
+
     def _members(self, variable: Variable) -> dict[Variable, int]:
         return self._constants if variable.space == "const" else {variable: 0}
 
@@ -96,6 +118,7 @@ class Data:
             self._globals[variable] = Global(
                 name, "global", variable.size, variable.align, managed=variable.managed
             )
+            self._sources[self._globals[variable]] = variable
         return self._globals[variable], 0
 
     def _fill(self, first: Global, members: dict[Variable, int]) -> None:
