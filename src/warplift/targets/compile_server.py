@@ -1,5 +1,6 @@
 """The process that LLVM compiles in. Its standard input is a socket to `isolation.py`."""
 
+import gc
 import os
 import pickle
 import select
@@ -10,10 +11,12 @@ from warplift.targets import backend
 
 
 def serve() -> None:
+    gc.disable()  # a request makes many objects, and they all last as long as it does
     threading.Thread(target=_end_with_client, daemon=True).start()
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGPROF])
     backend.set_up()
+    gc.freeze()
     with open(0, "rb") as requests, open(0, "wb", closefd=False) as replies:
         while requests.peek():
             seconds, function, args = pickle.load(requests)
@@ -24,6 +27,7 @@ def serve() -> None:
                 reply = error
             pickle.dump(reply, replies)
             replies.flush()
+            gc.collect()  # a kernel's LLVM objects may be in a cycle
 
 
 def _end_with_client() -> None:

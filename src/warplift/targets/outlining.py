@@ -8,16 +8,18 @@ calls and scalar code, which LLVM's fast instruction selector takes.
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 _VECTOR = r"<\d+ x \w+>"
 _TYPE = re.compile(rf"{{ <[^}}]*}}|{_VECTOR}|\b(?:i\d+|half|bfloat|float|double|ptr|void)(?![\w.])")
-_OPERAND = re.compile(r"(%[\w.]+|splat \([^)]*\)|<[a-z][^>]*>|zeroinitializer)")
+_OPERAND = re.compile(r"(%[\w.]+|splat \([^)]*\)|<[a-z][^>]*>|zeroinitializer)", re.ASCII)
 _PHI = re.compile(rf"  (%[\w.]+) = phi ({_VECTOR}) ")
 _INCOMING = re.compile(r"\[ (.*?), %([\w.]+) \]")
 # The fast selector would hand these to the slow one, some with the rest of their block.
-_SLOW = re.compile(r" x |@llvm\.|\bhalf\b|= [su]itofp|= fpto|^  fence")
-_ONLY_NAMES_TYPES = re.compile(r"= (?:alloca|getelementptr) ")
+_SLOW_OPCODES = ("sitofp", "uitofp", "fpto", "fence")
+_HALF = re.compile(r"\bhalf\b")
+_ONLY_NAME_TYPES = ("alloca ", "getelementptr ")
 
 
 class _Form(NamedTuple):
@@ -66,21 +68,22 @@ class _Outliner:
         self._free: dict[str, list[str]] = defaultdict(list)  # slots, by type
 
     def rewrite(self, lines: list[str]) -> list[str]:
-        parsed = {
-            n: _parse(line)
-            for n, line in enumerate(lines)
-            if _SLOW.search(line) and not _ONLY_NAMES_TYPES.search(line)
-        }
-        last_uses = {operand: n for n, (_, _, operands) in parsed.items() for operand in operands}
-        for n, (name, pieces, operands) in parsed.items():
+        parsed = list(_slow_instructions(lines))
+        last_uses = {operand: n for n, _, _, operands in parsed for operand in operands}
+        places = self._places
+        for n, name, pieces, operands in parsed:
             form = self._forms.get(pieces) or self._define(pieces)
-            arguments = list(map(self._argument, form.operands, operands))
+            arguments = [
+                f"ptr {places[operand]}" if operand in places else self._argument(type, operand)
+                for type, operand in zip(form.operands, operands)
+            ]
             for type, operand in zip(form.operands, operands):
-                if last_uses[operand] == n and operand in self._places:
-                    self._free[type].append(self._places.pop(operand))
+                if operand in places and last_uses[operand] == n:
+                    self._free[type].append(places.pop(operand))
             if _is_vector(form.result):
-                self._places[name] = slot = self._slot(form.result)
-                lines[n] = f"  call void {form.function}({', '.join([*arguments, f'ptr {slot}'])})"
+                places[name] = slot = self._slot(form.result)
+                arguments.append(f"ptr {slot}")
+                lines[n] = f"  call void {form.function}({', '.join(arguments)})"
             else:
                 call = f"call {form.result} {form.function}({', '.join(arguments)})"
                 lines[n] = f"  {name} = {call}" if name else f"  {call}"
@@ -94,10 +97,9 @@ class _Outliner:
         return slot
 
     def _argument(self, type: str, operand: str) -> str:
+        """For a scalar, or a constant vector."""
         if not _is_vector(type):
             return f"{type} {operand}"
-        if operand[0] == "%":
-            return f"ptr {self._places[operand]}"
         if (type, operand) not in self._constants:
             name = self._constants[type, operand] = f"@vector{len(self._constants)}"
             value = operand.replace("i1 true", "i8 -1").replace("i1 false", "i8 0")
@@ -127,13 +129,21 @@ class _Outliner:
         return form
 
 
-def _parse(line: str) -> tuple[str, tuple[str, ...], list[str]]:
-    """An instruction's name, the text around its operands, and those."""
-    name, _, operation = line.strip().rpartition(" = ")
-    parts = _OPERAND.split(operation)
-    if operation.startswith("shufflevector"):  # its picks must be a constant
-        parts[-3:] = ["".join(parts[-3:])]
-    return name, tuple(parts[::2]), parts[1::2]
+def _slow_instructions(lines: list[str]) -> Iterator[tuple[int, str, tuple[str, ...], list[str]]]:
+    """For each, the number of its line, its name, the text around its operands, and those."""
+    for n, line in enumerate(lines):
+        name, _, operation = line.strip().rpartition(" = ")
+        if operation.startswith(_ONLY_NAME_TYPES) or not (
+            " x " in operation
+            or "@llvm." in operation
+            or (operation.startswith(_SLOW_OPCODES) and not operation.endswith(":"))
+            or ("half" in line and _HALF.search(line))
+        ):
+            continue
+        parts = _OPERAND.split(operation)
+        if operation.startswith("shufflevector"):  # its picks must be a constant
+            parts[-3:] = ["".join(parts[-3:])]
+        yield n, name, tuple(parts[::2]), parts[1::2]
 
 
 def _result_type(operation: str) -> str:

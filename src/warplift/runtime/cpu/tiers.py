@@ -21,6 +21,7 @@ from warplift.targets.cpu.host import MachineCode, cached_object_code, object_co
 
 OPTIMISE_VARIABLE = "WARPLIFT_OPTIMISE"
 _WORTH_OPTIMISING = 0.1  # seconds in short launches
+_USUAL_BYTES = 64 << 10  # of a kernel's text, which LLVM optimises in half a second
 _LAUNCH_SECONDS = 200e-6  # what each counts as besides, so that many tiny ones add up
 
 
@@ -34,6 +35,8 @@ def when_to_optimise() -> str:
 class Object(NamedTuple):
     code: bytes
     source: bytes = b""  # compressed, if the code may yet be optimised
+    source_bytes: int = 0  # before it was compressed
+    is_due: bool = False  # it has been slow in a launch, so is not to run another
 
     @classmethod
     def of(cls, text: str, for_small_launch: bool) -> Object:
@@ -44,7 +47,7 @@ class Object(NamedTuple):
             return cls(object_code(text))
         if optimised := cached_object_code(text):
             return cls(optimised)
-        return cls(quick_code(with_ways_out(text)), zlib.compress(text.encode(), 1))
+        return cls(quick_code(with_ways_out(text)), zlib.compress(text.encode(), 1), len(text))
 
 
 class Tiers:
@@ -53,8 +56,10 @@ class Tiers:
     def __init__(
         self, first: Object, load: Callable[[bytes], MachineCode], keep: Callable[[Object], None]
     ) -> None:
-        """`keep` is given the optimised code, when there is some."""
-        self._source, self._load, self._keep = first.source, load, keep
+        """`keep` is given what a later process should start with, whenever that changes."""
+        self._object, self._load, self._keep = first, load, keep
+        self.is_due = first.is_due
+        self.cost = max(first.source_bytes / _USUAL_BYTES, 1)  # of optimising; 1 is usual
         self.code = self._first = load(first.code)  # a launch may still be running in it
         self.provisional = bool(first.source)
         self._takeover: MachineCode | None = None
@@ -67,6 +72,13 @@ class Tiers:
                 self.code = self._load(code)
                 self._keep(Object(code))
             self.provisional = False
+
+    def optimise_next_time(self) -> None:
+        """For a slow launch that is over: there may never be another."""
+        with self._lock:
+            if self.provisional:
+                self.is_due = True
+                self._keep(self._object._replace(is_due=True))
 
     def takeover(self) -> int:
         """The address of optimised code that a running warp can go on in, or 0."""
@@ -82,7 +94,7 @@ class Tiers:
             Task(partial(contextvars.copy_context().run, self.optimise))
 
     def _text(self) -> str:
-        return zlib.decompress(self._source).decode()
+        return zlib.decompress(self._object.source).decode()
 
     def _compile(self, text: str) -> bytes | None:
         try:
