@@ -1,4 +1,4 @@
-"""The study's plot, as SVG: a row for each figure, and a dot for each kernel and architecture."""
+"""The study's plots, as SVG."""
 
 import math
 from collections.abc import Sequence
@@ -40,6 +40,7 @@ def axes(bottom: int) -> list[str]:
 
 
 def strip_plot(rows: Sequence[Row], archs: Sequence[str]) -> str:
+    """A row for each figure, and a dot for each kernel and architecture."""
     labels, dots, y = [text(16, 18, "Machine code over PTX", "group")], [], TOP - STEP // 2
     for number, (arch, colour) in enumerate(zip(archs, COLOURS)):
         x = CENTRE - 130 + 100 * number
@@ -56,8 +57,43 @@ def strip_plot(rows: Sequence[Row], archs: Sequence[str]) -> str:
                     place = f'cx="{position(ratio):.1f}" cy="{y + 6 * (lane - 1)}"'
                     dots.append(f'<circle {place} r="3" fill="{COLOURS[lane]}"/>')
     bottom = y + STEP // 2
+    return picture(bottom + 30, [*labels, *axes(bottom), "".join(dots)])
+
+
+def cycles_plot(kernels: dict[str, list[tuple[float, float]]], archs: Sequence[str]) -> str:
+    """A row for each kernel. On each architecture it has a ratio of cycles and of instructions."""
+    step, one, per_doubling = 20, 400, 170
+    bottom = TOP + step * len(kernels)
+    parts = [text(16, 18, "Machine code over PTX", "group")]
+    for x, words in ((300, "● simulated cycles"), (440, "○ warp instructions")):
+        parts.append(text(x, 18, words))
+    for number, (arch, colour) in enumerate(zip(archs, COLOURS)):
+        parts.append(
+            f'<rect x="{620 + 90 * number}" y="13" width="10" height="10" fill="{colour}"/>'
+        )
+        parts.append(text(636 + 90 * number, 18, arch))
+    for ratio in (0.5, 0.7, 1, 1.5, 2, 3, 4, 6):
+        x, colour = one + per_doubling * math.log2(ratio), "#626c7d" if ratio == 1 else "#dfe3e9"
+        parts.append(f'<path d="M{x:.0f} {TOP}V{bottom}" stroke="{colour}"/>')
+        parts += [text(x, y, f"{ratio:g}", "tick") for y in (TOP - 10, bottom + 12)]
+    for row, (name, pairs) in enumerate(kernels.items()):
+        parts.append(text(28, middle := TOP + step * (row + 0.5), name))
+        for lane, (pair, colour) in enumerate(zip(pairs, COLOURS)):
+            y, (timed, counted) = (
+                middle + 8 * lane - 4,
+                (one + per_doubling * math.log2(r) for r in pair),
+            )
+            parts.append(
+                f'<g stroke="{colour}"><path d="M{timed:.1f} {y}H{counted:.1f}" opacity=".35"/>'
+                f'<circle cx="{counted:.1f}" cy="{y}" r="3" fill="#fff"/>'
+                f'<circle cx="{timed:.1f}" cy="{y}" r="3.5" fill="{colour}" style="opacity:1"/></g>'
+            )
+    return picture(bottom + 30, parts)
+
+
+def picture(height: int, parts: list[str]) -> str:
     return "\n".join([
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{bottom + 30}">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}">',
         f'<style>{STYLE}</style><rect width="100%" height="100%" fill="#fff"/>',
-        *labels, *axes(bottom), "".join(dots), "</svg>\n",
+        *parts, "</svg>\n",
     ])  # fmt: skip

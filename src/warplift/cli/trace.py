@@ -48,7 +48,7 @@ def run(options: argparse.Namespace) -> int:
     lines, obstacle = write_trace(build, call, options.output, *choices)
     print(f"Wrote {options.output / LIST}, with {counted(lines, 'warp instruction')}.")
     if obstacle:
-        say(f"{obstacle}. With --nearest-opcodes the trace is one that it runs.")
+        say(f"{obstacle}.")
     return 0
 
 
@@ -67,11 +67,10 @@ def _build(options: argparse.Namespace) -> Build:
 
 def _registers(build: Build, options: argparse.Namespace) -> int:
     """They decide how many blocks the simulator runs at once. PTX takes its machine code's."""
-    from warplift.compare.figures import registers
     from warplift.compare.ptxas import assemble
 
     if build.level != "ptx":
-        return registers(build)
+        return build.registers
     try:
         return assemble(build.kernel, options.arch).registers or _USUAL_REGISTERS
     except Error as error:

@@ -20,6 +20,7 @@ from warplift.compare.ptxas import assemble
 from warplift.errors import InputError
 from warplift.instrument.probes import ProbedModule
 from warplift.ir.core import Module
+from warplift.targets.preparation import static_shared_bytes
 
 
 @dataclass(eq=False)
@@ -47,6 +48,19 @@ class Build:
         module = self.unit.lift(self.kernel.name, counted=True)
         assert isinstance(module, ProbedModule)
         return module
+
+    @property
+    def registers(self) -> int:
+        """What the cubin records, or else what the code shows."""
+        if self.kernel.registers:
+            return self.kernel.registers
+        named = {each for row in self.probed.instructions for each in (*row.reads, *row.writes)}
+        return len(named) if self.level == "ptx" else max(named, default=-1) + 1
+
+    @property
+    def shared_bytes(self) -> int:
+        declared = self.unit.kernels[self.kernel.name].shared_bytes
+        return static_shared_bytes(self.probed) if declared is None else declared
 
     def __str__(self) -> str:
         what = "PTX" if self.level == "ptx" else "machine code"

@@ -11,14 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from warplift.compare import figures
+from warplift.compare import figures, sources
 from warplift.compare.builds import Build
 from warplift.compare.figures import FIGURES, GROUPS, Figure, Number, ratio
 from warplift.compare.harness import Call, Harness, Run
+from warplift.compare.occupancy import Occupancy, gpu_for
 from warplift.compare.outputs import Difference, Tolerance, differences
 from warplift.instrument.probes import CATEGORIES
 
 EXACT = Tolerance()
+_LIMITER = Figure("occupancy_limiter", "Limited by")
 
 
 @dataclass(eq=False)
@@ -29,16 +31,22 @@ class Side:
     title: str
     build: Build
     run: Run
+    occupancy: Occupancy | None  # if the shape of a block is known
 
     @cached_property
     def figures(self) -> dict[str, Number]:
-        return figures.measure(self.build, self.run.counts)
+        return figures.measure(self.build, self.run.counts, self.occupancy)
+
+    @cached_property
+    def lines(self) -> dict[str, dict[str, int]]:
+        return sources.by_line(self.build.probed.instructions, self.run.counts)
 
     def as_json(self) -> dict[str, Any]:
         build, rows, counts = self.build, self.build.probed.instructions, self.run.counts
         counted = zip(rows, figures.by_instruction(rows, counts)) if counts else ()
         listing = [
-            {"place": row.location.place, "text": row.location.text, "class": row.category, **own}
+            {"place": row.location.place, "text": row.location.text, "class": row.category}
+            | {"source": row.location.source or None, "stall": row.stall, **own}
             for row, own in counted
         ]
         return {
@@ -50,10 +58,13 @@ class Side:
             "assembled": build.source is not None,
             "fault": self.run.fault,
             **self.figures,
+            "occupancy_limiter": self.occupancy and self.occupancy.limiter,
+            "block_limits": self.occupancy and self.occupancy.limits,
             "modelled": [key for key, figure in FIGURES.items() if build.level in figure.modelled],
             "static_mix": figures.mix(rows),
             "mix": figures.mix(rows, counts) if counts else None,
             "instructions": listing if counts else None,
+            "lines": self.lines,
         }
 
 
@@ -62,6 +73,12 @@ class Row:
     figure: Figure
     numbers: tuple[Number, Number]
     modelled: bool = False
+    words: tuple[str, str] | None = None  # in place of numbers
+    remark: str = ""
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return self.words or tuple(map(self.figure.show, self.numbers))
 
     @property
     def ratio(self) -> float | None:
@@ -79,7 +96,8 @@ class Comparison:
         runs = [self.harness.run(*each) if self.harness else Run() for each in zip(builds, modules)]
         levels = [build.level for build in builds]
         keys = levels if levels[0] != levels[1] else ["first", "second"]
-        self.sides = [Side(*fields) for fields in zip(keys, _titles(*builds), builds, runs)]
+        occupancies = map(self._occupancy, builds, builds[::-1])
+        self.sides = list(map(Side, keys, _titles(*builds), builds, runs, occupancies))
         self.title = " against ".join(dict.fromkeys(build.kernel.demangled for build in builds))
         self.footnote = (
             f"A ratio is {self.sides[1].title} over {self.sides[0].title}."
@@ -87,6 +105,16 @@ class Comparison:
         )
         first, second = (run.outputs for run in runs)
         self.differences = differences(first, second, tolerance) if first and second else []
+
+    def _occupancy(self, build: Build, other: Build) -> Occupancy | None:
+        launch = self.harness and self.harness.launch
+        block, dynamic = (launch.block, launch.shared_bytes) if launch else (build.kernel.block, 0)
+        return block and Occupancy.of(build, gpu_for(build, other), block, dynamic)
+
+    @property
+    def ratios(self) -> dict[str, float | None]:
+        """The second build's figures over the first's."""
+        return {key: self.row(key).ratio for key in FIGURES}
 
     @property
     def faulted(self) -> bool:
@@ -106,12 +134,38 @@ class Comparison:
         for title, group in GROUPS.items():
             rows = [self.row(figure.key) for figure in group]
             if rows := [row for row in rows if row.numbers != (None, None)]:
-                yield title, rows
+                yield title, rows + [self._limiters()] * (title == "Occupancy")
         yield self.mix()
+
+    def _limiters(self) -> Row:
+        first, second = (side.occupancy.limiter if side.occupancy else "-" for side in self.sides)
+        return Row(_LIMITER, (None, None), self.row("occupancy").modelled, (first, second))
+
+    @cached_property
+    def source_texts(self) -> dict[str, str]:
+        """By their places, such as saxpy.cu:3, for the lines whose files can be read."""
+        places = sources.in_order({place for side in self.sides for place in side.lines})
+        return sources.texts(places, [side.build for side in self.sides if side.lines])
+
+    def lines(self) -> tuple[str, list[Row]]:
+        """The instructions of each source line: dynamic if both builds ran, else static."""
+        key = f"{'warp' if self._both_ran else 'static'}_instructions"
+        rows = []
+        for place in sources.in_order({place for side in self.sides for place in side.lines}):
+            first, second = (
+                side.lines.get(place, {}).get(key, 0) if side.lines else None for side in self.sides
+            )
+            text = self.source_texts.get(place, "")
+            rows.append(Row(Figure(place, place), (first, second), remark=text))
+        return f"{FIGURES[key].title} by line", rows
+
+    @property
+    def _both_ran(self) -> bool:
+        return all(side.run.counts for side in self.sides)
 
     def mix(self) -> tuple[str, list[Row]]:
         """The instruction mix: dynamic if both builds ran, else static."""
-        ran = all(side.run.counts for side in self.sides)
+        ran = self._both_ran
         first, second = (
             figures.mix(side.build.probed.instructions, side.run.counts if ran else None)
             for side in self.sides
@@ -143,7 +197,8 @@ class Comparison:
             "outputs_match": self.outputs_match,
             "tolerance": self.tolerance._asdict(),
             "differences": list(map(_difference_as_json, self.differences)),
-            "ratios": {key: self.row(key).ratio for key in FIGURES},
+            "ratios": self.ratios,
+            "source": self.source_texts,
             **{side.key: side.as_json() for side in self.sides},
         }
 

@@ -10,10 +10,11 @@ import numpy as np
 
 from warplift.binary.cubin import INSTRUCTION_BYTES
 from warplift.compare.builds import Build
+from warplift.compare.occupancy import Occupancy
 from warplift.instrument.probes import CATEGORIES, Category, Instruction
 from warplift.runtime.cpu.counters import Counts
 from warplift.targets.cpu.abi import LANES
-from warplift.targets.preparation import frame_bytes, static_shared_bytes
+from warplift.targets.preparation import frame_bytes
 
 Number = int | float | None  # None if there was no run, or nothing to take a share of
 _REGISTER_BANKS, _PORTS_PER_BANK = 2, 2
@@ -49,6 +50,15 @@ GROUPS: dict[str, tuple[Figure, ...]] = {
         Figure("code_bytes", "Code bytes", modelled=_PTX),
         Figure("executed_code_bytes", "Code bytes that ran", modelled=_PTX),
     ),
+    "Occupancy": (
+        Figure("occupancy", "Occupancy", "share", modelled=_PTX),
+        Figure("resident_blocks", "Blocks per multiprocessor", modelled=_PTX),
+    ),
+    "Stalls in the control bits": (
+        Figure("static_stall_cycles", "Static stall cycles"),
+        Figure("stall_cycles", "Stall cycles that ran"),
+        Figure("stall_cycles_per_instruction", "Per warp instruction", "mean"),
+    ),
     "Control": (
         Figure("enabled_utilization", "Utilisation after guards", "share"),
         Figure("branches", "Branches"),
@@ -68,6 +78,8 @@ GROUPS: dict[str, tuple[Figure, ...]] = {
         Figure("sectors", "Global sectors"),
         Figure("shared_requests", "Shared requests"),
         Figure("shared_bank_conflicts", "Shared bank conflicts"),
+        Figure("bulk_bytes", "Bulk-copy bytes"),
+        Figure("warpgroup_bytes", "Shared bytes read by wgmma"),
         Figure("global_footprint", "Global bytes touched"),
         Figure("shared_footprint", "Shared bytes touched"),
         Figure("local_footprint", "Local bytes touched"),
@@ -96,32 +108,32 @@ def mix(rows: Sequence[Instruction], counts: Counts | None = None) -> dict[Categ
     return totals
 
 
-def measure(build: Build, counts: Counts | None) -> dict[str, Number]:
+def measure(build: Build, counts: Counts | None, occupancy: Occupancy | None) -> dict[str, Number]:
     found = _static(build) | (_dynamic(build.probed.instructions, counts) if counts else {})
+    if occupancy:
+        found |= {"occupancy": occupancy.share, "resident_blocks": occupancy.blocks}
     return {key: found.get(key) for key in FIGURES}
 
 
-def registers(build: Build) -> int:
-    """What the cubin records, or else what the code shows."""
-    if build.kernel.registers:
-        return build.kernel.registers
-    named = {
-        register for row in build.probed.instructions for register in (*row.reads, *row.writes)
-    }
-    return len(named) if build.level == "ptx" else max(named, default=-1) + 1
+def _stall_cycles(rows: Sequence[Instruction], times: Sequence[int]) -> int | None:
+    """None for PTX, and for a listing without its instructions' bits."""
+    stalls = [row.stall * count for row, count in zip(rows, times) if row.stall is not None]
+    return sum(stalls) if len(stalls) == len(rows) > 0 else None
 
 
 def _static(build: Build) -> dict[str, Number]:
     module, facts = build.probed, build.unit.kernels[build.kernel.name]
     rows = module.instructions
-    declared, stack = static_shared_bytes(module), frame_bytes(module.kernel)
     return {
         "static_instructions": len(rows),
         "code_bytes": INSTRUCTION_BYTES * len(rows),
-        "registers": registers(build),
+        "registers": build.registers,
         "spill_bytes": sum(row.spilled_bytes for row in rows),
-        "shared_bytes": declared if facts.shared_bytes is None else facts.shared_bytes,
-        "local_bytes": stack if facts.local_bytes is None else facts.local_bytes,
+        "shared_bytes": build.shared_bytes,
+        "local_bytes": frame_bytes(module.kernel)
+        if facts.local_bytes is None
+        else facts.local_bytes,
+        "static_stall_cycles": _stall_cycles(rows, [1] * len(rows)),
     }
 
 
@@ -132,7 +144,10 @@ def _dynamic(rows: Sequence[Instruction], counts: Counts) -> dict[str, Number]:
     issued, lanes = total("issued"), total("active_lanes")
     branches, reuses = [row.branches for row in rows], np.cumsum(counts.distances)
     median = int(np.searchsorted(2 * reuses, reuses[-1])) if reuses[-1] else None
+    stalls = _stall_cycles(rows, counts.tallies["issued"].tolist())
     return {
+        "stall_cycles": stalls,
+        "stall_cycles_per_instruction": ratio(stalls, issued),
         "warp_instructions": issued,
         "instructions_per_warp": issued / counts.warps,
         "thread_instructions": lanes,
@@ -155,6 +170,8 @@ def _dynamic(rows: Sequence[Instruction], counts: Counts) -> dict[str, Number]:
         "sectors_per_request": ratio(total("sectors"), total("global_requests")),
         "shared_requests": total("shared_requests"),
         "shared_bank_conflicts": total("shared_conflicts"),
+        "bulk_bytes": total("moved_bytes", [row.category != "tensor" for row in rows]),
+        "warpgroup_bytes": total("moved_bytes", [row.category == "tensor" for row in rows]),
         **{f"{space}_footprint": size for space, size in counts.footprint.items()},
     }
 
@@ -175,6 +192,8 @@ def by_instruction(rows: Sequence[Instruction], counts: Counts) -> list[dict[str
             "sectors": int(tally["sectors"]),
             "shared_requests": int(tally["shared_requests"]),
             "shared_bank_conflicts": int(tally["shared_conflicts"]),
+            "moved_bytes": int(tally["moved_bytes"]),
+            **({} if row.stall is None else {"stall_cycles": int(tally["issued"]) * row.stall}),
         }
         for row, tally in zip(rows, counts.tallies)
     ]

@@ -21,16 +21,20 @@ class Line(NamedTuple):
     details: str = ""
 
 
-def source_lines(side: Side) -> Iterator[Line]:
+def code_lines(side: Side) -> Iterator[Line]:
     rows, counts = side.build.probed.instructions, side.run.counts
+    source = ""
     for row, own in zip(rows, by_instruction(rows, counts) if counts else [None] * len(rows)):
         yield from (Line(f"{label}:") for label in row.labels)
+        if row.location.source not in (source, ""):
+            yield Line(f"// {(source := row.location.source)}")
         remarks = ("spill",) * bool(row.spilled_bytes)
+        known = [row.category, *[f"stall: {row.stall}"] * (row.stall is not None)]
         if own is None:
-            yield Line(row.location.text, row.location, None, remarks, row.category)
+            yield Line(row.location.text, row.location, None, remarks, "\n".join(known))
             continue
         details = [f"{key.replace('_', ' ')}: {number:,}" for key, number in own.items() if number]
-        count, details = own["warp_instructions"], [row.category, *details]
+        count, details = own["warp_instructions"], [*known, *details]
         remarks += tuple(_remarks(own))
         yield Line(row.location.text, row.location, count, remarks, "\n".join(details))
 

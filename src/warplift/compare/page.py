@@ -14,7 +14,7 @@ from string import Template
 from warplift.compare import charts
 from warplift.compare.comparison import Comparison, Row, Side
 from warplift.compare.figures import GROUPS, Figure, ratio
-from warplift.compare.listings import Line, source_lines, typed_lines
+from warplift.compare.listings import Line, code_lines, typed_lines
 from warplift.compare.table import show_ratio
 
 _SHADES = 8
@@ -22,8 +22,12 @@ _CHARTED = (
     "warp_instructions", "static_instructions", "executed_code_bytes", "registers",
     "simd_utilization", "taken_branches", "divergent_branches", "median_reuse_distance",
     "register_bank_conflicts", "distinct_values", "sectors_per_request", "shared_bank_conflicts",
-    "shared_bytes", "local_bytes",
+    "shared_bytes", "local_bytes", "occupancy",
 )  # fmt: skip
+_BY_LINE = {
+    "stall_cycles": "stall cycles", "divergent_branches": "divergent", "sectors": "sectors",
+    "shared_bank_conflicts": "conflicts",
+}  # fmt: skip
 _DISTANCES = {"1": 1, "2": 2, "3–4": 4, "5–8": 8, "9–16": 16, "17–32": 32, "33–64": 64}
 
 
@@ -57,6 +61,7 @@ def as_page(comparison: Comparison) -> str:
         ],
         "cards": _cards(comparison),
         "charts": _charts(comparison),
+        "source": _source(comparison),
         "listings": _listings(comparison),
         "tables": [_table(comparison, title, rows) for title, rows in comparison.groups()],
         "note": [comparison.footnote],
@@ -124,15 +129,43 @@ def _table(comparison: Comparison, title: str, rows: list[Row]) -> _Markup:
     lines = [line("th", title, *(side.title for side in comparison.sides), "ratio")]
     for row in rows:
         label = row.figure.title + " *" * row.modelled
-        lines.append(line("td", label, *map(row.figure.show, row.numbers), show_ratio(row)))
+        lines.append(line("td", label, *row.texts, show_ratio(row)))
     return _element("div", "card", _element("table", "", *lines))
+
+
+def _source(comparison: Comparison) -> Iterator[_Markup]:
+    """The lines that have instructions, shaded by the second build's if it has any."""
+    title, rows = comparison.lines()
+    if not rows:
+        return
+    summed = [
+        (side, key, heading)
+        for side in comparison.sides
+        for key, heading in _BY_LINE.items()
+        if any(own.get(key) for own in side.lines.values())
+    ]
+    headings = [side.title for side in comparison.sides]
+    headings += ["ratio", *(f"{side.title} {heading}" for side, _, heading in summed)]
+    heats = [row.numbers[row.numbers[1] is not None] or 0 for row in rows]
+    scale = min(filter(None, heats), default=1), max(heats)
+    lines = [_element("tr", "label", *(_element("td", "count", text) for text in [*headings, ""]))]
+    for row, heat in zip(rows, heats):
+        sums = (side.lines.get(row.figure.key, {}).get(key) for side, key, _ in summed)
+        numbers = *row.texts, show_ratio(row), *(f"{n:,}" if n else "" for n in sums)
+        cells = [_element("td", "count", number) for number in numbers]
+        cells += [_element("td", "place", row.figure.title), _element("td", "", row.remark)]
+        lines.append(_element("tr", _shade(heat, *scale), *cells))
+    yield _element("h2", "", "The source")
+    yield _element("p", "faint", f"{title}, and their other counts.")
+    code = _element("div", "code", _element("table", "", *lines), tabindex="0")
+    yield _element("div", "listings", _element("section", "card", code))
 
 
 def _listings(comparison: Comparison) -> Iterator[_Markup]:
     """Each line of IR links to the instruction that it was lifted from."""
     first, second = comparison.sides
     lifted = first if (first.build.level, second.build.level) == ("sass", "ptx") else second
-    panes = {side: list(source_lines(side)) for side in comparison.sides}
+    panes = {side: list(code_lines(side)) for side in comparison.sides}
     typed = list(typed_lines(comparison, lifted))
     ran = [line.times for lines in (*panes.values(), typed) for line in lines if line.times]
     scale = min(ran, default=1), max(ran, default=1)
@@ -155,7 +188,7 @@ def _identity(line: Line) -> tuple[int, str] | None:
     return line.location and (line.location.address, line.location.text.replace(".reuse", ""))
 
 
-def _shade(count: int | None, least: int, most: int) -> str:
+def _shade(count: float | None, least: float, most: float) -> str:
     if not count:
         return "" if count is None else "idle"
     share = math.log(count / least) / math.log(most / least) if most > least else 0
