@@ -27,6 +27,7 @@ RELEASED = "07dd800"
 
 # Each has `results(options)`, and is imported only if it is chosen.
 MODULES = {
+    "start-up": "bench.start_up",
     "tensor-cores": "bench.tensor_cores",
     "spirv": "bench.spirv_kernels",
     "lua": "bench.lua_targets",
