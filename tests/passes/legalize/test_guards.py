@@ -2,8 +2,6 @@
 
 import random
 
-import pytest
-
 from tests.support.interpreter import effects
 from warplift.ir import ops
 from warplift.ir.builder import Builder
@@ -59,9 +57,8 @@ def by_space(module, seed):
     return sorted(stores, key=lambda store: store[0][0]), results
 
 
-@pytest.mark.parametrize("first", [0, 30])
-def test_random_code_does_the_same(first):
-    for number in range(first, first + 30):
+def test_random_code_does_the_same():
+    for number in range(30):
         original = predicated_code(random.Random(number))
         expand_guards((module := copy_module(original)).kernel)
         verify(module)

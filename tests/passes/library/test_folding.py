@@ -41,6 +41,9 @@ def kernel_source(name, type, expressions):
     return KERNEL.format(name=name, type=type, body=body)
 
 
+SOURCE = kernel_source("k", "float", USUAL) + kernel_source("alone", "float", ["expf(x)"])
+
+
 @cache
 def built(source, arch, level):
     if level == "ptx":
@@ -81,8 +84,8 @@ def calls_in(text, kernel):
     [pytest.param(*b, marks=[pytest.mark.every_arch] * (b != (90, "sass"))) for b in BUILDS],
 )
 def test_usual_calls_fold_and_give_the_same_bits(arch, level):
-    original = built(kernel_source("k", "float", USUAL), arch, level)
-    text = original.cuda()
+    original = built(SOURCE, arch, level)
+    text = original["k"].cuda()
     expected = {"expf"} if level == "ptx" else set()  # in PTX, ptxas has yet to fuse
     expected |= {name for name in USUAL.values() if level == "sass" or "plus" not in name}
     assert calls_in(text, "k") >= expected
@@ -91,7 +94,7 @@ def test_usual_calls_fold_and_give_the_same_bits(arch, level):
 
 
 def test_code_that_differs_in_one_bit_of_any_constant_stays():
-    lifted = built(kernel_source("k", "float", ["expf(x)"]), 90, "sass")["k"]._lifted
+    lifted = built(SOURCE, 90, "sass")["alone"]._lifted
     arithmetic = (ops.FMA, ops.FADD, ops.SHL)
     places = [
         (n, at)

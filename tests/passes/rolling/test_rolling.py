@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import warplift
+from tests.passes.rolling.random_loops import kernel_source
 from tests.passes.rolling.threads import arguments, assert_same
 from tests.support.toolchain import ARCHITECTURES, cubin
 from warplift.analysis.loops import find_loops
@@ -54,9 +55,10 @@ def test_a_kernel_gets_the_loops_of_its_source(name, arch):
     original, rolled = both(name, arch)
     loads = sum(value.op is ops.LOAD for value in rolled.kernel.values())
     assert (len(find_loops(rolled.kernel)), loads) == SHAPES[name]
-    for seed in range(8):
-        numbers = arguments(original.kernel, seed)
-        assert_same(original, rolled, seed, [*numbers[:4], seed - 4])
+    for seed, count in enumerate((LEAST, 0, 1, 6, 31)):
+        assert_same(
+            original, rolled, seed, [*arguments(original.kernel, seed)[:3], count, seed - 2]
+        )
 
 
 @pytest.mark.parametrize("arch", ARCHES)
@@ -109,3 +111,39 @@ def test_a_loop_of_two_copies_rolls_only_if_they_are_all_its_iterations(mask, se
     assert sum(value.op is ops.STORE for value in rolled.kernel.values()) == stores
     for count in range(6):
         assert_same(original, rolled, 0, [64, count])
+
+
+def test_what_the_last_trip_began_with_is_not_taken_for_what_it_left():
+    original = parse("""kernel @"f"(%p: ptr.global, %n: i32) {
+entry:
+  %low = and i32 %n, i32 7
+  %count = add i32 %low, i32 1
+  jump -> loop
+loop: entry loop
+  %left = phi i32 %count, %fewer
+  %at = phi ptr.global %p, %on
+  %x = phi i32 %n, %squared
+  %before = xor i32 %x, i32 5
+  store [thread] %at, %before, i1 1
+  %squared = mul i32 %x, %x
+  %on = element ptr.global [i32] %at, i64 1
+  %fewer = add i32 %left, i32 0xffffffff
+  %more = icmp i1 [ne] %fewer, i32 0
+  branch %more -> loop end
+end: loop
+  store [thread] %on, %before, i1 1
+  exit
+}""")
+    assert_same(original, rolled_copy(original), 0, [64, 3])
+
+
+@pytest.mark.every_arch
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_random_loops_do_the_same(arch):
+    source = "".join(kernel_source(arch * 100 + n) for n in range(24))
+    for kernel in warplift.load(cubin(source, arch)).kernels:
+        original = kernel._lifted
+        rolled = rolled_copy(original)
+        for seed, count in enumerate((-3, 1, 2, 7, 21, 37)):
+            pointers = arguments(original.kernel, seed)[:3]
+            assert_same(original, rolled, seed, [*pointers, count, seed - 2])

@@ -12,7 +12,7 @@ COUNTS = (-(2**31), -3, 0, 1, 2, 3, 4, 5, 7, 8, 12, 13, 15, 16, 17, 23, 31, 32, 
 
 
 class SmallThread(Thread):
-    """Each word starts as a small number, or a float. It also notes what it reads and exchanges."""
+    """Each word starts as a small float. It also notes what it reads and exchanges."""
 
     def __init__(self, seed):
         super().__init__(seed)
@@ -29,9 +29,7 @@ class SmallThread(Thread):
     def load(self, access, address):
         places = self.places(access, address, access.type.size)
         for space, at in places[::4]:
-            number = hash((self.seed, at)) % 41 - 8
-            is_float = access.type.element.kind == "float"
-            word = struct.pack("<f", number / 7) if is_float else struct.pack("<i", number)
+            word = struct.pack("<f", (hash((self.seed, at)) % 41 - 8) / 7)
             for n, byte in enumerate(word):
                 self.memory.setdefault((space, at + n), byte)
         self.read.update(places)

@@ -48,4 +48,4 @@ def call_helpers(module: Module) -> None:
                     call.block, value.op, value.args, value.attr = block, ops.RESULT, [call], 0
                     block.body.append(call)
                 block.body.append(value)
-    module.functions += helpers
+    module.functions += [helper for helper in helpers if helper not in module.functions]

@@ -58,6 +58,7 @@ class Body:
     carried: list[Carried] = field(default_factory=list)
     effects: list[Term] = field(default_factory=list)
     copies: int = 1  # how many it was guessed from
+    unit: int = 1  # the least that the power is
 
     def roots(self) -> list[Term]:
         return [*self.effects, *(variable.next for variable in self.carried)]
@@ -116,13 +117,13 @@ def _rank(term: Term) -> tuple[int, int]:
 class Alignment:
     """With `whole`, data that is the same in each iteration is part of the body too."""
 
-    def __init__(self, terms: Terms, shapes: Shapes, whole: bool = False) -> None:
+    def __init__(self, terms: Terms, shapes: Shapes, whole: bool = False, unit: int = 1) -> None:
         self.terms, self.shapes, self.whole = terms, shapes, whole
-        self.body = Body(terms.unknown(I64), terms.unknown(I32))
+        self.body = Body(terms.unknown(I64), terms.unknown(I32), unit=unit)
         self.rows: dict[Row, Term] = {}
         self._open: dict[Term, Row] = {}  # the rows that may feed back, by each of their terms
         self._feeding: list[tuple[Carried, Row]] = []
-        self._has_power = False
+        self.scales: list[int] = []  # what the power is multiplied by, in words for an address
 
     def align(self, seeds: Sequence[Seed], order: dict[Term, int]) -> Body:
         """`order` numbers the original effects."""
@@ -241,7 +242,7 @@ class Alignment:
             else:
                 factors = [(atom,) * len(row) for atom in monomial]
                 total = terms.add(
-                    total, self._product(self._sequence(numbers, type), factors, depth)
+                    total, self._product(self._sequence(numbers, row[0].type), factors, depth)
                 )
         unpaired = [sorted(others & parts_of(x).keys(), key=self._order_in(x)) for x in row]
         if len(set(map(len, unpaired))) > 1:
@@ -251,7 +252,8 @@ class Alignment:
                 raise Mismatch
             numbers = list(map(coefficient, row, column))
             total = terms.add(
-                total, self._product(self._sequence(numbers, type), list(zip(*column)), depth)
+                total,
+                self._product(self._sequence(numbers, row[0].type), list(zip(*column)), depth),
             )
         return terms.polynomial(row[0].type, parts_of(total).items())
 
@@ -272,20 +274,22 @@ class Alignment:
             times = self.terms.product(times, self._row(row, depth))
         return times
 
-    def _sequence(self, numbers: list[int], type: Type) -> Term:
-        terms, body = self.terms, self.body
+    def _sequence(self, numbers: list[int], of: Type) -> Term:
+        terms, body, type = self.terms, self.body, integer_type(of)
         steps = [signed(b - a & type.mask, type.bits) for a, b in pairwise(numbers)]
         if len(set(steps)) == 1:
-            return terms.add(
-                terms.const(type, numbers[0]), terms.resize(body.index, type), steps[0]
-            )
+            index = terms.resize(body.index, type)
+            return terms.add(terms.const(type, numbers[0]), index, steps[0])
         for halves, rising in ((False, steps), (True, steps[::-1])):
-            if all(b == 2 * a for a, b in pairwise(rising)) and len(steps) < 30:
-                if self._has_power and body.halves != halves:
-                    break
-                self._has_power, body.halves = True, halves
-                scale, at_one = (-rising[0], numbers[-1]) if halves else (rising[0], numbers[0])
-                return terms.add(
-                    terms.const(type, at_one - scale), terms.resize(body.power, type), scale
-                )
+            doubles = all(b == 2 * a for a, b in pairwise(rising))
+            if (
+                doubles
+                and body.unit << len(numbers) < 2**31
+                and (halves == body.halves or not self.scales)
+            ):
+                scale, least = (-rising[0], numbers[-1]) if halves else (rising[0], numbers[0])
+                body.halves = halves
+                self.scales.append(scale if of is type else scale // 4 or 1)
+                power = terms.resize(body.power, type)
+                return terms.add(terms.const(type, least - scale), power, scale // body.unit)
         raise Mismatch

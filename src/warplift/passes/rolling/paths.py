@@ -7,6 +7,7 @@ selects, as if it were predicated.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
@@ -121,7 +122,9 @@ class Paths:
         }
         ends = [b.terminator for b in (self.region.head, *self.region.blocks) if b not in within]
         slices = (self._slice(end.args[0]) for end in ends if end.args)
-        return {value for each in slices if all(map(self._is_arithmetic, each)) for value in each}
+        found = {value for each in slices if all(map(self._is_arithmetic, each)) for value in each}
+        # A predicated tail tests `n & 1`, where the loops have `n & -4` from before the region.
+        return found.union(*(x.args for x in found if x.op in (ops.AND, ops.ADD, ops.SUB)))
 
     def _steers(self, test: Value) -> bool:
         """Whether it compares only what steers the loops."""
@@ -151,9 +154,10 @@ class Paths:
                 test = self.surroundings.term(above.terminator.args[0])
                 test = test if block is above.succs[0] else self.terms.not_(test)
                 for part in test.args if test.op is ops.AND else (test,):
-                    if a.inputs_of(part) <= inputs:
-                        condition = a.bits.and_(condition, a.word(part)[0])
-                        self.tests[part] = None
+                    with suppress(TooHard):
+                        if a.inputs_of(part) <= inputs:
+                            condition = a.bits.and_(condition, a.word(part)[0])
+                            self.tests[part] = None
             block = above
         return condition
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from math import gcd
 
 from warplift.analysis.aliasing import is_ordinary_load
 from warplift.ir import cfg, ops
@@ -102,16 +103,19 @@ class _Repeats:
                     return True
         return False
 
-    def _aligns(self, seeds: list[Seed]) -> Alignment | None:
+    def _aligns(self, seeds: list[Seed], unit: int = 1) -> Alignment | None:
         if self.effort < 0:
             return None
-        alignment = Alignment(self.terms, self.shapes)
+        alignment = Alignment(self.terms, self.shapes, unit=unit)
         try:
             alignment.align(seeds, self.order)
         except Mismatch:
             return None
         finally:
             self.effort -= (len(alignment.rows) + 1) * len(seeds[0].row)
+        common = gcd(*alignment.scales)
+        if common & -common > unit:  # a stride from 32 up reads better than 32 times one from 1
+            return self._aligns(seeds, common & -common)
         return alignment
 
     def _plan(self, alignment: Alignment) -> _Loop | None:
@@ -187,7 +191,7 @@ class _Repeats:
         outer = {x: new(x) for x in self._frontier(body, loop.place) if x.data and x in self.order}
         state = [new(variable.first) for variable in body.carried]
         for n in range(body.copies):
-            power = 1 << (body.copies - 1 - n if body.halves else n)
+            power = body.unit << (body.copies - 1 - n if body.halves else n)
             given = {body.index: terms.const(I64, n), body.power: terms.const(I32, power)}
             state = body.run(trace, outer | given, state)
         if state != [old(variable.last) for variable in body.carried]:
@@ -235,16 +239,20 @@ class _Repeats:
         emitter = Emitter(b, self.surroundings, lambda term: self._value_before(term, loop.place))
         emitter.offer([*self.surroundings.values, *self.values])
         index, used = terms.unknown(I32), set(below(body.roots()))
-        zero, one, top = (terms.const(I32, n) for n in (0, 1, 1 << body.copies - 1))
+        zero, least, top = (
+            terms.const(I32, n) for n in (0, body.unit, body.unit << body.copies - 1)
+        )
         inductions = []
         if body.index in used or body.power not in used:
             inductions.append(
                 Induction(index, zero, ops.ADD, IntCC.SLT, terms.const(I32, body.copies))
             )
         if body.power in used and body.halves:
-            inductions.append(Induction(body.power, top, ops.ASHR, IntCC.SGT, zero))
+            inductions.append(
+                Induction(body.power, top, ops.ASHR, IntCC.SGT, terms.const(I32, body.unit // 2))
+            )
         elif body.power in used:
-            inductions.append(Induction(body.power, one, ops.SHL, IntCC.SLT, terms.add(top, top)))
+            inductions.append(Induction(body.power, least, ops.SHL, IntCC.SLT, terms.add(top, top)))
         emitter.loop(function, body, inductions, {body.index: terms.resize(index, I64)}, FULLY)
         for variable in body.carried:
             for value in self.values[variable.last]:

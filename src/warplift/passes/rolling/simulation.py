@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -147,6 +147,13 @@ def _with(terms: Terms, body: Body, given: dict[Term, Term]) -> Body:
     return Body(body.index, body.power, False, carried, list(map(new, body.effects)), body.copies)
 
 
+def _check_computable(roots: list[Term], given: Collection[Term]) -> None:
+    """The roots may depend only on these terms, and on the values before the region."""
+    for term in below(roots):
+        if term not in given and (not term.op.pure or (term.op is ops.ARGUMENT and not term.attr)):
+            raise Mismatch
+
+
 class _Simulation:
     """Follows the paths with the body, counting its iterations as a polynomial of the counters."""
 
@@ -155,7 +162,9 @@ class _Simulation:
         self.ends: list[_End] = []
         self.copies = 1
         self.variables = self._webs(phis)
-        self._check_outer([*body.roots(), *(x.first for x in body.carried)], body.effects)
+        own = {body.index, *body.effects, *(variable.current for variable in body.carried)}
+        _check_computable(body.roots(), own)
+        _check_computable([variable.first for variable in body.carried], ())
 
     def _webs(self, phis: list[Value]) -> dict[Value, int]:
         """Which of the body's variables each value is, going by the moves between them."""
@@ -168,19 +177,8 @@ class _Simulation:
             x: n for n, phi in enumerate(phis) for x in cfg.reachable([phi], linked.__getitem__)
         }
 
-    def _check_outer(self, roots: list[Term], effects: list[Term]) -> None:
-        """The terms must be computable in the loop, from the values before the region."""
-        own = {self.body.index, *effects, *(variable.current for variable in self.body.carried)}
-        for term in below(roots):
-            if term not in own and (
-                not term.op.pure or (term.op is ops.ARGUMENT and not term.attr)
-            ):
-                raise Mismatch
-
     def prove(self) -> Rolled:
         terms, body = self.terms, self.body
-        if any(variable.first.data for variable in body.carried):
-            raise Mismatch
         work = [
             (leg, terms.const(I64, 0), [x.first for x in body.carried]) for leg in self.paths.legs
         ]
@@ -190,7 +188,6 @@ class _Simulation:
                 count, state = self._round(leg.trip, count)
                 work += [(onward, count, state) for onward in leg.onward]
         results = [self._result(n, value) for n, value in enumerate(self.paths.results)]
-        self._check_outer(results, [])
         terms.knowledge = None
         found = next(filter(self._counts, self._ranges()), None)
         if found is None:
@@ -268,6 +265,7 @@ class _Simulation:
             ))  # fmt: skip
             ahead = terms.resize(terms.difference(body.index, model.count), type)
             result = terms.add(result, terms.product(slope, ahead))
+        _check_computable([result], [body.index])  # a variable in it would be from the last trip
         for end in self.ends:
             terms.knowledge = end.facts
             if Substitution(terms, {body.index: end.count})(result) is not end.results[n]:

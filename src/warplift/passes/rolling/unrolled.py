@@ -24,7 +24,7 @@ from warplift.passes.rolling.traces import Substitution, Surroundings
 from warplift.passes.simplify.algebra import SIMPLIFICATIONS
 
 _MOST_REGIONS = 8  # that are tried for one loop
-_MOST_SETBACKS = 2  # the tries among those that may use up their allowance of work
+_SETBACKS = 3  # the tries in one function that may use up their allowance of work
 
 
 def roll_loops(function: Function) -> None:
@@ -48,6 +48,7 @@ class _Search:
         self.flow, self.bits = flow, Bits()
         self.found: list[tuple[Paths, Rolled]] = []
         self.taken: set[Block] = set()
+        self._setbacks_left = _SETBACKS
         self._tried: set[tuple[Block, Block | None]] = set()
         # The blocks that use each value. A phi's use is at the end of a predecessor.
         self._users: dict[Value, set[Block]] = defaultdict(set)
@@ -60,15 +61,14 @@ class _Search:
                     self._users[arg].add(block)
 
     def try_regions(self, header: Block) -> None:
-        setbacks = 0
         for region in self.flow.regions(header, self.taken)[:_MOST_REGIONS]:
-            if setbacks < _MOST_SETBACKS and self._is_clear(region):
+            if self._setbacks_left > 0 and self._is_clear(region):
                 self._tried.add((region.head, region.end))
                 if proved := self._prove(region):
                     self.taken.update(region.blocks)
                     self.found.append(proved)
                     return
-                setbacks += self.bits.is_spent()
+                self._setbacks_left -= self.bits.is_spent()
 
     def _is_clear(self, region: Region) -> bool:
         """Two regions may only touch, where one ends at the other's head."""
