@@ -103,7 +103,10 @@ class BodyWriter:
         values: list[list[Expr]] = [[] for _ in range(ways)]
         for bits, way in sorted(end.attr_as(ops.Cases)):
             values[way] += [integers.exactly(integers.literal(bits), type)] * bool(way)
-        code.cases = list(map(tuple, values))
+        if ways == 2 and len(values[1]) == 1:
+            code.test = integers.equality("!=", code.test, values[1][0], selector.type)
+        else:
+            code.cases = list(map(tuple, values))
 
     def _results(self, end: Value) -> Expr:
         signature = self._signatures[self._function]
@@ -121,7 +124,9 @@ class BodyWriter:
         pending: dict[Variable, Expr] = {}
         for phi in target.phis:
             variable, x = self._variables[phi], self._write.of(phi.args[index])
-            if x.variable is not variable:
+            if phi.args[index].op is ops.UNDEF and not _needs_zero(phi, target):
+                variable.default = x
+            elif x.variable is not variable:
                 pending[variable] = x
         readers = Counter(x.variable for x in pending.values())
         ready, copies = [variable for variable in pending if not readers[variable]], Body()
@@ -140,3 +145,12 @@ class BodyWriter:
                     ready.append(x.variable)
             ready = []
         return copies
+
+
+def _needs_zero(phi: Value, block: Block) -> bool:
+    """Whether an undefined operand is set on its edge, and not where the variable is declared.
+
+    That gives `c ? x : 0` for a lone phi. And a loop's variable must be mentioned before the loop.
+    """
+    entering = [x for x, source in zip(phi.args, block.preds) if not block.dominates(source)]
+    return len(block.phis) == 1 or all(x.op is ops.UNDEF for x in entering)

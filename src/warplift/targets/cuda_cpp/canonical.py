@@ -91,6 +91,26 @@ def _order_of_bools(b: Builder, value: Value) -> Value | None:
     return b.icmp(order, *(b.resize(arg, I32, order.is_signed) for arg in value.args))
 
 
+@_RULES.on(ops.ICMP)
+def _divisibility(b: Builder, value: Value) -> Value | None:
+    """Times the inverse of an odd d, just the multiples of d give a quotient that can occur."""
+    (product, limit), order = value.args, value.attr_as(IntCC)
+    if (
+        product.op is not ops.MUL
+        or limit.op is not ops.CONST
+        or order.is_signed
+        or order.is_equality
+    ):
+        return None
+    (x, factor), mask = product.args, product.type.mask
+    if factor.op is not ops.CONST or not factor.imm % 2:
+        return None
+    divisor = pow(factor.imm, -1, mask + 1)
+    if divisor >= factor.imm or limit.imm - (order.relation in ("lt", "ge")) != mask // divisor:
+        return None
+    return b.icmp(IntCC.EQ if order.is_less else IntCC.NE, b.divide(ops.UREM, x, divisor), 0)
+
+
 @_RULES.on(ops.SITOF, ops.UITOF)
 def _float_from_bool(b: Builder, value: Value) -> None:
     if value.args[0].type is I1:

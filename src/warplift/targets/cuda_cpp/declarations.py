@@ -82,13 +82,19 @@ def _insert_declarations(scope: _Scope) -> None:
     body.clear()
     for index, statement in enumerate(old):
         if index == first_goto:
-            body += [cpp.Declare(each) for n in passed for each in scope.declared.get(n, ())]
+            body += [_declaration(each) for n in passed for each in scope.declared.get(n, ())]
         for variable in () if index in passed else scope.declared.get(index, ()):
             if isinstance(statement, cpp.Assign) and _initialises(old, index, variable):
                 statement.declares = True
             else:
-                body.append(cpp.Declare(variable))
+                body.append(_declaration(variable))
         body.append(statement)
+
+
+def _declaration(variable: Variable) -> cpp.Statement:
+    if variable.default is None:
+        return cpp.Declare(variable)
+    return cpp.Assign(cpp.name(variable), variable.default, is_copy=True, declares=True)
 
 
 class Names:

@@ -39,6 +39,10 @@ def _quotient(b: Builder, value: Value, size: int, depth: int = _DEEPEST) -> Val
     """What gives the value when it is multiplied by `size`, which is a power of two."""
     if is_divisible(value, size):
         return divided(b, value, size)
+    if value.op is ops.ZEXT and (field := value.args[0]).op is ops.AND:  # whose mask leaves room
+        is_masked = field.args[1].op is ops.CONST and not field.args[1].imm % size
+        quotient = _quotient(b, field, size) if is_masked else None
+        return quotient and b.resize(quotient, value.type)
     if not depth or value.op not in (*_SUMS, ops.XOR, ops.OR, ops.AND):
         return None
     x, y = (_quotient(b, arg, size, depth - 1) for arg in value.args)

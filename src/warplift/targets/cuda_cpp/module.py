@@ -25,6 +25,7 @@ from warplift.targets.cuda_cpp.loop_tests import make_reducible, split_loop_edge
 from warplift.targets.cuda_cpp.operations import Preamble, bundle_registers, prepare
 from warplift.targets.cuda_cpp.signatures import Declaration
 from warplift.targets.cuda_cpp.stores import order_stores
+from warplift.targets.cuda_cpp.switches import gather_switches
 from warplift.targets.cuda_cpp.symbols import is_declared, may_clash
 
 Declarations = Callable[[str], Declaration]
@@ -150,6 +151,7 @@ CUDA = Pipeline[Job](
         "guards": _per_function(expand_guards),
         "reducible": _per_function(make_reducible),
         "decided": _with_module(drop_decided_tests),
+        "switches": _per_function(gather_switches),
         "indices": _per_function(scale_indices),
         "canonical": _per_function(canonicalise),
         "loop_tests": _with_module(unrotate_loops),

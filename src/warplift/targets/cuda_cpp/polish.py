@@ -32,11 +32,18 @@ def _polished(body: Body, reads: Counter[Variable]) -> Body:
         elif isinstance(statement, cpp.Switch):
             idle = cpp.Case((), [cpp.BREAK])
             result.append(cpp.Switch(statement.selector, [c for c in statement.cases if c != idle]))
+        elif isinstance(statement, cpp.Jump) and result and _only_jumps(result[-1], statement):
+            result[-1] = statement
         elif result and (merged := _passed_on(result[-1], statement, reads)):
             result[-1] = merged
         else:
             result.append(statement)
     return result
+
+
+def _only_jumps(statement: Statement, jump: Statement) -> bool:
+    is_same = isinstance(statement, If) and (statement.then, statement.otherwise) == ([jump], [])
+    return is_same and not any(test.has_call for test in statement.expressions())
 
 
 def _passed_on(first: Statement, second: Statement, reads: Counter[Variable]) -> Statement | None:

@@ -53,13 +53,14 @@ def _axis(value: Value) -> str:
     return ""
 
 
-def _is_counter(phi: Value) -> bool:
+def _is_counter(group: list[Value]) -> bool:
     """Whether each round adds something that the loop does not compute."""
-    header = phi.block
-    if phi.op is not ops.PHI or header is None:
+    phi = next((value for value in group if value.op is ops.PHI), None)
+    header, members = phi and phi.block, set(group)
+    if header is None or not any(map(header.dominates, header.preds)):
         return False
-    steps = [x for x in phi.args if x.op in (ops.ADD, ops.SUB) and phi in x.args]
-    amounts = [x for step in steps for x in step.args if x is not phi]
+    steps = [x for x in group if x.op in (ops.ADD, ops.SUB) and not members.isdisjoint(x.args)]
+    amounts = [x for step in steps for x in step.args if x not in members]
     parts = [part for x in amounts for part in (x.args if x.op in (ops.MUL, ops.SHL) else [x])]
     return bool(steps) and not any(x.args and x.block and header.dominates(x.block) for x in parts)
 
@@ -106,7 +107,7 @@ class Roles:
             return _POINTERS.get(self._of_pointer(first).name, "ptr")
         if type is I1:
             return "flag"
-        if type.kind == "int" and any(map(_is_counter, group)):
+        if type.kind == "int" and _is_counter(group):
             is_tested = any(user.op is ops.ICMP for x in group for user in self._users[x])
             return COUNTER if is_tested else "index" if self._is_index(group) else "count"
         if type.kind == "int" and any(map(_is_stride, group)):

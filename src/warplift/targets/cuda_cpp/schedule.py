@@ -118,7 +118,10 @@ class Schedule:
         if op is ops.READ:
             return not self._facts.addresses.of(first).terms
         if op is ops.ICMP:
-            return all(x.block is None or self._users[x] > 1 or not x.args for x in value.args)
+            is_named = [x.block is not value.block or x.op is ops.PHI for x in value.args]
+            return all(
+                named or self._users[x] > 1 or not x.args for x, named in zip(value.args, is_named)
+            )
         if op is ops.EXTRACT:
             return first.type.bits > 32
         return op in _FREE or op is ops.FNEG or (value.type is I1 and bool(complement_of(value)))

@@ -49,6 +49,7 @@ class Variable:
     type: CType
     role: str = "v"  # what its name is made from
     name: str = ""  # a local gets one where it is declared
+    default: Expr | None = field(default=None, repr=False)  # if some path gives it no value
 
 
 class Kind(Enum):
