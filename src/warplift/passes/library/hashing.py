@@ -134,11 +134,11 @@ class Hasher:
         ):
             return None
         if op is ops.PHI:
-            top = value.block and value.block.idom
-            tree = top and self.code.choice(value, top)
-            return tree and self.words(tree, depth)
+            top = value.block.idom if value.block else None
+            tree = self.code.choice(value, top) if top else None
+            return self.words(tree, depth) if tree else None
         if op is ops.SELECT:
-            return self._choose(*args, depth)
+            return self._choose(args[0], args[1], args[2], depth)
         if value.type is I1 and op in (ops.AND, ops.OR):
             sides = (args[1], FALSE) if op is ops.AND else (TRUE, args[1])
             return self._choose(args[0], *sides, depth)
@@ -321,4 +321,4 @@ def _by_range(test: Value, x: Words, y: Words) -> Words | None:
     outcome = evaluate(
         Value(ops.FCMP, I1, [const(F32, low), const(F32, other.constant)], test.attr)
     )
-    return outcome and (sums.number(outcome.imm),)
+    return (sums.number(outcome.imm),) if outcome else None

@@ -31,7 +31,8 @@ def outline_fused(name: str, fma: Value, x: Argument) -> Function | None:
             made.append(const(type, attr))
         else:
             made.append(b.emit(op, type, *(made[n] for n in operands), attr=attr))
-    b.end(ops.RETURN, b.fma(*(made[n] for n in factors.dataflow.roots), addend))
+    first, second = (made[n] for n in factors.dataflow.roots)
+    b.end(ops.RETURN, b.fma(first, second, addend))
     remove_unused(helper)
     return helper
 

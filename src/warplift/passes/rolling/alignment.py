@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -244,7 +245,7 @@ class Alignment:
                 total = terms.add(
                     total, self._product(self._sequence(numbers, row[0].type), factors, depth)
                 )
-        unpaired = [sorted(others & parts_of(x).keys(), key=self._order_in(x)) for x in row]
+        unpaired = [sorted(others & parts_of(x).keys(), key=partial(self._rank_in, x)) for x in row]
         if len(set(map(len, unpaired))) > 1:
             raise Mismatch
         for column in zip(*unpaired):
@@ -260,14 +261,11 @@ class Alignment:
     def _kind(self, monomial: Monomial) -> object:
         return tuple(self.shapes.of(atom, 0) for atom in monomial)
 
-    def _order_in(self, term: Term):
-        def key(monomial: Monomial) -> tuple[object, ...]:
-            atom = monomial[-1]
-            feeds_back = atom in self._open or (atom.data and not atom.args)
-            shape = 0 if feeds_back else self.shapes.of(atom, 0)
-            return not feeds_back, shape, coefficient(term, monomial), *_rank(atom)
-
-        return key
+    def _rank_in(self, term: Term, monomial: Monomial) -> tuple[int, ...]:
+        atom = monomial[-1]
+        feeds_back = atom in self._open or (atom.data and not atom.args)
+        shape = 0 if feeds_back else self.shapes.of(atom, 0)
+        return not feeds_back, shape, coefficient(term, monomial), *_rank(atom)
 
     def _product(self, times: Term, factors: list[Row], depth: int) -> Term:
         for row in factors:

@@ -97,7 +97,7 @@ class Spines:
                 height[term] = height[self.down[term]] + 1
 
     def from_(self, term: Term, most: float = inf) -> list[Term]:
-        spine = []
+        spine: list[Term] = []
         while term in self.down and len(spine) < most:
             spine.append(term)
             term = self.down[term]

@@ -62,7 +62,7 @@ class Rolled:
 
 class _End(NamedTuple):
     facts: Facts
-    count: Term
+    done: Term  # how many iterations
     state: list[Term]
     results: list[Term]
 
@@ -253,22 +253,22 @@ class _Simulation:
         terms, body = self.terms, self.body
         if value in self.variables:
             return body.carried[self.variables[value]].current
-        model = max(self.ends, key=lambda end: len(end.count.args))
+        model = max(self.ends, key=lambda end: len(end.done.args))
         result = model.results[n]
         terms.knowledge = None
-        if model.count.args and is_polynomial(value.type):
-            counter, type = model.count.args[0], integer_type(value.type)
-            atom, copies = terms.resize(counter, type), coefficient(model.count, (counter,))
+        if model.done.args and is_polynomial(value.type):
+            counter, type = model.done.args[0], integer_type(value.type)
+            atom, copies = terms.resize(counter, type), coefficient(model.done, (counter,))
             slope = terms.polynomial(type, (
                 (tuple(x for x in m if x is not atom), coefficient(result, m) // copies)
                 for m in parts_of(result) if atom in m
             ))  # fmt: skip
-            ahead = terms.resize(terms.difference(body.index, model.count), type)
+            ahead = terms.resize(terms.difference(body.index, model.done), type)
             result = terms.add(result, terms.product(slope, ahead))
         _check_computable([result], [body.index])  # a variable in it would be from the last trip
         for end in self.ends:
             terms.knowledge = end.facts
-            if Substitution(terms, {body.index: end.count})(result) is not end.results[n]:
+            if Substitution(terms, {body.index: end.done})(result) is not end.results[n]:
                 raise Mismatch
         return result
 
@@ -283,7 +283,7 @@ class _Simulation:
         bounds = sorted((x for x in fixed if x.op is not CONST), key=lambda x: len(below([x])))
         bounds += [terms.plus(x, n) for x in bounds for n in (1, -1)]
         a = self.paths.arithmetic
-        totals = (a.with_spans(terms.resize(end.count, I32)) for end in self.ends)
+        totals = (a.with_spans(terms.resize(end.done, I32)) for end in self.ends)
         bounds += [x for x in totals if a.is_fixed(x) and len(below([x])) <= _LONGEST_BOUND][:3]
         orders = IntCC.SLT, IntCC.ULT
         yield from (Range(start, bound, order) for start, bound in pairs for order in orders)
@@ -310,9 +310,9 @@ class _Simulation:
 
     def _counts(self, guess: Range) -> bool:
         """Whether every path does as many iterations as the range has."""
-        ends = sorted(self.ends, key=lambda end: len(end.count.args))  # the cheapest first
+        ends = sorted(self.ends, key=lambda end: len(end.done.args))  # the cheapest first
         try:
-            done = [(end.facts, self.terms.resize(end.count, guess.start.type)) for end in ends]
+            done = [(end.facts, self.terms.resize(end.done, guess.start.type)) for end in ends]
             if not all(self._has(guess, facts, count) for facts, count in done):
                 return False
             return all(facts.never_wraps(count, is_signed=False) for facts, count in done)

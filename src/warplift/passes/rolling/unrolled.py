@@ -35,10 +35,9 @@ def roll_loops(function: Function) -> None:
     for header in flow.loops:
         if header not in search.taken:
             search.try_regions(header)
-    found = search.found
-    for paths, rolled in found:
+    for paths, rolled in search.found:
         _replace(function, paths, rolled)
-    if found:
+    if search.found:
         function.resolve_operands()
         cfg.sort_blocks(function)
 
