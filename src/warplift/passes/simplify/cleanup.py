@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from itertools import filterfalse
 
 from warplift.ir import cfg, ops
 from warplift.ir.core import Block, Function, Module, Value
@@ -106,17 +107,25 @@ def _bypass_unchanged_results(module: Module) -> None:
 def remove_unused(function: Function, pure_calls: Collection[Value] = ()) -> None:
     """Removes what no effect depends on. Blocks and signatures stay as they are."""
     live: set[Value] = set()
-    _mark([effect for effect in _effects(function) if effect not in pure_calls], live)
-    _sweep(function, live)
+    passed_over = []
+    for block in reversed(function.blocks):  # most users come before their operands, this way
+        for value in reversed(block.phis + block.body):
+            if value in live or (_is_effect(value) and value not in pure_calls):
+                live.update(value.args)
+            else:
+                passed_over.append(value)
+    _mark([arg for value in live.intersection(passed_over) for arg in value.args], live)
+    if unused := set(passed_over) - live:
+        for block in function.blocks:
+            block.body = list(filterfalse(unused.__contains__, block.body))
+            if block.phis:
+                block.phis = list(filterfalse(unused.__contains__, block.phis))
 
 
-def _effects(function: Function) -> list[Value]:
-    return [
-        value
-        for value in function.values()
-        if not value.op.removable
-        or (value.op is ops.LOAD and ((load := value.attr_as(Access)).volatile or load.acquires))
-    ]
+def _is_effect(value: Value) -> bool:
+    if value.op is ops.LOAD:
+        return (load := value.attr_as(Access)).volatile or load.acquires
+    return not value.op.removable
 
 
 def _mark(roots: Iterable[Value], live: set[Value]) -> list[Value]:
@@ -146,7 +155,7 @@ def _remove_unused_across_calls(module: Module) -> None:
     calls: dict[Function, list[Value]] = defaultdict(list)
     module.functions = [module.kernel]
     for function in module.functions:
-        for effect in _effects(function):
+        for effect in filter(_is_effect, function.values()):
             if effect.op is ops.CALL:
                 if effect.callee not in calls:
                     module.functions.append(effect.callee)
