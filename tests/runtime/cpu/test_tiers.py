@@ -31,6 +31,11 @@ extern "C" __global__ void nested(unsigned *out, volatile int *go, int rounds) {
   }
   out[threadIdx.x] = x;
 }
+// Each block waits for the one after it.
+extern "C" __global__ void relay(volatile int *counts) {
+  while (!counts[blockIdx.x + 1]) {}
+  counts[blockIdx.x] = counts[blockIdx.x + 1] + 1;
+}
 extern "C" __global__ void long_sum(unsigned *out, int rounds) {
   unsigned x = threadIdx.x;
   #pragma unroll 1
@@ -84,6 +89,21 @@ def test_a_slow_launch_changes_code_between_blocks(compiled, monkeypatch):
     monkeypatch.setattr(launcher, "_HOT_SECONDS", 1e-9)
     check_count(kernel("count"), 700)
     assert compiled == ["quickly", "for_cpu"]
+
+
+def test_a_slow_launch_that_is_over_leaves_optimising_to_the_next(compiled, monkeypatch):
+    monkeypatch.setattr(launcher, "_HOT_SECONDS", 1e-9)
+    check_count(count := kernel("count"), 1)
+    assert compiled == ["quickly"]
+    check_count(count, 1)
+    assert compiled == ["quickly", "for_cpu"]
+
+
+def test_blocks_that_wait_for_each_other_run_in_quick_code(compiled):
+    counts = np.int32([0] * 9 + [1])
+    kernel("relay").launch(9, 1, counts, timeout=20)
+    assert counts.tolist() == list(range(10, 0, -1))
+    assert compiled == ["quickly"]
 
 
 def test_many_short_launches_are_optimised_in_the_background(compiled):

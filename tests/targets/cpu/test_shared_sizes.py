@@ -5,6 +5,7 @@ import pytest
 
 import warplift
 from tests.support.toolchain import cubin
+from warplift.targets.cpu import compile as pipeline
 from warplift.targets.cpu import host
 
 SOURCE = """
@@ -38,3 +39,19 @@ def test_later_sizes_share_their_code(each_tier, empty_cache, monkeypatch):
         with pytest.raises(warplift.KernelFault, match=f"of the {4 * n - 1}"):
             reverse.launch(1, 32, data, n, n, n, shared_bytes=4 * n - 1)
     assert len(texts) == 2
+
+
+def test_larger_sizes_are_not_translated(monkeypatch):
+    sizes, translate = [], pipeline.translate
+
+    def counted(module, variant, any_size):
+        sizes.append(variant.dynamic_shared // 4)
+        return translate(module, variant, any_size)
+
+    monkeypatch.setattr(pipeline, "translate", counted)
+    reverse = warplift.load(cubin(SOURCE))["reverse"]
+    for n in (64, 96, 1000, 4096, 97, 4097):
+        data = np.arange(n, dtype=np.int32)
+        reverse.launch(1, 32, data, n, n, n, shared_bytes=4 * n)
+        assert data.tolist() == list(reversed(range(n)))
+    assert sizes == [64, 96, 4097]

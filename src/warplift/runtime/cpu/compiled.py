@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import pickle
 import time
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from warplift import cache
 from warplift.ir.core import Global, Module, collector_paused
+from warplift.ir.ops import SPECIAL, Special
 from warplift.passes.steps import report_time
 from warplift.runtime.arguments import address_of
 from warplift.runtime.cpu.tiers import Object, Tiers, when_to_optimise
@@ -66,6 +68,7 @@ class Compiled:
             key = "built", identity, order, variant, any_size, processor(), when_to_optimise()
             built = pickle.loads(cache.remember(key, lambda: pickle.dumps(self._build(own, grid))))
         self.layout, self.calls_services = built.layout, built.calls_services
+        self._static_shared = self.layout.shared_bytes - variant.dynamic_shared
         self.variables = [storage[own[x] if isinstance(x, int) else x] for x in built.variables]
         self.addresses = list(map(address_of, self.variables))
         self.synchronises_grid = synchronises_grid(module)
@@ -99,30 +102,46 @@ class Compiled:
         return _Built(code, bare, variables, program.most_ops, calls_services)
 
     def _suits_quick_code(self, layout: Layout, grid: Extent | None) -> bool:
-        """It runs a few blocks at a time, and can hand over only to code in this process."""
+        """It is for small launches, and can hand over only to code in this process."""
         if grid is None or self.context.memory.process:
             return False
-        blocks = math.prod(grid)
-        may_wait = layout.may_wait and blocks > layout.cluster_size
-        has_one_core = bool(layout.watch and layout.watch.has_global_flags)  # so needs no slices
-        return blocks * layout.warps < _MANY_WARPS and (has_one_core or not may_wait)
+        return math.prod(grid) * layout.warps < _MANY_WARPS
 
     @property
     def patience(self) -> float:
-        """How many times as long as usual it stays in quick code.
+        """How many times as long as usual it stays in quick code: as it takes to optimise.
 
         Sanitized code takes three times as long to optimise, and gains less by it.
         """
-        return max(self.layout.site_count / _SITES_AT_USUAL_PATIENCE, 1) if self.layout.watch else 1
+        sites = self.layout.site_count if self.layout.watch else 0
+        return max(sites / _SITES_AT_USUAL_PATIENCE, self.tiers.cost)
 
     def expect(self, grid: Extent | None) -> None:
         """Optimises the code before a launch that quick code does not suit."""
-        if not self._suits_quick_code(self.layout, grid):
+        if self.tiers.is_due or not self._suits_quick_code(self.layout, grid):
             self.tiers.optimise()
 
     @cached_property
     def layout_with_sites(self) -> Layout:
-        return self._translate().layout
+        return replace(self._translate().layout, shared_bytes=self.layout.shared_bytes)
+
+    def resized(self, variant: Variant) -> Compiled | None:
+        """The same code for a variant that differs only in having more shared memory, if it fits.
+
+        It cannot serve less, since accesses that lie within the first size go unchecked.
+        """
+        size, first = variant.dynamic_shared, self._variant.dynamic_shared
+        if variant.sanitize or variant._replace(dynamic_shared=first) != self._variant:
+            return None
+        if not first <= size <= self.layout.shared_room - self._static_shared:
+            return None
+        if _reads_shared_size(self._module):
+            return None
+        other = copy.copy(self)
+        other.layout = replace(self.layout, shared_bytes=self._static_shared + size)
+        other.spare = []
+        vars(other).pop("layout_with_sites", None)
+        return other
 
     def clusters_in(self, grid: Extent) -> int:
         """Workers take whole clusters, so the launcher counts those as its blocks."""
@@ -135,9 +154,14 @@ class Compiled:
         return -(-(blocks if cooperative else min(blocks, self._most_resident)) // cores)
 
 
-def _keep(key: cache.Key | None, built: _Built, optimised: Object) -> None:
+def _reads_shared_size(module: Module) -> bool:
+    values = (value for function in module.functions for value in function.values())
+    return any(value.op is SPECIAL and value.attr == Special.DYNAMIC_SMEM_SIZE for value in values)
+
+
+def _keep(key: cache.Key | None, built: _Built, code: Object) -> None:
     if key:
-        cache.write(key, pickle.dumps(built._replace(object=optimised)))
+        cache.write(key, pickle.dumps(built._replace(object=code)))
 
 
 def _expect_compiling(name: str, variant: Variant) -> None:

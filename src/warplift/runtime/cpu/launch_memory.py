@@ -6,6 +6,7 @@ import ctypes
 import struct
 import time
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from warplift.runtime.launch import Launch
 from warplift.runtime.memory import Allocation
 from warplift.runtime.reachable import Region
 from warplift.runtime.regions import RegionTable
+from warplift.runtime.threads import Task
 from warplift.targets.cpu import abi
 
 MOST_LISTED = 16  # more of a launch's arrays go in a table
@@ -110,15 +112,31 @@ class LaunchMemory:
 
     def work_in_slices(self, most_seconds: float) -> None:
         """Runs more and more blocks at a time on one core, and leaves the rest once time is up."""
+        if self.compiled.layout.may_wait:  # a block could wait for one in a later slice
+            self._work_in_one_slice()
+            return
         (blocks,), end = _WORD.unpack_from(self._view, _BLOCKS_AT), 0
         start, self.seconds_in_slices = time.thread_time(), 0.0
-        least = blocks if self.compiled.layout.may_wait else 1  # or one could wait for a later
         while end < blocks and self.seconds_in_slices < most_seconds and not self.is_stopped:
-            _WORD.pack_into(self._view, _BLOCKS_AT, end := min(2 * end + least, blocks))
+            _WORD.pack_into(self._view, _BLOCKS_AT, end := min(2 * end + 1, blocks))
             self.work(0)
             _WORD.pack_into(self._view, _NEXT_AT, end)
             self.seconds_in_slices = (time.thread_time() - start) / self.compiled.patience
         _WORD.pack_into(self._view, _BLOCKS_AT, blocks)
+
+    def _work_in_one_slice(self) -> None:
+        seconds: list[float] = []
+
+        def work(core: int) -> None:
+            start = time.thread_time()
+            self.work(core)
+            seconds.append(time.thread_time() - start)
+
+        others = [Task(partial(work, core)) for core in range(1, self.cores)]
+        work(0)
+        for task in others:
+            task.wait()
+        self.seconds_in_slices = sum(seconds) / self.compiled.patience
 
     @property
     def has_blocks_left(self) -> bool:

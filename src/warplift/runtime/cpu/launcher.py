@@ -31,6 +31,7 @@ if TYPE_CHECKING:  # a launch that is not sanitized does not load it
 _SHORT_SECONDS = 50e-6  # about what it costs to bring in another core
 _HOT_SECONDS = 0.005  # a launch that takes so long in quick code has it optimised
 _STUCK_SECONDS = 0.25  # and a block that takes so long does not stay in it
+_STUCK_SHARE = 0.08  # of a kernel's patience, by which that grows
 _tables: weakref.WeakKeyDictionary[Memory, tuple[Sequence[Region], RegionTable]]
 _tables = weakref.WeakKeyDictionary()
 
@@ -62,7 +63,8 @@ class CpuKernel:
                     block == variant.block and size != variant.dynamic_shared
                     for block, size, *_ in self._variants
                 )
-                self._variants[variant] = Compiled(
+                resized = (known.resized(variant) for known in self._variants.values())
+                self._variants[variant] = next(filter(None, resized), None) or Compiled(
                     self.module, variant, self.storage, self._identity, grid, any_size
                 )
             return self._variants[variant]
@@ -209,7 +211,7 @@ def _run_workers(memory: LaunchMemory, timeout: float | None) -> bool:
 def _watch_quick_code(memory: LaunchMemory, task: Task, deadline: float = math.inf) -> float:
     """Waits for a launch's slices, and optimises if they are slow. Gives the seconds compiling."""
     tiers, compiling = memory.compiled.tiers, 0.0
-    stuck_at = time.monotonic() + max(_STUCK_SECONDS, 4 * _HOT_SECONDS * memory.compiled.patience)
+    stuck_at = time.monotonic() + _STUCK_SECONDS * max(_STUCK_SHARE * memory.compiled.patience, 1)
     if stuck_at < deadline and not task.wait(stuck_at):
         start = time.monotonic()
         memory.hand_over(tiers.takeover())
@@ -218,6 +220,9 @@ def _watch_quick_code(memory: LaunchMemory, task: Task, deadline: float = math.i
         return compiling
     if memory.seconds_in_slices < _HOT_SECONDS:
         tiers.count_launch(memory.seconds_in_slices)
+        return compiling
+    if not memory.has_blocks_left:
+        tiers.optimise_next_time()
         return compiling
     start = time.monotonic()
     tiers.optimise()

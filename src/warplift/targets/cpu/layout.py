@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from warplift.instrument.sites import Watch
 from warplift.ir.core import Global, Module, Value
 from warplift.ir.ops import CLUSTER_WAIT
 from warplift.targets.cpu.abi import LANES, LAST, TENSOR_BYTES, TENSOR_HEADER, WARP, WORKER, aligned
 from warplift.targets.cpu.ops import Memory, Place
 from warplift.targets.preparation import frame_bytes, static_shared_bytes
+
+if TYPE_CHECKING:  # a launch that is not sanitized does not load it
+    from warplift.instrument.sites import Watch
 
 REGION_CACHE = aligned(WORKER.itemsize)  # in a worker: what each site last touched
 _LEAST_ROOM = 16 << 10
