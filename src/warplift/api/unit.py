@@ -89,6 +89,13 @@ class Unit(ABC):
     def translate(self, name: str, counted: bool) -> Module:
         """The front end's IR for a kernel; if `counted`, with a probe at each instruction."""
 
+    def has_kernel(self, symbol: str) -> bool:
+        """To search a cubin's bytes is ten times as quick as to read it."""
+        is_unread = self.member.kind == "cubin" and "kernels" not in vars(self)
+        if is_unread and symbol.isascii() and symbol.encode() not in self.member.content():
+            return False
+        return symbol in self.kernels
+
     def parameter_types(self, name: str) -> list[str]:
         """The parameters' types as the source declares them, or [] if that is not known."""
         return parameter_types(name)
