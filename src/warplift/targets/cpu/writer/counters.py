@@ -58,22 +58,18 @@ COUNTERS = np.dtype([
 abi.STRUCTS.update(tally=TALLY, map=MAP, history=HISTORY, counters=COUNTERS)
 
 
-def counting_routines() -> str:
-    constants = {event.name: event.value for event in Event}
-    sized = "event", "tally", "map"
-    constants |= {f"{name}_bytes": abi.STRUCTS[name].itemsize for name in sized}
-    constants |= {"uses_at": HISTORY.itemsize, "longest_distance": LONGEST_DISTANCE}
-    text = fill("counters", shared_window=SHARED_WINDOW, **constants)
-    neighbours = listed(I32, *(max(lane - 1, 0) for lane in range(abi.LANES)))
-    for type in (I32, I64):
-        numbers = listed(type, *range(abi.LANES))
-        text += fill("leaders", type=type, numbers=numbers, neighbours=neighbours)
-    return text
-
-
 class CounterWriter(ProbeWriter):
     def routines(self) -> str:
-        return counting_routines()
+        constants = {event.name: event.value for event in Event}
+        sized = "event", "tally", "map"
+        constants |= {f"{name}_bytes": abi.STRUCTS[name].itemsize for name in sized}
+        constants |= {"uses_at": HISTORY.itemsize, "longest_distance": LONGEST_DISTANCE}
+        text = fill("counters", shared_window=SHARED_WINDOW, **constants)
+        neighbours = listed(I32, *(max(lane - 1, 0) for lane in range(abi.LANES)))
+        for type in (I32, I64):
+            numbers = listed(type, *range(abi.LANES))
+            text += fill("leaders", type=type, numbers=numbers, neighbours=neighbours)
+        return text
 
     def start(self) -> None:
         super().start()
