@@ -25,7 +25,8 @@ int main() {
     gpu.regsPerBlock = gpu.regsPerMultiprocessor = 65536, gpu.sharedMemPerBlock = 48 << 10;
     gpu.sharedMemPerBlockOptin = gpu.sharedMemPerMultiprocessor - gpu.reservedSharedMemPerBlock;
     kernel.shmemLimitConfig = FUNC_SHMEM_LIMIT_OPTIN, kernel.maxDynamicSharedSizeBytes = shared;
-    if (cudaOccMaxActiveBlocksPerMultiprocessor(&r, &gpu, &kernel, &state, threads, shared)) return 1;
+    if (cudaOccMaxActiveBlocksPerMultiprocessor(&r, &gpu, &kernel, &state, threads, shared))
+      return 1;
     printf("%d %d %d %d %d %d\n", r.activeBlocksPerMultiprocessor, r.blockLimitWarps,
            r.blockLimitRegs, r.blockLimitSharedMem, r.blockLimitBlocks, r.blockLimitBarriers);
   }

@@ -1,10 +1,11 @@
-"""`warplift trace`, against masks and addresses that are worked out here, and nvdisasm's listing."""
+"""`warplift trace`, against masks and addresses derived here, and nvdisasm's listing."""
 
 import gc
 import json
 import re
 import subprocess
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -168,7 +169,7 @@ def test_machine_code_is_as_nvdisasm_lists_it(trace):
         assert (line.opcode, line.targets + line.sources) == (opcode, registers)
         assert bool(line.targets) == operands.strip().startswith("R")
     for lines in written.warps.values():
-        for line, following in zip(lines, lines[1:]):
+        for line, following in pairwise(lines):
             if line.opcode.startswith("CALL"):
                 assert following.pc == line.immediate
             elif not line.opcode.startswith(("BRA", "RET")):

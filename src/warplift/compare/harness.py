@@ -49,7 +49,8 @@ class Harness:
 
     def __init__(self, builds: Sequence[Build], call: Call, storage: Storage | None = None) -> None:
         self._storage, args = storage or Storage(), _as_arrays(call.args)
-        names, given = {}, {}
+        names: dict[int, str] = {}
+        given: dict[str, NDArray[Any]] = {}
         for number, arg in enumerate(args, 1):
             for part, array in enumerate(_arrays_in(arg)):
                 name = call.names.get(id(array), f"argument {number}" + f".{part}" * bool(part))

@@ -116,7 +116,7 @@ class Folder:
         with _writing(path):
             try:
                 with ExitStack() as files:
-                    write = files.enter_context(partial.open("wb")).write
+                    write: Callable[[bytes], int] = files.enter_context(partial.open("wb")).write
                     if self._compressed:
                         write = files.enter_context(_compressing(write))
                     yield Output(
