@@ -7,7 +7,11 @@ from warplift import forks as forks  # first, so that it is there for a fork dur
 from warplift.errors import Error, InputError, KernelFault, UnsupportedError
 
 if TYPE_CHECKING:
-    from warplift.api import Kernel, Lifted, Module, Outcome, Param, lift_many, load
+    from warplift.api.corpus import lift_many
+    from warplift.api.job import Lifted, Outcome
+    from warplift.api.kernel import Kernel
+    from warplift.api.module import Module, load
+    from warplift.api.params import Param
     from warplift.compare.result import compare
     from warplift.runtime.tensor_maps import TensorMap
     from warplift.runtime.textures import Surface, Texture
@@ -29,9 +33,18 @@ __all__ = [
     "lift_many",
     "load",
 ]
-# These need NumPy, which lifting does without.
-_HOMES = dict.fromkeys(["Surface", "Texture"], "warplift.runtime.textures")
-_HOMES["TensorMap"] = "warplift.runtime.tensor_maps"
+_HOMES = {
+    "Kernel": "api.kernel",
+    "Lifted": "api.job",
+    "Module": "api.module",
+    "Outcome": "api.job",
+    "Param": "api.params",
+    "Surface": "runtime.textures",
+    "TensorMap": "runtime.tensor_maps",
+    "Texture": "runtime.textures",
+    "lift_many": "api.corpus",
+    "load": "api.module",
+}
 
 
 def __dir__() -> list[str]:
@@ -46,4 +59,4 @@ if not TYPE_CHECKING:  # so that a type checker still sees a misspelt name
             raise AttributeError(f"module 'warplift' has no attribute {name!r}")
         if name == "compare":  # a package, which can be called
             return import_module("warplift.compare")
-        return getattr(import_module(_HOMES.get(name, "warplift.api")), name)
+        return getattr(import_module(f"warplift.{_HOMES[name]}"), name)

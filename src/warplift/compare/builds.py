@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from warplift import api
-from warplift.api import Kernel
+from warplift.api import module as api
+from warplift.api.kernel import Kernel
 from warplift.api.selection import open_unit
 from warplift.api.unit import Unit
 from warplift.architectures import arch_version

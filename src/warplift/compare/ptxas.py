@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from warplift import cache
-from warplift.api import Kernel
+from warplift.api.kernel import Kernel
 from warplift.api.sass_unit import SassUnit
 from warplift.architectures import arch_version, takes_in
 from warplift.binary.member import Member

@@ -6,7 +6,7 @@ from functools import cached_property
 from numbers import Real
 from typing import Any
 
-from warplift.api import Kernel
+from warplift.api.kernel import Kernel
 from warplift.compare.builds import Build
 from warplift.compare.comparison import Comparison
 from warplift.compare.figures import FIGURES, Number

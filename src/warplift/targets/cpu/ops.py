@@ -7,7 +7,7 @@ from warplift.ir.arrays import SharedArray
 from warplift.ir.op import OPS, Op, Option
 from warplift.ir.ops import Atomic, Operation, Touch
 from warplift.ir.types import Type
-from warplift.passes.legalize.lowering.tiles import FROM_ROWS, TO_ROWS
+from warplift.passes.legalize.rows import FROM_ROWS, TO_ROWS
 
 # These are not lowered in place: each becomes a call.
 OUT_OF_LINE = frozenset[Op]({ops.MMA, ops.QUAD_MMA, ops.TRANSPOSE, FROM_ROWS, TO_ROWS})

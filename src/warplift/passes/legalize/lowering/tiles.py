@@ -6,16 +6,12 @@ from functools import reduce
 from warplift.ir import matrix, ops
 from warplift.ir.builder import Builder, Rules
 from warplift.ir.core import TRUE, Value, const
-from warplift.ir.op import Op
 from warplift.ir.ops import IntCC, Tiles
 from warplift.ir.types import I32, VOID, vector
 from warplift.passes.legalize.lowering.warp import Warp
+from warplift.passes.legalize.rows import FROM_ROWS, TO_ROWS
 
 TILES = Rules()
-
-# A lane moves the row whose address it has. These steps are the rest of a load and of a store.
-FROM_ROWS = Op("from_rows", "i32 ... -> void", "A row a lane, as fragments.", "reads", attr=Tiles)
-TO_ROWS = Op("to_rows", "i32 ... -> void", "Fragments, as a row a lane.", "reads", attr=Tiles)
 
 
 def _join(b: Builder, fields: Iterable[Value], bits: int) -> Value:

@@ -21,7 +21,7 @@ from warplift.ir.core import TRUE, Function, Module, Value, undef
 from warplift.ir.ops import TmemLoad
 from warplift.ir.types import F16, I32, I64, VOID
 from warplift.passes.legalize.lowering import lower
-from warplift.passes.legalize.lowering.tiles import FROM_ROWS, TO_ROWS
+from warplift.passes.legalize.rows import FROM_ROWS, TO_ROWS
 from warplift.passes.lift.predicates import fold_implied_selects
 from warplift.passes.simplify.cleanup import remove_unused
 from warplift.targets.cpu.abi import LANES, aligned

@@ -15,7 +15,7 @@ from warplift.ir.core import Function, Module, Value
 from warplift.ir.op import Op
 from warplift.ir.types import I32, VOID, Type
 from warplift.passes.legalize.lowering import lower
-from warplift.passes.legalize.lowering.tiles import FROM_ROWS, TO_ROWS
+from warplift.passes.legalize.rows import FROM_ROWS, TO_ROWS
 from warplift.passes.simplify.cleanup import clean_up
 from warplift.targets.cpu import ops as cpu
 from warplift.targets.cpu.layout import Layout
