@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -45,11 +45,17 @@ def load(
         raise InputError(f"load takes a file's path or its bytes, not a {type(path).__name__}")
     check_passes(without)
     selection = Selection(Container(Path(path), hidden, data), arch, level, without, unit)
+    kernel = cache(_kernel)
 
     def kernels_of(edition: int) -> list[Kernel]:
-        return [_kernel(u, name) for u, names in selection.edition(edition) for name in names]
+        return [kernel(u, name) for u, names in selection.edition(edition) for name in names]
 
-    return Module(str(path), [cache(partial(kernels_of, n)) for n in range(len(selection))])
+    @cache
+    def by_symbol(symbol: str) -> list[Kernel]:
+        return [kernel(u, symbol) for u in selection.holding(symbol)]
+
+    editions = [cache(partial(kernels_of, n)) for n in range(len(selection))]
+    return Module(str(path), editions, by_symbol)
 
 
 def _kernel(unit: Unit, name: str) -> Kernel:
@@ -69,8 +75,14 @@ def _kernel(unit: Unit, name: str) -> Kernel:
 class Module:
     """The kernels and variables of a file. `module[name]` gives a kernel."""
 
-    def __init__(self, name: str, editions: list[Callable[[], list[Kernel]]]) -> None:
+    def __init__(
+        self,
+        name: str,
+        editions: Sequence[Callable[[], list[Kernel]]],
+        by_symbol: Callable[[str], list[Kernel]] = lambda _: [],
+    ) -> None:
         self.name = name
+        self._by_symbol = by_symbol  # a shortcut, which spares reading all of a library
         self._editions = editions  # newest first; each gives the kernels that no newer one has
 
     def __repr__(self) -> str:
@@ -102,6 +114,8 @@ class Module:
         return bool(self._matches(name))
 
     def _matches(self, name: str) -> list[Kernel]:
+        if isinstance(name, str) and name.startswith("_Z") and (found := self._by_symbol(name)):
+            return list(found)
         for kernels in (edition() for edition in self._editions):
             found = [kernel for kernel in kernels if kernel.name == name]
             if found := found or [kernel for kernel in kernels if answers_to(kernel.name, name)]:

@@ -77,6 +77,13 @@ class Selection:
 
         return [Selected(u, [name for name in u.kernels if counts(name, u)]) for u in units]
 
+    def holding(self, symbol: str) -> list[Unit]:
+        """The units that the editions take this kernel from, found without reading the others."""
+        for units in self._editions:
+            if found := [unit for unit in units if unit.has_kernel(symbol)]:
+                return [unit for unit in found if unit.kernels[symbol].linked] or found
+        return []
+
     def search(self, glob: str | None, every_build: bool = False) -> list[Selected]:
         """The kernels whose symbol or demangled name matches `glob`, by unit."""
         return [
