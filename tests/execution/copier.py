@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import warplift
-from tests.execution.conftest import build_name, read
+from tests.execution.conftest import build_name, read, written_again
 from tests.support.sweeps import sweep
 from warplift.runtime.memory import aligned_zeros
 
@@ -25,6 +25,7 @@ _BUILDS = sweep(
         *((arch, None, level) for arch in ("90a", "120a") for level in ("sass", "ptx")),
         *((arch, arch, "sass") for arch in ("90a", "100a", "120a")),
         ("100a", "100a", "ptx"),
+        ("100a", "cuda", "sass"),
     ],
 )
 on_each_build = pytest.mark.parametrize(("arch", "target", "level"), _BUILDS)
@@ -86,7 +87,7 @@ def _text(forms, arch, clustered):
 @functools.cache
 def _kernel(forms, arch, target, level, clustered):
     module = read(_text(forms, arch, clustered), arch, level)
-    return (read(module.ptx(f"sm_{target}"), target, "sass") if target else module)["copy"]
+    return (read(*written_again(module, arch, target), "sass") if target else module)["copy"]
 
 
 class Copier:

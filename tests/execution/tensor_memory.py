@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 import warplift
-from tests.frontends.ptx.texts import HEADING, saved
+from tests.execution.conftest import read
+from tests.frontends.ptx.texts import HEADING
 from tests.support.toolchain import ptxas
 
 SHARED_BYTES, COLUMNS = 40960, 512
@@ -111,10 +112,10 @@ class Program(NamedTuple):
 
 @functools.cache
 def load(program, way):
-    """The way is "sass" or "ptx", and then "again" for the machine code of what that lifts to."""
+    """The way is a level, and then "again" for the machine code of what that lifts to."""
     level, _, again = way.partition("-")
     text, arch = program.text, program.arch
-    module = warplift.load(ptxas(text, arch) if level == "sass" else saved(text))
+    module = read(text, arch, level)
     return (warplift.load(ptxas(module.ptx(f"sm_{arch}"), arch)) if again else module)["k"]
 
 

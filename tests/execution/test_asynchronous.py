@@ -12,7 +12,15 @@ SINCE_90 = [(90,), (120,), (120, None, "ptx")]
 
 
 @pytest.fixture(
-    params=[(80,), (120,), (80, 90), (90, 120), (80, None, "ptx"), (120, None, "ptx")],
+    params=[
+        (80,),
+        (120,),
+        (80, 90),
+        (90, 120),
+        (80, None, "ptx"),
+        (120, None, "ptx"),
+        *(pytest.param((arch, "cuda"), marks=pytest.mark.every_arch) for arch in (80, 90)),
+    ],
     ids=build_name,
 )
 def gpu(request):

@@ -258,6 +258,12 @@ def test_each_form_recompiles_to_one_instruction_that_agrees_with_numpy(group, a
     assert not mistakes(assembled(ptx, arch), cases)
 
 
+@pytest.mark.every_arch
+@pytest.mark.parametrize("group", GROUPS)
+def test_each_form_agrees_with_numpy_by_way_of_cuda(group):
+    assert not mistakes(*build(group, "120a", "cuda"))
+
+
 @pytest.mark.parametrize("group", GROUPS)
 def test_each_form_agrees_with_numpy_as_ptx(group):
     assert not mistakes(*build(group, "120a", "ptx"))

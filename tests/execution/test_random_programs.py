@@ -57,6 +57,14 @@ def test_recompiled_kernel_agrees_with_host_build(seed, arch, target):
     assert comparison.differences(kernels[0]) == []
 
 
+@pytest.mark.parametrize(("seed", "arch"), sweep([], [(0, 75), (2, 86), (4, 90), (6, 120)]))
+def test_decompiled_kernel_agrees_with_host_build(seed, arch):
+    kernels = generate(seed)
+    comparison = Comparison(kernels, arch)
+    assert comparison.decompile() == []
+    assert [line for kernel in kernels for line in comparison.differences(kernel)] == []
+
+
 @pytest.mark.parametrize(("seed", "arch"), SAMPLE[::3])
 def test_every_pass_keeps_the_ir_valid(seed, arch):
     kernels = warplift.load(device_binary(generate(seed), arch)).kernels

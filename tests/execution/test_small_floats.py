@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.execution.fragments import assembled, small_floats
+from tests.support.sweeps import sweep
 
 FORMATS = ("e4m3", "e5m2", "e3m2", "e2m3", "e2m1")
 
@@ -137,7 +138,10 @@ def build(arch, level):
 
 @pytest.mark.parametrize(
     ("arch", "recompiled_for", "level"),
-    [("120a", None, "sass"), ("120a", "120a", "sass"), (90, 75, "sass"), ("120a", None, "ptx")],
+    sweep(
+        [("120a", None, "sass"), ("120a", "120a", "sass"), (90, 75, "sass"), ("120a", None, "ptx")],
+        [("120a", None, "cuda")],
+    ),
 )
 def test_conversions_agree_with_numpy(arch, recompiled_for, level):
     kernel, results = build(arch, level), np.zeros((len(forms(arch)), len(X)), "u4")

@@ -85,7 +85,7 @@ def built(levels):
     params=[
         "sass",
         "ptx",
-        *(pytest.param(x, marks=pytest.mark.every_arch) for x in ("sass sass", "ptx sass")),
+        *(pytest.param(x, marks=pytest.mark.every_arch) for x in ("sass sass", "ptx sass", "cuda")),
     ]
 )
 def module(request):

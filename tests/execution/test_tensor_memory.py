@@ -10,7 +10,11 @@ from tests.support.toolchain import CUDA, TOOLS, build, ptxas
 from warplift.ir import text as text_form
 
 MORE = pytest.mark.every_arch
-WAYS = ["ptx", "sass-again", *(pytest.param(way, marks=MORE) for way in ("sass", "ptx-again"))]
+WAYS = [
+    "ptx",
+    "sass-again",
+    *(pytest.param(way, marks=MORE) for way in ("sass", "ptx-again", "cuda")),
+]
 RARELY = [pytest.param(way, marks=MORE) for way in ("sass", "ptx", "sass-again")]
 FOUR = "{v0, v1, v2, v3}"
 ASIDE = 64  # the column where registers are shown

@@ -253,7 +253,7 @@ def program_of(cases):
     [
         pytest.param(group, way, marks=() if (group, way) in USUAL else MORE)
         for group in GROUPS
-        for way in ("sass", "ptx", "sass-again", "ptx-again")
+        for way in ("sass", "ptx", "sass-again", "ptx-again", "cuda")
     ],
 )
 def test_products(group, way):

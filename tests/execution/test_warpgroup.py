@@ -227,8 +227,8 @@ def sometimes(*values):
     ("products", "levels"),
     [
         (USUAL, "ptx sass"),
-        *(sometimes(USUAL, levels) for levels in ("sass", "ptx", "sass sass")),
-        *(sometimes(OTHERS, levels) for levels in ("sass", "ptx", "sass sass", "ptx sass")),
+        *(sometimes(USUAL, levels) for levels in ("sass", "ptx", "sass sass", "cuda")),
+        *(sometimes(OTHERS, levels) for levels in ("sass", "ptx", "sass sass", "ptx sass", "cuda")),
     ],
     ids=lambda x: x if isinstance(x, str) else len(x),
 )
@@ -334,7 +334,7 @@ next:
 }}"""
 
 
-@pytest.mark.parametrize("levels", ["ptx", "sass", sometimes("sass sass")])
+@pytest.mark.parametrize("levels", ["ptx", "sass", sometimes("sass sass"), sometimes("cuda")])
 def test_sums_go_round_a_loop_that_waits_for_its_matrices(levels):
     out, threads = np.zeros((128, 12), "f4"), np.arange(128)
     built(PIPELINE, levels).launch(1, 256, out, np.int32(5), timeout=60)
