@@ -22,6 +22,7 @@ EVERY = [
 ]
 OPTIMISED = [(90,), (90, None, "sass"), (120, None, "ptx")]  # the rest mostly run in quick code
 ON_OPENCL = (90, "opencl")
+USUALLY_DECOMPILED = "test_conversions"  # the one module that takes a "cuda" build by default
 PROMISES = re.compile(r"\b(atom|red|membar|fence|bar|barrier)\.|\.(volatile|maxntid|reqntid)\b")
 
 
@@ -94,6 +95,8 @@ class Device:
 def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames:
         builds = EVERY if metafunc.config.getoption("every_arch") else USUAL
+        if builds is USUAL and metafunc.module.__name__.endswith(USUALLY_DECOMPILED):
+            builds = [*builds, (90, "cuda")]
         if metafunc.definition.get_closest_marker("also_on_opencl"):
             builds = [*builds, ON_OPENCL]
         metafunc.parametrize("device", builds, indirect=True, ids=build_name)
