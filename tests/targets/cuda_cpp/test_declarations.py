@@ -97,6 +97,27 @@ def test_a_function_may_recurse_and_have_two_results(rebuilt):
     assert out.tolist() == [[0, 1], [1, 2], [7, 16], [2, 4], [5, 16], [8, 16]]
 
 
+LUA = """
+local gpu = require "warplift"
+---@param x i32[]
+---@param n integer
+local function triangles(x, n)
+  local i, total = gpu.global_id(), 0
+  for j = 1, i do total = total + j % n end
+  if i <= #x then x[i] = total end
+end
+return { triangles = triangles }
+"""
+
+
+def test_a_lua_kernel_can_be_decompiled(tmp_path):
+    (tmp_path / "k.lua").write_text(LUA)
+    again = warplift.load(cubin(warplift.load(tmp_path / "k.lua").cuda()))
+    x = np.zeros(5, "i4")
+    again["triangles"].launch(1, 8, x, np.int64(3), np.int64(len(x)))
+    assert x.tolist() == np.cumsum(np.arange(1, 6) % 3).tolist()
+
+
 def ptx_with(*names):
     body = ".reg .b64 %a; .reg .f32 %x; ld.param.u64 %a, [p]; ld.f32 %x, [%a];"
     body += "fma.rn.f32 %x, %x, %x, %x; st.f32 [%a], %x; ret;"

@@ -11,6 +11,7 @@ from warplift.ir.core import Function, Value, signed, signed_value
 from warplift.ir.types import GENERIC, GLOBAL, PARAM, Type
 
 _MOST_TERMS, _MOST_TERMS_OF_POINTER = 4, 2
+_LARGEST_FACTOR = 1 << 16
 
 
 class Address(NamedTuple):
@@ -57,7 +58,7 @@ class Addresses:
     def _extended(self, step: Value) -> Address:
         root, offset, terms = self.of(step.args[0])
         if step.op is ops.ELEMENT:
-            index, size = step.args[1], step.attr_as(Type).size
+            index, size = _scaled_index(step)
             if index.op is ops.CONST:
                 width = index_type(step.type)
                 offset = signed(offset + signed_value(index) * size & width.mask, width.bits)
@@ -66,11 +67,23 @@ class Addresses:
         return Address(root, offset, terms)
 
 
+def _scaled_index(step: Value) -> tuple[Value, int]:
+    """With a constant factor of the index taken into the size, which then divides more types."""
+    index, size = step.args[1], step.attr_as(Type).size
+    is_product = index.op in (ops.MUL, ops.SHL) and index.args[1].op is ops.CONST
+    if is_product and index.type is index_type(step.type) and index.args[0].op is not ops.CONST:
+        number = index.args[1].imm
+        factor = number if index.op is ops.MUL else 1 << min(number, _LARGEST_FACTOR.bit_length())
+        if 0 < factor <= _LARGEST_FACTOR:
+            return index.args[0], size * factor
+    return index, size
+
+
 def _is_worth_folding(step: Value, address: Address, users: list[Value]) -> bool:
     if any(user.op is ops.PHI for user in users):
         return False
     indexing = [u for u in users if u.op is ops.ELEMENT and u.args[1].op is not ops.CONST]
-    indexing = [user for user in indexing if user.args[1] not in dict(address.terms)]
+    indexing = [user for user in indexing if _scaled_index(user)[0] not in dict(address.terms)]
     terms = len(address.terms)
     if is_object(address.root):
         return terms < _MOST_TERMS or not indexing

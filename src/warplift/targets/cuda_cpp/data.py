@@ -139,7 +139,7 @@ def _items(
     for number, bits in enumerate(_words(data.ljust(member.size, b"\0"), size)):
         item = f"(void*){bits:#x}" if bits else "nullptr"
         if pointer := variable.pointers.get(start + size * number):
-            target = layouts[pointer[0]].member_at(pointer[1], None)
+            target = layouts[pointer[0]].member_at(pointer[1])
             if target in pending:
                 raise UnsupportedError(f"nvcc allows no cycle of pointers, as {variable.name} has")
             offset = pointer[1] - target.offset

@@ -134,7 +134,7 @@ class Expressions:
         root, offset, terms = address
         is_wide = root.type is GLOBAL or root.type is GENERIC
         if is_object(root):
-            member = self._layouts[root].member_at(offset, access)
+            member = self._layouts[root].member_at(offset)
             base, offset = member.start, offset - member.offset
         else:
             base = self.of(root)

@@ -106,9 +106,7 @@ def without_cast(x: Expr, width: Type) -> Expr:
 def implicitly(x: Expr, type: CType) -> Expr:
     """For where C++ converts to `type` by itself."""
     if (number := number_of(x)) is not None:
-        number = _wrapped(number, type)
-        is_plain = x.type == INT and type.base.bits >= 32
-        return x if is_plain else literal(number, in_hex=x.text.startswith("0x"))
+        return literal(_wrapped(number, type), in_hex=x.text.startswith("0x"))
     return x if type.base is I1 else without_cast(x, type.base)
 
 

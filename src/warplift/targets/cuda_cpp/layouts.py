@@ -9,7 +9,6 @@ from math import gcd
 from typing import NamedTuple
 
 from warplift.analysis.accesses import moved_type
-from warplift.ir.arrays import array_of
 from warplift.ir.core import Function, Value
 from warplift.targets.cuda_cpp import syntax as cpp
 from warplift.targets.cuda_cpp.addresses import Address, is_object
@@ -47,10 +46,12 @@ class Layout:
         self.members = members
         self._offsets = [member.offset for member in members]
 
-    def member_at(self, offset: int, access: Value | None) -> Member:
-        """From PTX, an access knows its shared array. Otherwise its constant offset decides."""
-        array = array_of(access) if access else None
-        return self.members[max(bisect(self._offsets, array.start if array else offset) - 1, 0)]
+    def member_at(self, offset: int) -> Member:
+        return self.members[_position(self._offsets, offset)]
+
+
+def _position(starts: list[int], offset: int) -> int:
+    return max(bisect(starts, offset) - 1, 0)
 
 
 class Site(NamedTuple):
@@ -104,8 +105,5 @@ def member_for(name: str, span: range, sites: list[Site], facts: Facts) -> Membe
 def sites_by_member(starts: list[int], sites: list[Site]) -> list[list[Site]]:
     groups: list[list[Site]] = [[] for _ in starts]
     for site in sites:
-        array = array_of(site.user)
-        groups[max(bisect(starts, array.start if array else site.address.offset) - 1, 0)].append(
-            site
-        )
+        groups[_position(starts, site.address.offset)].append(site)
     return groups

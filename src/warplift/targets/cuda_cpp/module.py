@@ -23,6 +23,7 @@ from warplift.targets.cuda_cpp.indices import scale_indices
 from warplift.targets.cuda_cpp.kernel import FileScope, KernelWriter
 from warplift.targets.cuda_cpp.loop_tests import make_reducible, split_loop_edges, unrotate_loops
 from warplift.targets.cuda_cpp.operations import Preamble, bundle_registers, prepare
+from warplift.targets.cuda_cpp.shared_arrays import split_shared_memory
 from warplift.targets.cuda_cpp.signatures import Declaration
 from warplift.targets.cuda_cpp.stores import order_stores
 from warplift.targets.cuda_cpp.switches import gather_switches
@@ -116,6 +117,11 @@ def _per_function(step: Callable[[Function], object]) -> Callable[[Job], None]:
     return run
 
 
+def _split_shared(job: Job) -> None:
+    split_shared_memory(job.module)
+    clean_up(job.module)
+
+
 def _fold_library(job: Job) -> None:
     fold_library_calls(job.module, job.writer.arch)
     clean_up(job.module)
@@ -143,6 +149,7 @@ def _write(job: Job) -> str:
 CUDA = Pipeline[Job](
     "cuda",
     {
+        "shared_arrays": _split_shared,
         "library": _fold_library,
         "loops": _per_function(roll_loops),
         "repeats": _per_function(roll_repeats),

@@ -47,10 +47,13 @@ def wrapped(line: str) -> list[str]:
 
 def _breaks(line: str) -> Iterator[tuple[int, tuple[int, int]]]:
     """Each place where a line may end, with how tightly the text is bound there."""
-    depth = 0
+    depth, has_broken = 0, False
     for token in _TOKEN.finditer(line):
         depth += (token[0] in "([{") - (token[0] in ")]}")
-        if token[0].endswith(" "):
+        if token[0] == "(" and token.start() > COLUMNS // 2 and not has_broken:  # a long name's
+            yield token.end(), (depth, _TIGHTEST)
+        elif token[0].endswith(" "):
+            has_broken = True
             yield token.end(), (depth, _BREAKS.get(token[0].strip(), _TIGHTEST))
 
 

@@ -1,6 +1,6 @@
 """Declares shared memory and stacks.
 
-In the IR each is one object. It becomes separate arrays where every access is known to stay in one.
+An object becomes separate arrays where the bounds of its indices keep every access within one.
 Otherwise it stays one array, and the arrays that it seems to hold are pointers into that.
 """
 
@@ -37,11 +37,13 @@ def declare_scratch(
     is_shared = root.op is ops.SYMBOL
     size, align = (root.variable.size, root.variable.align) if is_shared else (root.imm or 1, 16)
     symbols = {a.start: a for site in sites for x in site.accesses if (a := array_of(x))}
+    if is_shared and root.variable.parts:  # it is one of the source's arrays
+        symbols = {0: SharedArray(root.variable.name, 0, size)}
     arrays = _arrays(sites, symbols, size, is_shared)
     groups = sites_by_member([span.start for _, span in arrays], sites)
     members = [member_for(*array, group, facts) for array, group in zip(arrays, groups)]
     placed = [(site, member) for member, group in zip(members, groups) for site in group]
-    is_apart = len(members) > 1 and all(_stays_within(*each, symbols, facts) for each in placed)
+    is_apart = len(members) > 1 and all(_stays_within(*each, facts) for each in placed)
     if not is_apart:
         members[0] = member_for(members[0].name, range(size), groups[0], facts)
         _make_alike(members, sites, facts)
@@ -110,13 +112,9 @@ def _guessed_starts(sites: list[Site], size: int, is_shared: bool) -> list[int]:
     return sorted({*starts, size}) if is_dynamic else starts
 
 
-def _stays_within(
-    site: Site, member: Member, symbols: dict[int, SharedArray], facts: Facts
-) -> bool:
+def _stays_within(site: Site, member: Member, facts: Facts) -> bool:
     if not site.is_access or member.offset % site.size:
         return False
-    if symbols:
-        return array_of(site.user) is not None
     low = high = site.address.offset - member.offset
     assert site.user.block is not None
     for index, step in site.address.terms:

@@ -46,11 +46,13 @@ def struct_for(
     layout = Layout(members)
     is_aligned = least <= max(member.element.base.size for member in members)
     is_addressed = not all(_is_field(site, layout) for site in sites)
+    for member in members if is_addressed else ():
+        member.element = member.element._replace(const=True)
     return Struct(layout, "" if is_aligned else f"alignas({least}) ", "".join(lines), is_addressed)
 
 
 def _is_field(site: Site, layout: Layout) -> bool:
-    member = layout.member_at(site.address.offset, None)
+    member = layout.member_at(site.address.offset)
     is_whole = member.offset == site.address.offset and member.element.base is site.user.type
     return site.is_fixed and is_whole
 
