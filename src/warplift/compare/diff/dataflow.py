@@ -115,8 +115,8 @@ class _Numbering:
 
     def _refine(self) -> None:
         """Colours each value by what it is made of, until more rounds tell no more phis apart."""
-        phis = [phi for block in self._blocks for phi in block.phis]
-        self._of |= {phi: self._number(phi.type, self._place[phi.block]) for phi in phis}
+        phis = {phi: place for block, place in self._place.items() for phi in block.phis}
+        self._of |= {phi: self._number(phi.type, place) for phi, place in phis.items()}
         colours = -1
         for _ in range(_MOST_ROUNDS):
             for block in self._blocks:
