@@ -71,6 +71,7 @@ class Shape:
 VARYING = Shape()
 _CONSTANTS = [Shape(ZEROS, 0, zero_bits, None, True, zero_bits) for zero_bits in range(65)]
 UNIFORM = _CONSTANTS[0]
+_CLAMPS = frozenset({ops.SELECT, ops.SMIN, ops.SMAX, ops.UMIN, ops.UMAX})
 _ALWAYS_UNIFORM = frozenset({
     ops.ACTIVE_MASK, ops.CLOCK, cpu.INPUT, cpu.LANE_BITS, ops.LIVING, cpu.MET, cpu.POSITION,
     cpu.SHOULD_YIELD, cpu.RANK,
@@ -118,7 +119,7 @@ class Shapes:
                     continue
                 old = known.get(value)
                 shape = None if old is VARYING else self._shape(value)
-                if shape is not None and (old is None or not shape.same(old)):
+                if shape is not None and shape is not old and not (old and shape.same(old)):
                     known[value] = shape
                     for dependent in dependents[value]:
                         pending.add(dependent)
@@ -153,9 +154,11 @@ class Shapes:
             return self._merge(value)
         if op is RESTORE:
             return known.get(value.attr_as(Value))
-        if any(arg.block is not None and arg not in known for arg in value.args):
-            return None
-        args = [self[arg] for arg in value.args]
+        args = []
+        for arg in value.args:
+            if (shape := known.get(arg)) is None and arg.block is not None:
+                return None
+            args.append(shape or self[arg])
         if op is SAVE or op is cpu.LIVE_OUT:
             if self.schedule.leaves_divergent_loop(value) or (op is SAVE and not self.lockstep):
                 return Shape(stride=args[0].stride)
@@ -215,12 +218,14 @@ class Shapes:
 
     def _pure(self, value: Value, args: list[Shape]) -> Shape:
         type = value.type
+        if args and args[-1] is VARYING and value.op not in _CLAMPS:
+            return VARYING  # the commonest case, of which nothing below can make more
         if type.kind == "int":
-            tables = [self.table(arg) for arg in value.args]
-            by_thread = any(arg.table is not None for arg in args)  # and not just constants
-            if by_thread and all(table is not None for table in tables):
-                if (table := tabulate(value, tables)) is not None:
-                    return self._from_table(table, type.bits)
+            if any(arg.table is not None for arg in args):  # and not just constants
+                tables = [self.table(arg) for arg in value.args]
+                if all(table is not None for table in tables):
+                    if (table := tabulate(value, tables)) is not None:
+                        return self._from_table(table, type.bits)
             if type is not I1 and all(arg.exact for arg in args):
                 if (shape := self._affine(value, args)) is not None:
                     return shape
@@ -280,7 +285,7 @@ def _guess_stride(value: Value, strides: list[int | None]) -> int | None:
     op, last = value.op, value.args[-1]
     if all(stride == 0 for stride in strides):
         return 0
-    if op in (ops.SELECT, ops.SMIN, ops.SMAX, ops.UMIN, ops.UMAX):  # clamped at an edge, perhaps
+    if op in _CLAMPS:  # clamped at an edge, perhaps
         moving = set(strides[-2:]) - {0}
         return moving.pop() if len(moving) == 1 else None
     if op is QUOTIENT or op is REMAINDER:
