@@ -10,8 +10,8 @@ import re
 
 from warplift.targets.cpu.abi import offset_of
 
-_VARIABLE = re.compile(r"^  (%(?:[vm]\d+|rounds)) = alloca (.*)", re.M)
-_HEADER = re.compile(r"^b(\d+)\.go:", re.M)
+_VARIABLE = re.compile(r"\n  (%(?:[vm]\d+|rounds)) = alloca (.*)")  # `^` is slower
+_HEADER = re.compile(r"\nb(\d+)\.go:")
 _PARAMETERS = re.compile(r"define internal i1 @run_warp\((.*)\)")
 _START = "  br label %b0\n"
 
@@ -30,7 +30,7 @@ def with_ways_out(text: str) -> str:
     kernel = _Kernel(text)
     body = kernel.body.replace(_START, _way_out("0", "b0"), 1)
     if kernel.headers:
-        label = re.compile(rf"^b({'|'.join(kernel.headers)}):\n", re.M)
+        label = re.compile(rf"\nb({'|'.join(kernel.headers)}):\n")
         body = label.sub(lambda b: f"{b[0]}{_way_out(b[1], f'b{b[1]}.stay')}b{b[1]}.stay:\n", body)
     room = f"  %addresses = alloca [{len(kernel.variables)} x ptr]\n  %left_at = alloca i32\n"
     place = (
