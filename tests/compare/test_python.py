@@ -11,7 +11,7 @@ import pytest
 
 import warplift.compare.table
 from tests.frontends.ptx.texts import HEADING
-from tests.support.toolchain import CUDA
+from tests.support.toolchain import CUDA, ptxas
 
 SOURCE = """__constant__ int step;
 extern "C" __global__ void k(int *to, const int *from, int rounds) {
@@ -23,14 +23,15 @@ extern "C" __global__ void k(int *to, const int *from, int rounds) {
 }
 """
 MOVERS = """.visible .entry k(.param .u64 data, .param .align 64 .b8 map[128]) {
-  .shared .align 128 .b8 s[4096]; .reg .b64 d, m; .reg .b32 t; .reg .pred p; .reg .f32 f<4>;
+  .shared .align 128 .b8 s[4096]; .reg .b64 d, e, m; .reg .b32 t; .reg .pred p; .reg .f32 f<4>;
   ld.param.u64 d, [data]; mov.u32 t, %tid.x; mov.b64 m, map; cvta.param.u64 m, m;
-  setp.lt.u32 p, t, 3; @p cp.async.bulk.global.shared::cta.bulk_group [d], [s], 48;
+  mad.wide.u32 e, t, 48, d;
+  setp.lt.u32 p, t, 3; @p cp.async.bulk.global.shared::cta.bulk_group [e], [s], 48;
   setp.eq.u32 p, t, 0; @p cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [m, {0, 0}], [s];
-  mov.b64 m, 0x100010; wgmma.fence.sync.aligned;
+  mov.b64 m, 0x100080; wgmma.fence.sync.aligned;
   wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {f0, f1, f2, f3}, m, m, 0, 1, 1, 0, 0;
   wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;
-  ret;
+  st.global.f32 [d], f0; ret;
 }"""
 
 
@@ -100,11 +101,12 @@ def test_it_starts_from_the_callers_variables_and_overlaps_and_changes_nothing(b
 
 
 def test_bulk_copies_and_warpgroups_count_their_bytes():
-    kernel = warplift.load((HEADING.format("90a") + MOVERS).encode())["k"]
+    text = HEADING.format("90a") + MOVERS
+    kernels = [warplift.load(each)["k"] for each in (text.encode(), ptxas(text, "90a"))]
     tensor = warplift.TensorMap(np.zeros((4, 8), np.float32), box=(2, 4))
-    found = warplift.compare(kernel, kernel, 2, 128, np.zeros(48, np.uint8), tensor).first
-    assert found["bulk_bytes"] == 2 * (3 * 48 + 2 * 4 * 4), found["fault"]
-    assert found["warpgroup_bytes"] == 2 * (64 * 16 + 16 * 8) * 2
+    found = warplift.compare(*kernels, 2, 128, np.zeros(144, np.uint8), tensor)
+    assert found.figures["bulk_bytes"] == (2 * (3 * 48 + 2 * 4 * 4),) * 2, found.verdict()
+    assert found.figures["warpgroup_bytes"] == (2 * (64 * 16 + 16 * 8) * 2,) * 2
 
 
 def test_wrong_calls_are_explained(built):
