@@ -113,9 +113,8 @@ def _atomic(value: Value) -> Spelling:
     count = len(value.args) - 1
     if not _is_in_cuda(value):
         name += "_acquire" * attr.acquires + "_noftz" * loses_subnormals(value)
-        name += f"_{'s' * attr.operation.startswith('s')}{type}".replace("_si", "_s").replace(
-            "_i", "_u"
-        )
+        letter = "s" if _atomic_sign(value) is Sign.SIGNED else "u"
+        name += f"_{letter}{type.bits}" if type.kind == "int" else f"_{type}"
         return spell_instruction(value, Instruction(name, atomic_text(value)), range(count))
     sign = _atomic_sign(value)
     place = Operand(sign, exact=True, pointee=type, written=True)

@@ -157,11 +157,7 @@ def fit_votes(function: Function) -> None:
     def replace(b: Builder, value: Value) -> Value | None:
         if value not in votes:
             return None
-        test, members = (
-            (value.args[2], ())
-            if value.op is ops.BARRIER_COUNT
-            else (value.args[0], value.args[1:])
-        )
+        test, *members = value.args[2:] if value.op is ops.BARRIER_COUNT else value.args
         on_all = any(each.attr is IntCC.EQ for each in votes[value]) and _is_negation(test)
         name = f"__{'all' if on_all else 'any'}_sync({{1}}, {{0}})"
         name = name if members else f"__syncthreads_{'and' if on_all else 'or'}({{0}})"
