@@ -202,9 +202,10 @@ class Kernel:
         """None if the CPU's usual runner will do."""
         from warplift.runtime.devices import runner_for
 
-        module = self._unit.lift_for_sanitizer(self._name)
+        if (module := self._unit.lift_for_sanitizer(self._name)) is None:
+            return None
         identity = self._unit.identity(self._name, SANITIZED_WITHOUT)
-        return module and runner_for("cpu", module, self._unit.storage, identity)
+        return runner_for("cpu", module, self._unit.storage, identity)
 
     def _runner(self, device: str) -> Runner:
         from warplift.runtime.devices import runner_for
