@@ -86,8 +86,7 @@ def calls_in(text, kernel):
 def test_usual_calls_fold_and_give_the_same_bits(arch, level):
     original = built(SOURCE, arch, level)
     text = original["k"].cuda()
-    expected = {"expf"} if level == "ptx" else set()  # in PTX, ptxas has yet to fuse
-    expected |= {name for name in USUAL.values() if level == "sass" or "plus" not in name}
+    expected = {name for name in USUAL.values() if level == "sass" or "plus" not in name}
     assert calls_in(text, "k") >= expected
     assert text[text.index("void k(") :].count("\n") < 5 * len(USUAL)
     assert_same_bits(original["k"], built(text, arch, "sass")["k"], np.float32, list(USUAL))

@@ -11,21 +11,22 @@ from warplift.passes.simplify.cleanup import remove_unused
 
 def remove_leftovers(function: Function, pure_calls: Collection[Value]) -> None:
     remove_unused(function, pure_calls)
-    _remove_unread_stack(function, pure_calls)
     _remove_idle_branches(function, pure_calls)
     remove_unused(function, pure_calls)
+    if stores := _unread_stores(function):  # the last loads may have gone with those branches
+        remove_leftovers(function, {*pure_calls, *stores})
 
 
-def _remove_unread_stack(function: Function, pure_calls: Collection[Value]) -> None:
+def _unread_stores(function: Function) -> set[Value]:
+    """All those to the stack, if nothing else uses it."""
     stores = set()
     for value in function.values():
         for n, arg in enumerate(value.args):
             if value.op is not ops.ELEMENT and root_and_steps(arg)[0].op is ops.FRAME:
                 if value.op is not ops.STORE or n:
-                    return
+                    return set()
                 stores.add(value)
-    if stores:
-        remove_unused(function, {*pure_calls, *stores})
+    return stores
 
 
 def _remove_idle_branches(function: Function, pure_calls: Collection[Value]) -> None:
