@@ -2,7 +2,7 @@
 
     uv run --with nvidia-cublas==13.11.0.59 python examples/cublas_gemm.py
 
-No GPU or driver is needed. Compiling the kernel's 5,800 instructions takes about half a minute.
+No GPU or driver is needed. Compiling the kernel's 5,800 instructions takes several seconds.
 
 The kernel computes D = alpha * A * B + beta * C for groups of half-precision matrices. Its one
 parameter is an undocumented struct. `kernel.params` shows the types of the fields, and their
