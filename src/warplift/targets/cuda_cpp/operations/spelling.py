@@ -105,6 +105,10 @@ class Preamble:
         vars(twin).update({name: part.copy() for name, part in vars(self).items()})
         return twin
 
+    def reserve(self, names: Iterable[str]) -> None:
+        """No later helper gets one of these."""
+        self._taken.update(names)
+
     def use(self, spelling: Spelling) -> str:
         """Its template, for `str.format`."""
         if spelling not in self._templates:
