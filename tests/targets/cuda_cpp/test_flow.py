@@ -12,6 +12,7 @@ import warplift
 from tests.support.toolchain import build
 from tests.targets.cuda_cpp.random_flow import EDGES, LONGS, WORDS, Program
 from warplift.errors import UnsupportedError
+from warplift.targets.cuda_cpp import gotos
 
 PTX_HEAD = ".version 8.0\n.target sm_90\n.address_size 64\n"
 SIZE = 8 + WORDS + 2 * LONGS
@@ -40,6 +41,7 @@ template <class T> void run(void (*kernel)(T*)) {
 }
 """
 RUNS = 40
+FIRST, COUNT = map(int, os.environ.get("WARPLIFT_FLOW_SEEDS", "0,16").split(","))  # set it for more
 FLAGS = ["-std=c++17", "-fsanitize=undefined", "-fsanitize-undefined-trap-on-error"]
 
 
@@ -65,9 +67,14 @@ def check(programs):
 
 
 def test_random_graphs_keep_their_results_and_never_overflow():
-    first, count = map(int, os.environ.get("WARPLIFT_FLOW_SEEDS", "0,20").split(","))
-    text = check([Program(seed, 4 + seed % 5 * 5) for seed in range(first, first + count)])
+    text = check([Program(seed, 4 + seed % 5 * 5) for seed in range(FIRST, FIRST + COUNT)])
     assert all(word in text for word in ("switch (", "while (", "&&", " ? ", "else"))
+
+
+def test_gotos_are_still_correct_cpp(monkeypatch):
+    monkeypatch.setattr(gotos, "DEEPEST", 1)
+    monkeypatch.setattr(gotos, "_MOST_FLAG_TESTS", 0)
+    assert "goto " in check([Program(seed, 12) for seed in range(FIRST, FIRST + COUNT // 3)])
 
 
 def kernel(*lines):

@@ -144,8 +144,12 @@ class Pointees:
 
     def spread_signs(self) -> None:
         """A loaded integer with no evidence of its own takes the sign of its array."""
-        for usage in list(self._usages.values()):
-            moved = [moved_value(a) for a in usage.accesses if moved_type(a).kind == "int"]
+        arrays = defaultdict(list)
+        for access in (access for usage in self._usages.values() for access in usage.accesses):
+            if moved_type(access).kind == "int":
+                root = self._addresses.of(access.args[0]).root
+                arrays[self._webs.root(root)].append(moved_value(access))
+        for moved in arrays.values():
             total = sum(map(self._signs.votes, moved))
             for value in moved if total else ():
                 if not self._signs.votes(value) and value.op is not ops.SPECIAL:

@@ -20,6 +20,7 @@ from warplift.targets.cuda_cpp.declarations import Names
 from warplift.targets.cuda_cpp.facts import Facts
 from warplift.targets.cuda_cpp.layouts import Layout, Member, Site, member_for, sites_by_member
 from warplift.targets.cuda_cpp.printer import Printer
+from warplift.targets.cuda_cpp.symbols import is_declared
 from warplift.targets.readable import short_name
 
 _MOST_ARRAYS = 8
@@ -70,7 +71,7 @@ def _arrays(
         name = "stack" if not is_shared else "shared" if start < size else "dynamic"
         if symbol := symbols.get(start):
             name, end = short_name(symbol.name), start + (symbol.size or end - start)
-        arrays.append((name, range(start, end)))
+        arrays.append((name + "_" * is_declared(name), range(start, end)))
     return arrays
 
 
