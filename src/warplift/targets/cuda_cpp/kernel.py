@@ -83,6 +83,7 @@ class KernelWriter:
         for function in callees:
             self._signatures[function] = self._signature(function)
         self._declare_scratch()
+        self._file.preamble.reserve(self._file_names)
         bodies = {function: self._body(function) for function in (*callees, kernel)}
         recursive = {function for cycle in cfg.cycles(callees, _callees) for function in cycle}
         prototypes = [self._head(function) + ";" for function in callees if function in recursive]
