@@ -53,6 +53,14 @@ extern "C" __global__ void aliases(int *in, int *same, int *out) {
   same[t + 64] = -t;
   out[t] = before + 2 * next + 3 * in[t + 64] + 4 * in[t + 128];
 }
+extern "C" __global__ void overlaps(int pitch, int *out) {
+  __shared__ volatile int cells[96];  // machine code does not say that these are volatile
+  int x = threadIdx.x, y = threadIdx.y, t = 16 * y + x, at = 32 + y * pitch + 2 * x;
+  for (int n = t; n < 96; n += 32) cells[n] = 0;
+  cells[at] = 1;
+  cells[at + 1] = 2;
+  for (int n = t; n < 96; n += 32) out[n] = cells[n];
+}
 extern "C" __global__ void compares(unsigned row, int n, volatile int *out) {
   int t = threadIdx.x, i = 64 * row + t;
   if (i < n) out[0 + t] = 1;
@@ -159,6 +167,16 @@ def test_a_load_stays_on_its_side_of_a_store_that_may_alias():
     x, out, t = np.arange(192, dtype="i4"), np.zeros(64, "i4"), np.arange(64)
     load("aliases").launch(1, 64, x, x, out)
     assert_array_equal(out, t + 2 * (t + 64) - 3 * t + 4 * (t + 128))
+
+
+def test_a_warps_later_store_wins_where_its_rows_overlap():
+    kernel = load("overlaps")
+    for pitch in (1, 31, 32, -1, -31, -32):
+        out, expected = np.zeros((2, 96), "i4")
+        firsts = 32 + np.arange(2)[:, None] * pitch + 2 * np.arange(16)
+        expected[firsts], expected[firsts + 1] = 1, 2
+        kernel.launch(1, (16, 2), pitch, out)
+        assert_array_equal(out, expected)
 
 
 def test_comparisons_with_the_threads_index_hold_at_the_ends_of_the_range():

@@ -1,6 +1,7 @@
 """Writes a bundle of stores, or an atomic."""
 
 from collections.abc import Callable
+from itertools import combinations
 
 from warplift.ir.core import TRUE, Value
 from warplift.ir.types import I32
@@ -34,6 +35,8 @@ class Stores(Access):
 
     def _try_runs(self, done: str) -> None:
         code, addresses = self.code, self.locate_runs()
+        if len(self.sites) > 1:
+            self._test_apart(addresses)
         if self.tests:
             fast, slow = code.new_labels("fast", "slow")
             code.expect(self.passes(), fast, slow)
@@ -47,6 +50,13 @@ class Stores(Access):
             self._store_first_lane(pointers[0])
         else:
             self._store_runs(pointers)
+
+    def _test_apart(self, addresses: list[str]) -> None:
+        """Where runs overlap, the later member must win, and only the routine keeps that order."""
+        sizes = [len(self.bundle.owners(run)) * self.bundle.size for run in self.runs]
+        for (x, x_size), (y, y_size) in combinations(zip(addresses, sizes), 2):
+            to_last = self.let(f"add i64 {self.let(f'sub i64 {y}, {x}')}, {y_size - 1}")
+            self.tests.append(self.let(f"icmp uge i64 {to_last}, {x_size + y_size - 1}"))
 
     def _store_runs(self, pointers: list[str]) -> None:
         """A cell that is not stored to may be written back only where no other core can write."""
