@@ -74,6 +74,20 @@ def test_arrays_go_in_and_out_unchanged(tmp_path):
         assert (tmp_path / f"{name}.out.raw").read_bytes() == array.tobytes()
 
 
+def test_big_endian_and_fortran_order_files_are_converted(tmp_path):
+    grid = np.arange(6).reshape(2, 3)
+    padded = np.dtype([("a", "u1"), ("b", ">i4", (2,))], align=True)
+    for name, dtype in {"numbers": ">f4", "columns": "i2", "records": padded}.items():
+        np.save(f"{name}.npy", grid.astype(dtype, order="C" if name == "numbers" else "F"))
+    run(
+        tmp_path,
+        """
+        same(gpu.load("numbers.npy"):tobytes(), string.pack("<ffffff", 0, 1, 2, 3, 4, 5))
+        same(gpu.load("columns.npy"):totable(), { { 0, 1, 2 }, { 3, 4, 5 } })
+        same(gpu.load("records.npy")[2][1]:tobytes(), string.pack("<!4Bi4i4", 3, 3, 3))""",
+    )
+
+
 def test_raw_bytes_are_as_string_pack_has_them(tmp_path):
     run(
         tmp_path,
@@ -108,9 +122,6 @@ BAD_FILES = {
     "not a whole .npy file.*read all": _npy(np.ones(9))[:-1],
     "not a whole .npy file.*header": _npy(np.ones(9))[:30],
     "not a whole .npy file.*Object": _npy(np.array([None])),
-    "big-endian": _npy(np.ones(2, ">f4")),
-    "is big-endian": _npy(np.ones(2, [("a", "<f4"), ("b", ">i2")])),
-    "Fortran order": _npy(np.ones((2, 3)).T),
     "holds complex128": _npy(np.ones(2, complex)),
     "holds .*S3": _npy(np.ones(2, [("a", "f4"), ("b", "S3")])),
 }

@@ -83,13 +83,8 @@ class Transfers:
                 f"{path} holds {array.dtype}, but an array holds numbers, booleans and records of"
                 " those"
             )
-        if array.dtype != array.dtype.newbyteorder("<"):
-            raise InputError(f"{path} is big-endian; save a.astype(a.dtype.newbyteorder('<'))")
-        if not array.flags.c_contiguous:
-            raise InputError(f"{path} is in Fortran order; save numpy.ascontiguousarray(a)")
-        return _from_bytes(
-            str(path), array.reshape(-1).view(np.uint8), element, array.shape or (1,)
-        )
+        content = _in_native_order(array).reshape(-1).view(np.uint8)
+        return _from_bytes(str(path), content, element, array.shape or (1,))
 
     def save(self, name: Any = None, value: Any = None, *_: Any) -> None:
         array = self._array(value, "gpu.save(path, array)").array
@@ -137,6 +132,16 @@ def _tidy_booleans(array: Array, element: Element) -> None:
 def _is_all_named(element: Element) -> bool:
     fields = element.fields if isinstance(element, Record) else ()
     return all(data.is_named(x.name) and _is_all_named(x.element) for x in fields)
+
+
+def _in_native_order(array: Array) -> Array:
+    """Row by row, and with this machine's order of bytes."""
+    native = array.dtype.newbyteorder("=")
+    if array.dtype == native and array.flags.c_contiguous:
+        return array
+    converted = np.zeros(array.shape, native)  # `astype` would leave a record's padding unwritten
+    converted[...] = array
+    return converted
 
 
 def _read_npy(path: Path) -> Array:
