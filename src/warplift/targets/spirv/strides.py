@@ -171,8 +171,10 @@ def widen_indices(kernel: Function) -> None:
         most = constant + sum(max(factor, 0) * _LAST_THREAD for factor in factors)
         if least < (-I32.sign_bit if value.op is ops.SEXT else 0) or most >= I32.sign_bit:
             return None
-        wide = {b.resize(term.resolved(), I64): factor for term, factor in zip(terms, factors)}
-        return _total(b, I64, _Sum(constant, wide))
+        wide = _Sum(constant, {})
+        for term, factor in zip(terms, factors):  # two terms may have become one value
+            wide = wide.plus(_Sum(0, {b.resize(term.resolved(), I64): 1}), factor, 64)
+        return _total(b, I64, wide)
 
     rewrite(kernel, Rules(dict.fromkeys((ops.SEXT, ops.ZEXT), (widen,))))
 
