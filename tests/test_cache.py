@@ -17,6 +17,9 @@ from warplift import cache
 from warplift.api.explain import explain
 from warplift.ir.text import show
 from warplift.ir.verify import verify
+from warplift.runtime import devices
+from warplift.runtime.cpu.compiled import Compiled
+from warplift.runtime.cpu.launcher import CpuKernel
 
 
 @pytest.fixture(autouse=True)
@@ -233,6 +236,42 @@ def test_they_share_a_variable_that_a_function_declares():
     module["second"].launch(1, 1, out[:1])
     module["first"].launch(1, 1, out[1:])
     assert out.tolist() == [10, 11]
+
+
+TWINS = """
+.version 8.0
+.target sm_90
+.address_size 64
+.global .u32 total = 10;
+""" + "".join(
+    f"""
+.entry {name}(.param .u64 out) {{
+  .reg .u32 x;
+  .reg .u64 at;
+  mov.u32 x, %ntid.x;
+  atom.global.{operation} x, [total], x;
+  ld.param.u64 at, [out];
+  st.global.u32 [at], x;
+}}"""
+    for name, operation in (("add", "add.u32"), ("xor", "xor.b32"))
+)
+
+
+def test_each_kernel_and_variant_finds_its_own_translation(monkeypatch):
+    monkeypatch.setattr(devices, "CpuKernel", CpuKernel)  # which other tests give no identity
+
+    def launch_all():
+        module, out = warplift.load(TWINS.encode()), np.zeros(1, np.uint32)
+        module["add"].launch(1, 1, out)
+        module["xor"].launch(1, 1, out)
+        module["add"].launch(1, 2, out, checked=False)
+        assert module.variables["total"].view(np.uint32)[0] == ((10 + 1) ^ 1) + 2 * 2
+        with pytest.raises(warplift.KernelFault, match=r"out-of-bounds store.*st\.global"):
+            module["add"].launch(1, 2, out[:0])
+
+    launch_all()
+    monkeypatch.setattr(Compiled, "_build", None)
+    launch_all()
 
 
 def test_a_lua_kernel_is_translated_again_only_if_it_differs(tmp_path):
