@@ -66,3 +66,12 @@ __device__ __noinline__ int2 collatz(unsigned n) {
 }
 
 extern "C" __global__ void recursion(int2* out) { out[threadIdx.x] = collatz(threadIdx.x + 1); }
+
+__constant__ int bias = 10;
+__constant__ int primes[4] = {2, 3, 5, 7};
+
+extern "C" __global__ void strided(int* x, size_t n) {
+#pragma unroll 1
+  for (size_t i = blockIdx.x * size_t(blockDim.x) + threadIdx.x; i < n; i += size_t(gridDim.x) * blockDim.x)
+    x[i] = bias + primes[x[i] - 1];
+}

@@ -58,6 +58,14 @@ def test_variables_keep_their_symbols_and_values(original, rebuilt):
     assert out.tolist() == np.array([0.1, -2.5, 1e30, 1e-40, *sums], "f4").tolist()
 
 
+def test_a_table_and_a_wide_index_are_named_as_in_the_source(original, rebuilt):
+    x = np.array([1, 4, 2, 3, 1], "i4")
+    rebuilt["strided"].launch(1, 2, x, np.uint64(len(x)))
+    assert x.tolist() == [12, 17, 13, 15, 12]
+    text = original["strided"].cuda()
+    assert re.search(r"primes\[\w+\[i\] - 1\]", text) and "i += stride" in text
+
+
 def test_shared_arrays_are_apart_where_that_is_proved(original, rebuilt):
     x, out, i = np.arange(32, dtype="f4") * 1.5, np.zeros(32, "f4"), np.arange(32)
     rebuilt["two_arrays"].launch(1, 32, x, out)

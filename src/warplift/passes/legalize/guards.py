@@ -311,11 +311,12 @@ class _Branches:
         return made
 
     def _test(self, b: Builder, tests: Conjunction) -> Value:
-        parts = [x if outcome else _negated(b, x) for x, outcome in self.c.in_order(tests)]
+        parts = [x if outcome else negated_test(b, x) for x, outcome in self.c.in_order(tests)]
         return reduce(b.and_, parts)
 
 
-def _negated(b: Builder, test: Value) -> Value:
+def negated_test(b: Builder, test: Value) -> Value:
+    """A comparison is negated by its opposite."""
     if test.op is ops.ICMP or test.op is ops.FCMP:
         return b.emit(test.op, I1, *test.args, attr=negated_order(test))
     return b.not_(test)

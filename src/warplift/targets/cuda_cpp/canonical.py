@@ -3,15 +3,18 @@
 They also keep the text the same when a compiler only exchanges operands or inverts a predicate.
 """
 
+from warplift.analysis.accesses import base_and_offset
 from warplift.analysis.loops import find_loops
 from warplift.ir import cfg, ops
 from warplift.ir.builder import IDENTITIES, Builder, Rules
-from warplift.ir.core import FALSE, TRUE, ZERO, Function, Module, Value, signed_value
-from warplift.ir.identities import complement_of
+from warplift.ir.core import FALSE, TRUE, ZERO, Function, Module, Value, const, signed_value
+from warplift.ir.identities import complement_of, is_const
 from warplift.ir.op import Op
 from warplift.ir.ops import FloatCC, IntCC
-from warplift.ir.types import F64, I1, I32, VOID
+from warplift.ir.types import F64, I1, I32, PARAM, VOID
+from warplift.passes.legalize.guards import negated_test
 from warplift.passes.rewrite import rewrite
+from warplift.targets.cuda_cpp.addresses import is_object
 from warplift.targets.cuda_cpp.intervals import Intervals
 
 _RULES = Rules()
@@ -44,8 +47,29 @@ def drop_decided_tests(function: Function, module: Module) -> None:
 
 
 def canonicalise(function: Function) -> None:
-    rewrite(function, IDENTITIES.then(_RULES))
+    rewrite(function, IDENTITIES.then(_RULES).then(_own_parameters(function)))
     _order_operands(function)
+
+
+def _own_parameters(function: Function) -> Rules:
+    """Machine code may reach one struct from the address of another, which C++ may not."""
+    structs = [each for each in function.arguments if each.type is PARAM and is_object(each)]
+    if len(structs) < 2:
+        return Rules()
+    indexed = {value.args[0] for value in function.values() if value.op is ops.ELEMENT}
+
+    def rebase(b: Builder, address: Value) -> Value | None:
+        root, offset = base_and_offset(address)
+        for other in structs if root in structs and address not in indexed else ():
+            within = root.slot.offset + offset - other.slot.offset
+            if other is not root and 0 <= within < other.slot.size:
+                start = (
+                    other if address.type is PARAM else b.emit(ops.SPACECAST, address.type, other)
+                )
+                return b.offset(start, within)
+        return None
+
+    return Rules({ops.ELEMENT: (rebase,)})
 
 
 @_RULES.on(ops.XOR)
@@ -61,10 +85,11 @@ def _has_opposite(test: Value, depth: int) -> bool:
 
 
 def _negated(b: Builder, test: Value) -> Value:
-    if isinstance(test.attr, IntCC | FloatCC):
-        return b.emit(test.op, I1, *test.args, attr=test.attr.negated)
+    """By De Morgan's laws, down to the comparisons."""
+    if test.op is not ops.AND and test.op is not ops.OR:
+        return complement_of(test) or negated_test(b, test)
     dual = ops.AND if test.op is ops.OR else ops.OR
-    return complement_of(test) or b.binary(dual, *(_negated(b, arg) for arg in test.args))
+    return b.binary(dual, *(_negated(b, arg) for arg in test.args))
 
 
 @_RULES.on(ops.SELECT)
@@ -81,6 +106,11 @@ def _arithmetic_on_bools(b: Builder, value: Value) -> Value | None:
     if value.type is not I1:
         return None
     return b.binary(ops.AND if value.op is ops.MUL else ops.XOR, *value.args)
+
+
+@_RULES.on(ops.MUL)
+def _negation(b: Builder, value: Value) -> Value | None:
+    return b.sub(const(value.type, 0), value.args[0]) if is_const(value.args[1], -1) else None
 
 
 @_RULES.on(ops.ICMP)

@@ -42,11 +42,13 @@ def define_variables(
     fresh = {v: _layout(v, sites.get(v.address, []), facts, names) for v in ordered}
     layouts, texts = {**known, **fresh}, []
     pending = {member for layout in fresh.values() for member in layout.members}
+    has_banks = sum(variable.space == "constant" for variable in layouts) > 1
     for variable in ordered:
         end = 0
         for member in fresh[variable].members:
             items = _items(variable, member, layouts, pending)
-            texts.append(_definition(_head(variable, member, end, printer), member, items))
+            head = _head(variable, member, end, has_banks, printer)
+            texts.append(_definition(head, member, items))
             pending.remove(member)
             end = member.offset + member.size
     return fresh, texts
@@ -113,14 +115,17 @@ def _words(data: bytes, size: int) -> Iterator[int]:
     return (int.from_bytes(data[at : at + size], "little") for at in range(0, len(data), size))
 
 
-def _head(variable: Global, member: Member, end: int, printer: Printer) -> str:
+def _head(variable: Global, member: Member, end: int, has_banks: bool, printer: Printer) -> str:
+    """Of several banks in a file, each starts aligned, since one read may span two variables."""
     natural, offset = member.element.base.size, member.offset
     align = min(offset & -offset or variable.align, variable.align)
     while align <= offset - end:
         align *= 2
     space = "__constant__" if variable.space == "constant" else "__device__"
     words = ["static"] * variable.fixed + ["__managed__" if variable.managed else space]
-    words += [f"__align__({align})"] * (align > natural and (member.is_array or end % align > 0))
+    starts_bank = has_banks and not offset and member.size < variable.size
+    if align > natural and (member.is_array or end % align or starts_bank):
+        words.append(f"__align__({align})")
     return " ".join([*words, printer.type(member.element), member.declarator])
 
 

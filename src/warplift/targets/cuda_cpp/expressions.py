@@ -133,17 +133,20 @@ class Expressions:
     def locate(self, address: Address, type: CType | None, access: Value | None) -> Expr:
         root, offset, terms = address
         is_wide = root.type is GLOBAL or root.type is GENERIC
+        any_sign = False
         if is_object(root):
-            member = self._layouts[root].member_at(offset)
+            member = self._layouts[root].member_of(address)
             base, offset = member.start, offset - member.offset
+            # An index into a later part may be negative. If it were unsigned, nvcc would take it
+            # that the access cannot meet a write to an earlier part.
+            any_sign = access is not None and (access.op is ops.READ or not member.offset)
         else:
             base = self.of(root)
         indices = [
             (self.exactly(x, True) if is_wide and x.type is not I64 else self.of(x, True), size)
             for x, size in terms
         ]
-        # An access to a declared array has a 32-bit address, whatever the index's sign.
-        width = pointers.Offsets(I64 if is_wide else I32, is_object(root) and access is not None)
+        width = pointers.Offsets(I64 if is_wide else I32, any_sign)
         is_single = not is_object(root) and not self.facts.pointees.usage(root).grain
         return pointers.element(base, indices, offset, type, width, is_single)
 

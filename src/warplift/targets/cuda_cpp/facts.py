@@ -8,8 +8,9 @@ from warplift.ir.core import Module, Value
 from warplift.ir.types import F32
 from warplift.targets.cuda_cpp.addresses import Addresses
 from warplift.targets.cuda_cpp.fusion import fusable_ops
-from warplift.targets.cuda_cpp.intervals import Intervals
+from warplift.targets.cuda_cpp.intervals import Intervals, whole
 from warplift.targets.cuda_cpp.operations import Spelling, spell, unfused_product
+from warplift.targets.cuda_cpp.operations.integers import plain_magnitude
 from warplift.targets.cuda_cpp.operations.spelling import FREE, call
 from warplift.targets.cuda_cpp.pointees import Pointees, is_volatile, moved_value
 from warplift.targets.cuda_cpp.signs import Signs
@@ -30,7 +31,7 @@ class Facts:
             unfused = fusable_ops(function)
             for value in function.values():
                 if value.op is not ops.EXIT or function is not module.kernel:
-                    if spelling := _spelling(value, value in unfused):
+                    if spelling := _spelling(value, value in unfused, self.intervals[function]):
                         self.spellings[value] = spelling
         self.addresses = Addresses(module.functions)
         self.signs = Signs(module, self.spellings, self.intervals)
@@ -66,9 +67,12 @@ class Facts:
         return list(value.args)
 
 
-def _spelling(value: Value, is_fusable: bool) -> Spelling | None:
+def _spelling(value: Value, is_fusable: bool, intervals: Intervals) -> Spelling | None:
     if is_volatile(value):
         return None
+    if value.op is ops.ABS and value.block:
+        if intervals.at(value.args[0], value.block)[0] > whole(value.type)[0]:
+            return plain_magnitude(value)
     spelling = spell(value)
     if spelling or not is_fusable:
         return spelling

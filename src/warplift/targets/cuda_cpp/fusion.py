@@ -1,31 +1,41 @@
 """Finds where nvcc or ptxas could fuse a product into a sum, which would round it once less."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 
 from warplift.analysis.loops import find_loops
 from warplift.ir import cfg, floats, ops
 from warplift.ir.core import Function, Value
-from warplift.ir.types import GENERIC, Type
-from warplift.passes.library.calls import LIBRARY, LIBRARY_PAIR
+from warplift.ir.types import F32, F64, GENERIC, Type
+from warplift.passes.library.calls import LIBRARY
+from warplift.targets.cuda_cpp.operations.floats import BOTH_RESULTS
+from warplift.targets.cuda_cpp.operations.payloads import CLEAR_SIGN, FLIP_SIGN
 
 # An optimiser can see through these to the product that they pass on.
 _MOVES = frozenset({
     ops.PHI, ops.SELECT, ops.FNEG, ops.FABS, ops.CANONICALIZE, ops.BITCAST, ops.VECTOR, ops.EXTRACT,
-    ops.PACK, ops.HIGH, ops.TRUNC, ops.ZEXT, ops.XOR, ops.SHUFFLE,
+    ops.PACK, ops.HIGH, ops.TRUNC, ops.ZEXT, ops.XOR, ops.SHUFFLE, FLIP_SIGN, CLEAR_SIGN,
 })  # fmt: skip
-_CALLS = (LIBRARY, LIBRARY_PAIR)  # which may start with a sum, and end with a product
+_CALLS = (LIBRARY, BOTH_RESULTS)  # which may start with a sum, and end with a product
 
 
 def fusable_ops(function: Function) -> set[Value]:
     """The ops that need CUDA's rounding intrinsics, which are never fused.
 
-    Those are the products that may reach a sum, and the sums that a library's product may reach.
+    Those are the products that may reach a sum, and the sums that a hidden product may reach:
+    the last of a library function, or an fma that adds -0.
     """
     values = list(function.values())
     sources = _Sources(function, values)
-    sums = [v for v in values if v.op is ops.FADD or (v.op is ops.FMA and _has_unit_factor(v))]
+    constants = {arg for value in values for arg in value.args if _is_float_constant(arg)}
+    ones = sources.copies_of(filter(_is_unit, constants))
+    minus_zeros = sources.copies_of(x for x in constants if x.imm == x.type.sign_bit)
+    fmas = [value for value in values if value.op is ops.FMA]
     calls = [value for value in values if value.op in _CALLS]
-    rounded = sources.reached_from(calls, sums)
+    hidden = sources.copies_of([*calls, *(fma for fma in fmas if fma.args[2] in minus_zeros)])
+    sums = [value for value in values if value.op is ops.FADD]
+    rounded = {each for each in sums if not hidden.isdisjoint(each.args)}
+    sums += [fma for fma in fmas if not ones.isdisjoint(fma.args[:2])]
     plain = [arg for each in (*sums, *calls) if each not in rounded for arg in each.args]
     return rounded | set(filter(_is_product, cfg.reachable(plain, sources.of)))
 
@@ -34,7 +44,6 @@ class _Sources:
     """What each value may be a plain copy of. A load may give what an earlier store put there."""
 
     def __init__(self, function: Function, values: list[Value]) -> None:
-        self._values = values
         self._position = {value: number for number, value in enumerate(values)}
         for loop in (loop for loop in find_loops(function) if loop.parent is None):
             inside = [value for block in loop.blocks for value in block.body]
@@ -53,26 +62,35 @@ class _Sources:
             elif ops.is_plain(access):
                 found = latest.items()
                 self._earlier[access] = [s for t, s in found if t is space or GENERIC in (t, space)]
+        self._copies: dict[Value, list[Value]] = defaultdict(list)
+        for value in values:
+            for source in self.of(value):
+                self._copies[source].append(value)
 
     def of(self, value: Value) -> Collection[Value]:
-        is_move = value.op in _MOVES or (
-            value.op in (ops.FMUL, ops.FDIV) and _has_unit_factor(value)
-        )
-        return value.args if is_move else self._earlier.get(value, ())
+        return value.args if _is_move(value) else self._earlier.get(value, ())
 
-    def reached_from(self, starts: list[Value], users: list[Value]) -> set[Value]:
-        """Those of the users that have an operand which may be a copy of one of the starts."""
-        copies: dict[Value, list[Value]] = {}
-        for value in self._values if starts else ():
-            for source in self.of(value):
-                copies.setdefault(source, []).append(value)
-        reached = cfg.reachable(starts, lambda value: copies.get(value, ()))
-        return {user for user in users if user.op is ops.FADD and not reached.isdisjoint(user.args)}
+    def copies_of(self, starts: Iterable[Value]) -> set[Value]:
+        """With the starts themselves."""
+        return cfg.reachable(list(starts), self._copies.__getitem__)
 
 
-def _has_unit_factor(value: Value) -> bool:
-    constants = [x for x in value.args[:2] if x.op is ops.CONST and x.type.kind == "float"]
-    return any(abs(floats.decode(x.type, x.imm)) == 1 for x in constants)
+def _is_move(value: Value) -> bool:
+    if (
+        value.op is ops.FCONVERT
+    ):  # an op on two widened floats, if narrowed again, is done on floats
+        return {value.type, value.args[0].type} == {F32, F64}
+    return value.op in _MOVES or (
+        value.op in (ops.FMUL, ops.FDIV) and any(map(_is_unit, value.args))
+    )
+
+
+def _is_float_constant(value: Value) -> bool:
+    return value.op is ops.CONST and value.type.kind == "float"
+
+
+def _is_unit(value: Value) -> bool:
+    return _is_float_constant(value) and abs(floats.decode(value.type, value.imm)) == 1
 
 
 def _is_product(value: Value) -> bool:

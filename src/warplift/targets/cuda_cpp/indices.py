@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from warplift.analysis.accesses import moved_type
 from warplift.ir import cfg, ops
-from warplift.ir.builder import IDENTITIES, Builder, Rules
+from warplift.ir.builder import IDENTITIES, Builder, Rules, index_type
 from warplift.ir.core import Block, Function, Value
 from warplift.ir.types import I8, Type
 from warplift.passes.lift.types.addressing import divided, is_divisible
@@ -23,7 +23,7 @@ def scale_indices(function: Function) -> None:
         for arg in value.args:
             users[arg].append(value)
     _scale_webs(function, users)
-    steps = [value for value in function.values() if value.op is ops.ELEMENT and value.attr is I8]
+    steps = list(filter(_counts_bytes, function.values()))
     elements = {step: _narrowest_access([step], users) for step in steps}
 
     def scale(b: Builder, step: Value) -> Value | None:
@@ -35,10 +35,18 @@ def scale_indices(function: Function) -> None:
         rewrite(function, Rules({ops.ELEMENT: (scale,)}).then(IDENTITIES))
 
 
+def _counts_bytes(step: Value) -> bool:
+    """In the address's own width. A narrower offset would wrap elsewhere than its quotient."""
+    return step.op is ops.ELEMENT and step.attr is I8 and step.args[1].type is index_type(step.type)
+
+
 def _quotient(b: Builder, value: Value, size: int, depth: int = _DEEPEST) -> Value | None:
     """What gives the value when it is multiplied by `size`, which is a power of two."""
     if is_divisible(value, size):
         return divided(b, value, size)
+    if value.op is ops.TRUNC:  # PTX works out an offset in the stack in 64 bits
+        quotient = _quotient(b, value.args[0], size, depth)
+        return quotient and b.resize(quotient, value.type)
     if value.op is ops.ZEXT and (field := value.args[0]).op is ops.AND:  # whose mask leaves room
         is_masked = field.args[1].op is ops.CONST and not field.args[1].imm % size
         quotient = _quotient(b, field, size) if is_masked else None
@@ -67,7 +75,7 @@ def _scale_webs(function: Function, users: dict[Value, list[Value]]) -> None:
         members[webs.root(value)].append(value)
     for web in members.values():
         steps = [user for value in web for user in users[value] if user not in inner]
-        if steps and all(step.op is ops.ELEMENT and step.attr is I8 for step in steps):
+        if steps and all(map(_counts_bytes, steps)):
             element = _narrowest_access(steps, users)
             entering = [arg for value in web for arg in value.args if arg not in inner]
             if element.size > 1 and all(is_divisible(arg, element.size) for arg in entering):

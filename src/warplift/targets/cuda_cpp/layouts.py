@@ -9,7 +9,9 @@ from math import gcd
 from typing import NamedTuple
 
 from warplift.analysis.accesses import moved_type
+from warplift.ir import ops
 from warplift.ir.core import Function, Value
+from warplift.ir.types import CONSTANT
 from warplift.targets.cuda_cpp import syntax as cpp
 from warplift.targets.cuda_cpp.addresses import Address, is_object
 from warplift.targets.cuda_cpp.facts import Facts
@@ -49,9 +51,22 @@ class Layout:
     def member_at(self, offset: int) -> Member:
         return self.members[_position(self._offsets, offset)]
 
+    def member_of(self, address: Address) -> Member:
+        return self.members[_holder(self._offsets, address)]
+
 
 def _position(starts: list[int], offset: int) -> int:
     return max(bisect(starts, offset) - 1, 0)
+
+
+def _holder(starts: list[int], address: Address) -> int:
+    """A constant that is too small to index is not meant: `table[i - 1]` only starts from there."""
+    number = _position(starts, address.offset)
+    if address.terms and address.root.op is ops.SYMBOL and address.root.type is CONSTANT:
+        step = min(abs(size) for _, size in address.terms)
+        while number + 1 < len(starts) and starts[number + 1] - starts[number] < 2 * step:
+            number += 1
+    return number
 
 
 class Site(NamedTuple):
@@ -105,5 +120,5 @@ def member_for(name: str, span: range, sites: list[Site], facts: Facts) -> Membe
 def sites_by_member(starts: list[int], sites: list[Site]) -> list[list[Site]]:
     groups: list[list[Site]] = [[] for _ in starts]
     for site in sites:
-        groups[_position(starts, site.address.offset)].append(site)
+        groups[_holder(starts, site.address)].append(site)
     return groups

@@ -19,7 +19,7 @@ class Offsets(NamedTuple):
     """How the indices of an address add up."""
 
     width: Type
-    any_sign: bool  # the result is cut to that width again
+    any_sign: bool  # the sum is never negative, or else nothing writes the memory
 
 
 def cast(pointer: Expr, type: CType) -> Expr:

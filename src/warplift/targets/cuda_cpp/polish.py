@@ -140,7 +140,8 @@ def _split_step(body: Body, test: Expr) -> tuple[Body, Body]:
     count = sum(1 for _ in takewhile(lambda each: _is_step(each, changed), reversed(body)))
     if not count or cpp.assigned(body[-1]) not in test.variables():
         return body, []
-    count = count if count <= _MOST_STEPS else 1
+    if count > min(_MOST_STEPS, len(set(map(cpp.assigned, body[-count:])))):
+        count = 1  # two changes of one variable must keep their order
     return body[:-count], body[-1:] + body[-count:-1]
 
 

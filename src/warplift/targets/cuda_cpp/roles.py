@@ -47,8 +47,8 @@ def _is_special(value: Value, registers: Iterable[Special]) -> bool:
 def _axis(value: Value) -> str:
     """x, y or z, if it is a thread's index in the grid along that axis."""
     for start, thread in (value.args, value.args[::-1]) if value.op in (ops.ADD, ops.OR) else ():
-        if _is_special(thread, ops.TID) and start.op in (ops.MUL, ops.SHL):
-            blocks = [x for x in start.args if _is_special(x, ops.CTAID)]
+        if _is_special(thread := _narrow(thread), ops.TID) and start.op in (ops.MUL, ops.SHL):
+            blocks = [x for x in _factors(start) if _is_special(x, ops.CTAID)]
             return str(thread.attr)[-1] if blocks else ""
     return ""
 
@@ -59,10 +59,21 @@ def _is_counter(group: list[Value]) -> bool:
     header, members = phi and phi.block, set(group)
     if header is None or not any(map(header.dominates, header.preds)):
         return False
-    steps = [x for x in group if x.op in (ops.ADD, ops.SUB) and not members.isdisjoint(x.args)]
+    steps = [x for x in group if x.op is ops.ADD and not members.isdisjoint(x.args)]
+    steps += [x for x in group if x.op is ops.SUB and x.args[0] in members]
     amounts = [x for step in steps for x in step.args if x not in members]
-    parts = [part for x in amounts for part in (x.args if x.op in (ops.MUL, ops.SHL) else [x])]
+    parts = [part for x in amounts for part in _factors(x)]
     return bool(steps) and not any(x.args and x.block and header.dominates(x.block) for x in parts)
+
+
+def _narrow(value: Value) -> Value:
+    return value.args[0] if value.op in _WIDENING else value
+
+
+def _factors(value: Value) -> list[Value]:
+    """At any width. What is no product is its own."""
+    value = _narrow(value)
+    return list(map(_narrow, value.args)) if value.op in (ops.MUL, ops.SHL) else [value]
 
 
 def _is_stride(phi: Value) -> bool:
@@ -97,7 +108,7 @@ class Roles:
             for value in function.values():
                 axes.add(_axis(value))
                 for arg in value.args:
-                    self._users[arg.args[0] if arg.op in _WIDENING else arg].append(value)
+                    self._users[_narrow(arg)].append(value)
         self._is_flat = axes <= {"", "x"}
 
     def of_variable(self, group: list[Value]) -> str:
@@ -127,7 +138,7 @@ class Roles:
                 return "lane"
             if first.op is ops.LSHR and is_const(first.args[1], 5):
                 return "warp"
-        if first.op is ops.MUL and any(_is_special(x, ops.NCTAID) for x in first.args):
+        if any(_is_special(x, ops.NCTAID) for x in _factors(first)):
             return "stride"
         return "index" * self._is_index(group)
 

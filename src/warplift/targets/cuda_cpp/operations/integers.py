@@ -36,6 +36,10 @@ _JOIN_WORDS = define(
     "return (unsigned long long)high << 32 | low;",
 )
 _HIGH_WORD = define("unsigned $high_word(unsigned long long x)", "return x >> 32;")
+_WRAPPING_ABS = {
+    I32: define("unsigned $wrapping_abs(int x)", "return x < 0 ? 0u - x : x;"),
+    I64: define("unsigned long long $wrapping_llabs(long long x)", "return x < 0 ? 0ULL - x : x;"),
+}
 _RULES = Rules()
 
 
@@ -59,7 +63,12 @@ def _extreme(value: Value) -> Spelling:
 
 @spells(ops.ABS)
 def _magnitude(value: Value) -> Spelling:
-    """nvcc keeps PTX's meaning for the least value."""
+    """C++ leaves `abs` of the least value undefined, and from sm_100 on nvcc counts on that."""
+    return call_helper(_WRAPPING_ABS[value.type], SIGNED, result=Sign.UNSIGNED)
+
+
+def plain_magnitude(value: Value) -> Spelling:
+    """For an operand that cannot be the least value."""
     if value.type is I64:
         return call("llabs", SIGNED, result=Sign.SIGNED)
     return call("abs", Operand(Sign.SIGNED, exact=True), result=Sign.SIGNED)

@@ -8,6 +8,7 @@ from warplift.passes.legalize.lowering import lower
 from warplift.targets.cuda_cpp.operations import floats
 from warplift.targets.cuda_cpp.operations.integers import fit_integers
 from warplift.targets.cuda_cpp.operations.memory import fit_memory
+from warplift.targets.cuda_cpp.operations.payloads import keep_payloads
 from warplift.targets.cuda_cpp.operations.services import recover_strings
 from warplift.targets.cuda_cpp.operations.textures import fit_textures
 from warplift.targets.cuda_cpp.operations.threads import fit_votes
@@ -35,6 +36,7 @@ def prepare(module: Module, arch: str) -> None:
         guard_divisors(function)
         lower(function, is_native)
         fit_integers(function)
+        keep_payloads(function)
         floats.fit_floats(function)
         fit_memory(function, arch)
         fit_votes(function)

@@ -4,9 +4,10 @@ import re
 import struct
 from collections import defaultdict
 
+from warplift.analysis.accesses import base_and_offset
 from warplift.ir import ops
 from warplift.ir.builder import IDENTITIES, Builder, Rules
-from warplift.ir.core import TRUE, Function, Value, signed_value
+from warplift.ir.core import TRUE, Function, Value
 from warplift.ir.printf import conversions
 from warplift.ir.types import F32, F64, GENERIC, GLOBAL, I32, I64, SHARED, VOID, Type
 from warplift.passes.rewrite import rewrite
@@ -69,21 +70,9 @@ def recover_strings(function: Function) -> None:
         _remove_unread_frames(function)
 
 
-def _origin(address: Value) -> tuple[Value, int]:
-    """What an address lies a constant distance from, and that distance."""
-    offset = 0
-    while address.op is ops.SPACECAST or address.op is ops.ELEMENT:
-        if address.op is ops.ELEMENT:
-            if address.args[1].op is not ops.CONST:
-                break
-            offset += signed_value(address.args[1]) * address.attr_as(Type).size
-        address = address.args[0]
-    return address, offset
-
-
 def _string_at(address: Value) -> bytes | None:
     """The string there, if nothing can change it."""
-    root, offset = _origin(address)
+    root, offset = base_and_offset(address)
     if root.op is not ops.SYMBOL:
         return None
     variable = root.variable
@@ -113,7 +102,7 @@ def _printf(b: Builder, value: Value) -> Value | None:
     format, buffer = _string_at(value.args[0]), value.args[1]
     if format is None or format.count(b"%") + format.count(b"*") > _MOST_ARGUMENTS:
         return None
-    root, start = _origin(buffer)
+    root, start = base_and_offset(buffer)
     stored = _stored_bytes(b, root)
     places: list[str] = []
     args: list[Value] = []
@@ -142,7 +131,7 @@ def _stored_bytes(b: Builder, root: Value) -> dict[int, tuple[Value, int]]:
     for value in reversed(b.block.body[-_MOST_SEARCHED:]):
         if value.op is ops.STORE and value.args[0].type not in (GLOBAL, SHARED):
             address, data, guard = value.args
-            origin, offset = _origin(address)
+            origin, offset = base_and_offset(address)
             if origin is not root or guard is not TRUE:
                 break
             for n in range(data.type.size):
@@ -184,7 +173,7 @@ def _remove_unread_frames(function: Function) -> None:
             pointers += [user for user in users[pointer] if user.op is ops.ELEMENT]
         others = {user for p in pointers for user in users[p] if user.op is not ops.ELEMENT}
         if all(
-            user.op is ops.STORE and _origin(user.args[1])[0].type is not frame.type
+            user.op is ops.STORE and base_and_offset(user.args[1])[0].type is not frame.type
             for user in others
         ):
             for block in function.blocks:

@@ -9,6 +9,7 @@ from warplift.ir.identities import complement_of
 from warplift.ir.op import Op
 from warplift.ir.ops import Barrier, Clock, IntCC, Reduction, Shuffle, ShuffleMode
 from warplift.ir.types import F32, I1, I32
+from warplift.passes.legalize.guards import negated_test
 from warplift.passes.rewrite import rewrite
 from warplift.targets.cuda_cpp.operations.calls import CALL, Call
 from warplift.targets.cuda_cpp.operations.instructions import Instruction, spell_instruction
@@ -161,7 +162,9 @@ def fit_votes(function: Function) -> None:
         on_all = any(each.attr is IntCC.EQ for each in votes[value]) and _is_negation(test)
         name = f"__{'all' if on_all else 'any'}_sync({{1}}, {{0}})"
         name = name if members else f"__syncthreads_{'and' if on_all else 'or'}({{0}})"
-        vote = b.emit(CALL, I1, _negated(b, test) if on_all else test, *members, attr=Call(name))
+        vote = b.emit(
+            CALL, I1, negated_test(b, test) if on_all else test, *members, attr=Call(name)
+        )
         return b.resize(b.not_(vote) if on_all else vote, I32)
 
     if votes:
@@ -176,12 +179,6 @@ def _is_zero_test(test: Value) -> bool:
 
 def _is_negation(test: Value) -> bool:
     return test.op is ops.ICMP or test.op is ops.FCMP or complement_of(test) is not None
-
-
-def _negated(b: Builder, test: Value) -> Value:
-    if isinstance(test.attr, IntCC | ops.FloatCC):
-        return b.emit(test.op, I1, *test.args, attr=test.attr.negated)
-    return b.not_(test)
 
 
 def _test_of_vote(b: Builder, test: Value) -> Value | None:
