@@ -8,10 +8,11 @@ from warplift.analysis.loops import find_loops
 from warplift.ir import cfg, ops
 from warplift.ir.builder import IDENTITIES, Builder, Rules
 from warplift.ir.core import FALSE, TRUE, ZERO, Function, Module, Value, const, signed_value
+from warplift.ir.floats import FRACTION_BITS
 from warplift.ir.identities import complement_of, is_const
 from warplift.ir.op import Op
 from warplift.ir.ops import FloatCC, IntCC
-from warplift.ir.types import F64, I1, I32, PARAM, VOID
+from warplift.ir.types import F32, F64, I1, I32, PARAM, VOID
 from warplift.passes.legalize.guards import negated_test
 from warplift.passes.rewrite import rewrite
 from warplift.targets.cuda_cpp.addresses import is_object
@@ -111,6 +112,14 @@ def _arithmetic_on_bools(b: Builder, value: Value) -> Value | None:
 @_RULES.on(ops.MUL)
 def _negation(b: Builder, value: Value) -> Value | None:
     return b.sub(const(value.type, 0), value.args[0]) if is_const(value.args[1], -1) else None
+
+
+@_RULES.on(ops.STORE)
+def _small_integer(b: Builder, store: Value) -> None:
+    """In memory that also holds floats, a stored 1 may have been taken for 1e-45."""
+    address, data, guard = store.args
+    if data.op is ops.CONST and data.type is F32 and 0 < data.imm < 1 << FRACTION_BITS[F32]:
+        store.args = (address, b.bits(data), guard)
 
 
 @_RULES.on(ops.ICMP)

@@ -61,7 +61,7 @@ def _accumulated(value: Value, named: Collection[Value]) -> list[Value]:
     family = {value.op} if is_matrix else next((f for f in _ACCUMULATING if value.op in f), None)
     if family is None:
         return []
-    spine, found = [value], []
+    spine, found = [value], list[Value]()
     for part in spine:
         for operand in part.args[2:] if part.op is ops.FMA else part.args:
             if operand.type is value.type and (operand.op in family or operand.op is ops.PHI):

@@ -159,7 +159,6 @@ class Expressions:
             )
         return value.op in (ops.ADD, ops.SUB, ops.MUL)
 
-    @_writes(ops.ADD, ops.SUB, ops.MUL, ops.SHL)
     def arithmetic(self, value: Value, is_offset: bool = False) -> Expr:
         (x, y), width = value.args, value.type
         if not self._is_arithmetic(value):
@@ -190,6 +189,7 @@ class Expressions:
         return integers.total(terms, signed_value(const(total.type, fixed)), total.type, is_offset)
 
 
+_writes(ops.ADD, ops.SUB, ops.MUL, ops.SHL)(Expressions.arithmetic)
 _LEFT_OUT = Expr(Kind.LITERAL, cpp.NOTHING)
 
 

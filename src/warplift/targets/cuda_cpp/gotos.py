@@ -48,7 +48,7 @@ def _without_gotos(body: Body, label: Label, shortcut: Statement | None, is_ente
     is_closed = not any(s.breaks or s.continues or s.targets - {label} for s in body)
     if is_closed and not shortcut and not is_entered:
         once = cpp.Loop(body, cpp.boolean(False), tests_last=True)
-    attempts = [(body, _DEEPEST_TO_READ), ([once], DEEPEST)] if once else []
+    attempts = [(body, _DEEPEST_TO_READ), (Body([once]), DEEPEST)] if once else []
     for attempt, deepest in [*attempts, (body, DEEPEST)]:
         try:
             return _Removal(label, shortcut, deepest).run(attempt)

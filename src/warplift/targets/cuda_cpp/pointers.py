@@ -105,8 +105,12 @@ def element(
 
 def _index(indices: list[tuple[Expr, int]], fixed: int, offsets: Offsets) -> Expr:
     width = offsets.width
-    scaled = [integers.scaled(x, step, width, True) for x, step in indices]
-    index = integers.total(list(map(integers.Term, scaled)), fixed, width, True)
+    terms = []
+    for x, step in indices:
+        is_negated = width.bits == 32 and x.is_prefix("-")  # in 64 bits it may be a widened word
+        size = integers.scaled(x.operands[0] if is_negated else x, step, width, True)
+        terms.append(integers.Term(size, is_negated))
+    index = integers.total(terms, fixed, width, True)
     if width.bits == 64 or (offsets.any_sign and index.type.base.bits <= 32):
         return index
     return integers.exactly(index, CType(width, True))

@@ -31,7 +31,7 @@ def comment(text: str) -> str:
 def wrapped(line: str) -> list[str]:
     """Breaks a long line after the loosest operators that there are."""
     margin = " " * (len(line) - len(line.lstrip()) + 2 * len(INDENT))
-    breaks, lines, start = list(_breaks(line)) if len(line) > COLUMNS else [], [], 0
+    breaks, lines, start = list(_breaks(line)) if len(line) > COLUMNS else [], list[str](), 0
     while len(lead := margin * bool(lines)) + len(line) - start > COLUMNS:
         breaks = [each for each in breaks if each[0] > start]
         room = start + COLUMNS + 1 - len(lead)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from warplift.ir import cfg, ops
@@ -40,7 +40,7 @@ class Role(NamedTuple):
     use: str  # for the comment
 
 
-def _is_special(value: Value, registers: Iterable[Special]) -> bool:
+def _is_special(value: Value, registers: Collection[Special]) -> bool:
     return value.op is ops.SPECIAL and value.attr in registers
 
 
@@ -56,7 +56,7 @@ def _axis(value: Value) -> str:
 def _is_counter(group: list[Value]) -> bool:
     """Whether each round adds something that the loop does not compute."""
     phi = next((value for value in group if value.op is ops.PHI), None)
-    header, members = phi and phi.block, set(group)
+    header, members = phi.block if phi else None, set(group)
     if header is None or not any(map(header.dominates, header.preds)):
         return False
     steps = [x for x in group if x.op is ops.ADD and not members.isdisjoint(x.args)]

@@ -4,7 +4,7 @@ from warplift.ir import cfg, ops
 from warplift.ir.arrays import SharedArray, array_of
 from warplift.ir.builder import Builder
 from warplift.ir.core import Function, Global, Module, Part, Value
-from warplift.ir.types import SHARED
+from warplift.ir.types import SHARED, Type
 
 
 def split_shared_memory(module: Module) -> None:
@@ -47,6 +47,6 @@ def _readdress(function: Function, homes: dict[Value, tuple[int, Global]]) -> No
                     steps.append(steps[-1].args[0])
                 address = variable.address
                 for step in reversed(steps[1:]):
-                    address = b.emit(ops.ELEMENT, SHARED, address, step.args[1], attr=step.attr)
+                    address = b.offset(address, step.args[1], step.attr_as(Type))
                 value.args = [b.offset(address, -start), *value.args[1:]]
             block.body.append(value)

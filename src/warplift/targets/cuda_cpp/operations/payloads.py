@@ -11,6 +11,7 @@ from warplift.ir.identities import is_const
 from warplift.ir.op import Op
 from warplift.passes.library.calls import LIBRARY, LIBRARY_PAIR
 from warplift.passes.rewrite import rewrite
+from warplift.passes.simplify.cleanup import remove_unused
 from warplift.targets.cuda_cpp.operations.instructions import Instruction, spell_instruction
 from warplift.targets.cuda_cpp.operations.spelling import Spelling
 from warplift.targets.cuda_cpp.operations.table import spells
@@ -32,9 +33,26 @@ def keep_payloads(function: Function) -> None:
         [arg for user in users for arg in user.args if arg.type.element.kind == "float"],
         lambda value: value.args if value.op in _MOVES else (),
     )
-    for value in seen:
-        if value.op in _EXACT and value.args[0].op not in (ops.SITOF, ops.UITOF):
-            value.op = _EXACT[value.op]
+    twins = {
+        value: Value(_EXACT[value.op], value.type, value.args, None, value.location)
+        for value in seen
+        if value.op in _EXACT and value.args[0].op not in (ops.SITOF, ops.UITOF)
+    }
+    if twins:
+        _insert(function, twins, seen)
+
+
+def _insert(function: Function, twins: dict[Value, Value], seen: set[Value]) -> None:
+    """Arithmetic keeps the plain op, which there is a modifier of the instruction."""
+    for block in function.blocks:
+        block.body = [x for value in block.body for x in (value, twins.get(value)) if x]
+        for value in block.body:
+            value.block = block
+    for value in function.values():
+        is_hidden = value.op in _BLIND or (value.op in _MOVES and value not in seen)
+        if not is_hidden and value not in twins:
+            value.args = [twins.get(arg, arg) for arg in value.args]
+    remove_unused(function)
 
 
 def _flipped_float(value: Value) -> Value | None:
