@@ -135,6 +135,7 @@ def test_a_warp_changes_code_in_the_middle_of_its_loops(compiled, monkeypatch):
 
 def test_a_warp_in_lockstep_does_too(compiled, monkeypatch):
     monkeypatch.setattr(launcher, "_STUCK_SECONDS", 0)
+    monkeypatch.setattr(tiers, "_WORTH_OPTIMISING", np.inf)  # or that could run into the next test
     code, n = kernel("long_sum"), 3_000_000
     code.launch(1, 32, out := np.zeros(32, np.uint32), n)  # which may end before it can change
     code.launch(1, 32, again := np.zeros(32, np.uint32), n)

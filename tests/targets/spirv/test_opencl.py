@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import warplift
+from tests.frontends.ptx.texts import kernel
 from tests.spirv.khronos import validate
 from tests.support.random_programs.compare import Comparison
 from tests.support.random_programs.program import generate, render
@@ -186,3 +187,14 @@ def test_lift_writes_the_kernels_that_opencl_can_run(sample_path, tmp_path, caps
     assert main(["lift", str(sample_path), "-o", str(tmp_path / "out.spv")]) == 1
     assert "greet" in capsys.readouterr().err
     assert b"saxpy" in validate((tmp_path / "out.spv").read_bytes())
+
+
+@pytest.mark.usefixtures("opencl")
+def test_a_wide_multiple_of_the_index_keeps_its_factor():
+    code = kernel(
+        """cvt.s64.s32 d1, lane; shl.b64 d2, d1, 4; add.u64 d3, out, d2;
+        cvt.u32.u64 r1, d2; cvt.s64.s32 d4, r1; st.global.u64 [d3], d4;
+        shl.b64 d5, d1, 35; shr.s64 d6, d5, 32; st.global.u64 [d3 + 8], d6;"""
+    )
+    code.launch(1, 96, out := np.zeros((96, 2), np.int64), device="opencl")
+    assert out.tolist() == [[16 * lane, 8 * lane] for lane in range(96)]

@@ -27,7 +27,11 @@ from warplift.targets.preparation import is_plain_float, make_one_function, spec
 from warplift.targets.spirv.address_spaces import lower_address_spaces
 from warplift.targets.spirv.collectives import can_run_natively, select_group_ops
 from warplift.targets.spirv.coroutine import make_coroutine
-from warplift.targets.spirv.errata import hide_negations, spill_floats_at_barriers
+from warplift.targets.spirv.errata import (
+    hide_negations,
+    hide_scaled_indices,
+    spill_floats_at_barriers,
+)
 from warplift.targets.spirv.expansions import expand_atomics, expand_operations
 from warplift.targets.spirv.if_conversion import if_convert
 from warplift.targets.spirv.lockstep import insert_reconvergence, relax_converged_syncs
@@ -223,6 +227,8 @@ def _spill_floats(p: Program) -> None:
 def _widen_indices(p: Program) -> None:
     widen_indices(p.kernel)
     remove_unused(p.kernel)
+    if p.variant.for_intel_cpu:
+        hide_scaled_indices(p.kernel)
 
 
 def _order_blocks(p: Program) -> None:

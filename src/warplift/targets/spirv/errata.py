@@ -10,6 +10,39 @@ from warplift.ir.types import I1, I32, I64, VOID, Type
 from warplift.passes.legalize.spilling import RESTORE, SAVE, spill_live_in
 from warplift.passes.rewrite import rewrite
 from warplift.targets.spirv.ops import THREAD_ID
+from warplift.targets.spirv.strides import is_thread_index
+
+_LINEAR = (ops.ADD, ops.SUB, ops.OR, ops.SHL, ops.MUL, ops.SEXT, ops.ZEXT)
+
+
+def _opaque_zero(b: Builder) -> Value:
+    return b.lshr(b.special(ops.Special.NCTAID_Z), 31)
+
+
+def hide_scaled_indices(kernel: Function) -> None:
+    """It takes `(id << n) >> 32` for the work-item's id, whatever n is.
+
+    It makes such shifts out of a 64-bit multiple of the id that is cut to 32 bits and extended
+    again. So a multiple is shifted by an opaque zero before it is cut or shifted right.
+    """
+    is_scaled: dict[Value, bool] = {}  # of each value that is a sum with a thread's index in it
+    cfg.sort_blocks(kernel)
+    for value in kernel.values():
+        if is_thread_index(value):
+            is_scaled[value] = False
+        elif value.op in _LINEAR and (
+            found := [is_scaled[x] for x in value.args if x in is_scaled]
+        ):
+            is_scaled[value] = any(found) or value.op in (ops.SHL, ops.MUL) or len(found) > 1
+    wide = {value for value, scaled in is_scaled.items() if scaled and value.type is I64}
+    hiding = {v for v in kernel.values() if v.op in (ops.TRUNC, ops.ASHR) and v.args[0] in wide}
+
+    def hide(b: Builder, value: Value) -> None:
+        if value in hiding:
+            value.args = (b.lshr(value.args[0], _opaque_zero(b)), *value.args[1:])
+
+    if hiding:
+        rewrite(kernel, Rules(dict.fromkeys((ops.TRUNC, ops.ASHR), (hide,))))
 
 
 def hide_negations(kernel: Function) -> None:
@@ -18,19 +51,16 @@ def hide_negations(kernel: Function) -> None:
     It makes negations and such shifts out of other ops, so both get an opaque zero.
     """
 
-    def zero(b: Builder) -> Value:
-        return b.lshr(b.special(ops.Special.NCTAID_Z), 31)
-
     def negation(b: Builder, value: Value) -> Value | None:
         # As 0 - x, or x * -1.
         (other, x), wanted = (value.args, 0) if value.op is ops.SUB else (value.args[::-1], -1)
         negates = value.type is not I1 and other is const(value.type, wanted)
-        return b.sub(b.resize(zero(b), value.type), x) if negates else None
+        return b.sub(b.resize(_opaque_zero(b), value.type), x) if negates else None
 
     def sign(b: Builder, value: Value) -> Value | None:
         (x, count), top = value.args, value.type.bits - 1
         spreads = count.op is ops.CONST and count.imm >= top
-        return b.ashr(x, b.sub(const(I32, top), zero(b))) if spreads else None
+        return b.ashr(x, b.sub(const(I32, top), _opaque_zero(b))) if spreads else None
 
     rewrite(kernel, Rules({ops.SUB: (negation,), ops.MUL: (negation,), ops.ASHR: (sign,)}))
 

@@ -161,10 +161,10 @@ def widen_indices(kernel: Function) -> None:
 
     def widen(b: Builder, value: Value) -> Value | None:
         (narrow,) = value.args
-        if narrow.type is not I32 or value.type is not I64 or _is_thread_index(narrow):
+        if narrow.type is not I32 or value.type is not I64 or is_thread_index(narrow):
             return None
         constant, terms = signed(sums[narrow].constant, 32), sums[narrow].terms
-        if not terms or not all(map(_is_thread_index, terms)):
+        if not terms or not all(map(is_thread_index, terms)):
             return None
         factors = [signed(factor, 32) for factor in terms.values()]
         least = constant + sum(min(factor, 0) * _LAST_THREAD for factor in factors)
@@ -179,5 +179,5 @@ def widen_indices(kernel: Function) -> None:
     rewrite(kernel, Rules(dict.fromkeys((ops.SEXT, ops.ZEXT), (widen,))))
 
 
-def _is_thread_index(value: Value) -> bool:
+def is_thread_index(value: Value) -> bool:
     return value.op is LOCAL_ID or (value.op is ops.SPECIAL and value.attr in ops.TID)
