@@ -12,6 +12,7 @@ import zstandard
 import warplift
 from tests.binary import fuzzing
 from tests.binary.samples import as_dll, as_object, assembled, fatbin, printed, ptx, run
+from tests.support.sweeps import sweep
 from warplift.binary.names import demangle
 
 MEMORY_CAP = 400 << 20
@@ -175,6 +176,7 @@ def test_a_source_name_in_ptx_is_only_ever_text(command, tmp_path):
 
 
 @pytest.mark.parametrize("target", fuzzing.QUICK_TARGETS)
-def test_mutated_inputs_get_a_result_or_a_message(target):
-    outcomes = [fuzzing.attempt(target, seed) for seed in range(60)]
+@pytest.mark.parametrize("first", sweep([0], [30]))
+def test_mutated_inputs_get_a_result_or_a_message(target, first):
+    outcomes = [fuzzing.attempt(target, seed) for seed in range(first, first + 30)]
     assert any(outcomes) or target == "names"

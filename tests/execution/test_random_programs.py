@@ -19,8 +19,8 @@ pytestmark = pytest.mark.usefixtures("optimised")
 
 SAMPLE = list(enumerate(ARCHITECTURES))
 KERNELS = [(*each, number) for each in SAMPLE for number in range(KERNELS_PER_SEED)]
-# Seed 1's first takes LLVM longer than all the others together.
-FIRST_KERNELS = [(seed, arch, 0) for seed, arch in SAMPLE if seed != 1]
+# The first kernels of seeds 1 and 5 take LLVM the longest.
+FIRST_KERNELS = [(seed, arch, 0) for seed, arch in SAMPLE if seed not in (1, 5)]
 OTHER_KERNELS = [each for each in KERNELS if each not in FIRST_KERNELS]
 ONE_PASS = [(seed, arch, [name]) for seed, arch in (SAMPLE[2], SAMPLE[1]) for name in PASSES]
 

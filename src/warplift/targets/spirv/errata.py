@@ -28,11 +28,10 @@ def hide_scaled_indices(kernel: Function) -> None:
     is_scaled: dict[Value, bool] = {}  # of each value that is a sum with a thread's index in it
     cfg.sort_blocks(kernel)
     for value in kernel.values():
+        found = [is_scaled[x] for x in value.args if x in is_scaled]
         if is_thread_index(value):
             is_scaled[value] = False
-        elif value.op in _LINEAR and (
-            found := [is_scaled[x] for x in value.args if x in is_scaled]
-        ):
+        elif found and value.op in _LINEAR:
             is_scaled[value] = any(found) or value.op in (ops.SHL, ops.MUL) or len(found) > 1
     wide = {value for value, scaled in is_scaled.items() if scaled and value.type is I64}
     hiding = {v for v in kernel.values() if v.op in (ops.TRUNC, ops.ASHR) and v.args[0] in wide}
