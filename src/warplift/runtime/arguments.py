@@ -134,7 +134,7 @@ def _alignment(dtype: np.dtype[Any]) -> int:
 def _dtypes(
     parameters: Sequence[Parameter], args: Sequence[object]
 ) -> dict[Parameter, np.dtype[Any]]:
-    dtypes = {}
+    dtypes: dict[Parameter, np.dtype[Any]] = {}
     for parameter, arg in zip(parameters, args):
         if isinstance(arg, tuple):
             dtypes |= _dtypes(*_members(parameter, arg))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -39,9 +40,7 @@ class Hooks(NamedTuple):
     workspace: int  # 0 unless it is cooperative
 
 
-@cache
-def _dtype(struct: type[Struct]) -> np.dtype[np.void]:
-    return struct.dtype()
+_dtype: Callable[[type[Struct]], np.dtype[np.void]] = cache(lambda struct: struct.dtype())
 
 
 class Tables:

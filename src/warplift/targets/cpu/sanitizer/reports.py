@@ -12,17 +12,27 @@ from warplift.targets.cpu.sanitizer.records import (
     Shadow,
     Warp,
 )
-from warplift.targets.cpu.sanitizer.stamps import WARP_AT, part, stamp_of
+from warplift.targets.cpu.sanitizer.stamps import WARP_AT, part, share, share_warp, stamp_of
 from warplift.targets.cpu.shadow_abi import Entry
 
 _SITE_BITS = 28
+
+
+def _distance(shadow: Shadow, first: Expr, second: Expr) -> Expr:
+    """0 within a warp, 1 within a block, 2 within a cluster, and else 3."""
+    within = [share(shadow, first, second, each) for each in (Part.RANK, Part.CLUSTER)]
+    shared = [each.to("i32") for each in (share_warp(shadow, first, second), *within)]
+    return shadow.code.const("i32", 3) - shared[0] - shared[1] - shared[2]
 
 
 @function
 def _record(
     shadow: Shadow, reason: I32, first: I64, second: I64, address: I64, detail: I32
 ) -> None:
-    """It keeps the case with the lowest address, which does not depend on how the cores ran."""
+    """It keeps the case whose threads are furthest apart, as its remedy serves for all.
+
+    Among those it keeps the lowest address, which does not depend on how the cores ran.
+    """
     code = shadow.code
     x, y = (part(shadow, stamp, Part.SITE).to("i64") for stamp in (first, second))
     key = (reason.to("i64") << _SITE_BITS | x.min(y)) << _SITE_BITS | x.max(y)
@@ -34,7 +44,9 @@ def _record(
             row, is_new = nth(shadow.findings, at.get()), at.get().eq(count)
             shadow.finding_count = count + is_new.to("i32")
             row.count = is_new.select(0, row.count) + 1
-            with code.when(is_new | address.ult(row.address)):
+            further = _distance(shadow, first, second) - _distance(shadow, row.first, row.second)
+            further = reason.eq(Reason.UNORDERED).select(further, 0)
+            with code.when(is_new | (further > 0) | further.eq(0) & address.ult(row.address)):
                 row.key, row.reason, row.detail = key, reason, detail
                 row.first, row.second, row.address = first, second, address
 
