@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,14 +38,11 @@ class Hooks(NamedTuple):
     workspace: int  # 0 unless it is cooperative
 
 
-_dtype: Callable[[type[Struct]], np.dtype[np.void]] = cache(lambda struct: struct.dtype())
-
-
 class Tables:
     """A kernel's sites, as the library reads them."""
 
     def __init__(self, watch: Watch) -> None:
-        self.sites = np.zeros(len(watch.sites) + 1, _dtype(records.SiteRow))
+        self.sites = np.zeros(len(watch.sites) + 1, records.SiteRow.dtype())
         self.sites["traits"][:-1] = [site.traits for site in watch.sites]
         self.sites["queue"][:-1] = [site.queue for site in watch.sites]
         self.sites["region"][: len(watch.regions)] = watch.regions
@@ -90,7 +85,7 @@ class Shadow:
         return start
 
     def _take(self, struct: type[Struct], count: int) -> NDArray[Any]:
-        dtype = _dtype(struct)
+        dtype = struct.dtype()
         return np.frombuffer(
             self._arena.bytes.data, dtype, count, self._reserve(count * dtype.itemsize)
         )

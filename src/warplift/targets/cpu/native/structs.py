@@ -8,6 +8,7 @@ With that, `node.count` emits a load, and `node.count = 0` a store.
 
 from __future__ import annotations
 
+from functools import cache
 from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -31,6 +32,7 @@ class Struct:
         return self.pointer + next(each.offset for each in self.FIELDS if each.name == name)
 
     @classmethod
+    @cache
     def dtype(cls) -> np.dtype[np.void]:
         """The same layout, for Python."""
         fields = [(x.name, _CODES[x.type], x.shape) for x in cls.FIELDS]
